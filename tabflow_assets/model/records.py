@@ -11,7 +11,10 @@ from typing import Any, NamedTuple
 from tabflow_assets.model.days import DayKey, DayRange, day_label, parse_day_label
 from tabflow_assets.model.errors import InvalidCall
 
-RECORD_FORMAT = 1
+RECORD_FORMAT = 2
+
+Span = tuple[int, int]
+"""Seconds since 1970, both ends included. A DATE or a DATETIME counts as if it were in UTC."""
 
 
 class LoadedFile(NamedTuple):
@@ -29,6 +32,8 @@ class InputVersion(NamedTuple):
     """Of the versions of the input's days that were read."""
     days: DayRange | None = None
     """None where the input was read whole."""
+    late_days: tuple[date, ...] = ()
+    """The days outside `days` that were read too, since they hold events of this one."""
 
 
 class Restatement(NamedTuple):
@@ -41,7 +46,7 @@ class Restatement(NamedTuple):
 class BuildRecord:
     day: DayKey
     version: str
-    """New for each publish of the day."""
+    """New for each publish that changes the day's rows."""
     definition: str
     """The table's fingerprint at the time."""
     built_at: datetime
@@ -55,11 +60,31 @@ class BuildRecord:
     rejected_rows: int = 0
     restatements: tuple[Restatement, ...] = ()
     earlier_builds: tuple[datetime, ...] = ()
-    """When an unpartitioned table was last built before, which `settle` is measured from."""
+    """When an unpartitioned table's rows changed before, which `settle` is measured from."""
+    content: str = ""
+    """Equal for equal rows, in any order. Empty if it is not known."""
+    unchanged_since: datetime | None = None
+    """When the version began, if this build gave the same rows again."""
+    spans: Mapping[str, tuple[Span, ...]] = field(default_factory=dict)
+    """The values of each column by which a reader picks its events."""
+    lacks: str = ""
+    """The gap in its inputs that keeps it provisional."""
+    warnings: tuple[str, ...] = ()
+    """What its build had to say about the data."""
+    personal: tuple[str, ...] | None = None
+    """The columns that hold personal values as it was built. None if that was not noted."""
+    delivery: Mapping[str, Any] = field(default_factory=dict)
+    """What the rules for deliveries remember of a lake day's files, as JSON."""
+    damage: str = ""
+    """What is wrong with the stored rows. The warehouse finds this; it is never stored."""
+
+    @property
+    def changed_at(self) -> datetime:
+        return self.unchanged_since or self.built_at
 
     def to_json(self) -> str:
         inputs = {
-            name: [seen.digest, *([str(seen.days.first), str(seen.days.last)] if seen.days else [])]
+            name: [seen.digest, *([seen.days.first, seen.days.last] if seen.days else [])]
             for name, seen in self.inputs.items()
         }
         stored = {
@@ -67,7 +92,7 @@ class BuildRecord:
             "day": day_label(self.day),
             "version": self.version,
             "definition": self.definition,
-            "built_at": self.built_at.isoformat(),
+            "built_at": self.built_at,
             "complete": self.complete,
             "rows": self.rows,
             "files": self.files,
@@ -75,10 +100,20 @@ class BuildRecord:
             "adopted": self.adopted,
             "rejected_rows": self.rejected_rows,
             "restatements": self.restatements,
+            "personal": self.personal,
         }
-        if self.earlier_builds:
-            stored["earlier_builds"] = [time.isoformat() for time in self.earlier_builds]
-        return json.dumps(stored, separators=(",", ":"))
+        optional = {
+            "late_days": {n: seen.late_days for n, seen in self.inputs.items() if seen.late_days},
+            "earlier_builds": self.earlier_builds,
+            "content": self.content,
+            "unchanged_since": self.unchanged_since,
+            "spans": self.spans,
+            "lacks": self.lacks,
+            "warnings": self.warnings,
+            "delivery": self.delivery,
+        }
+        stored |= {key: value for key, value in optional.items() if value}
+        return json.dumps(stored, separators=(",", ":"), default=lambda time: time.isoformat())
 
     @classmethod
     def from_json(cls, text: str | bytes) -> "BuildRecord":
@@ -88,6 +123,8 @@ class BuildRecord:
                 f"A newer Tabflow stored these tables (record format {stored['format']}). "
                 "Upgrade Tabflow to use them."
             )
+        late, personal = stored.get("late_days", {}), stored.get("personal")
+        since = stored.get("unchanged_since")
         return cls(
             day=parse_day_label(stored["day"]),
             version=stored["version"],
@@ -98,7 +135,9 @@ class BuildRecord:
             files=tuple(LoadedFile(*file) for file in stored["files"]),
             inputs={
                 name: InputVersion(
-                    digest, DayRange(*map(date.fromisoformat, ends)) if ends else None
+                    digest,
+                    DayRange(*map(date.fromisoformat, ends)) if ends else None,
+                    tuple(map(date.fromisoformat, late.get(name, ()))),
                 )
                 for name, (digest, *ends) in stored["inputs"].items()
             },
@@ -106,6 +145,13 @@ class BuildRecord:
             rejected_rows=stored["rejected_rows"],
             restatements=tuple(Restatement(*entry) for entry in stored["restatements"]),
             earlier_builds=tuple(map(datetime.fromisoformat, stored.get("earlier_builds", ()))),
+            content=stored.get("content", ""),
+            unchanged_since=datetime.fromisoformat(since) if since else None,
+            spans={name: tuple(map(tuple, own)) for name, own in stored.get("spans", {}).items()},
+            lacks=stored.get("lacks", ""),
+            warnings=tuple(stored.get("warnings", ())),
+            personal=None if personal is None else tuple(personal),
+            delivery=stored.get("delivery", {}),
         )
 
 

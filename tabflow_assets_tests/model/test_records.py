@@ -29,4 +29,4 @@ def test_the_digest_of_input_versions_stays_what_users_have_stored():
 
 def test_a_record_from_a_newer_release_is_refused_not_misread():
     with pytest.raises(InvalidCall, match="Upgrade"):
-        BuildRecord.from_json(FORMAT_1.replace('"format":1', '"format":2'))
+        BuildRecord.from_json(FORMAT_1.replace('"format":1', '"format":3'))

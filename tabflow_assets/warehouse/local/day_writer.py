@@ -1,7 +1,7 @@
 """Writes one day's Parquet file."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import BinaryIO
@@ -17,7 +17,10 @@ _GROUP_BYTES = 32 << 20
 
 
 def write_day(
-    file: Path, schema: pa.Schema, record: BuildRecord, batches: Iterable[pa.RecordBatch]
+    file: Path,
+    schema: pa.Schema,
+    batches: Iterable[pa.RecordBatch],
+    record_of_rows: Callable[[], BuildRecord],
 ) -> BuildRecord:
     """Returns the record as the footer holds it, with the rows counted."""
     rows = 0
@@ -27,7 +30,7 @@ def write_day(
                 for group in _row_groups(batches):
                     writer.write_table(pa.Table.from_batches(group, schema))
                     rows += sum(batch.num_rows for batch in group)
-                record = replace(record, rows=rows)
+                record = replace(record_of_rows(), rows=rows)
                 writer.add_key_value_metadata({RECORD_KEY.decode(): record.to_json()})
             sink.flush()
             # Or a power cut could leave the new name on an empty file.

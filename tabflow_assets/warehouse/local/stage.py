@@ -122,7 +122,7 @@ class LocalStage(Stage):
     def _write(self, record: BuildRecord, batches: Iterable[pa.RecordBatch]) -> BuildRecord:
         with writing(self._table.name):
             return write_day(
-                self._file(record.day), self._schema, record, map(self._note_nulls, batches)
+                self._file(record.day), self._schema, map(self._note_nulls, batches), lambda: record
             )
 
     def _note_nulls(self, batch: pa.RecordBatch) -> pa.RecordBatch:
