@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from tabflow_assets.model.errors import Problem
+from tabflow_assets.model.reads import Read
 
 
 class TableReference(NamedTuple):
@@ -58,5 +59,7 @@ class QueryFindings:
     """The text to run in place of the file's, where a range needs an added filter to give
     exactly the rows of its single days. It has the same lines."""
     narrow_inputs: tuple[str, ...] = ()
-    """As in `SqlSource`."""
+    reads: Mapping[str, tuple[Read, ...]] = field(default_factory=dict)
+    clock_zones: tuple[str, ...] = ()
+    """These are as in `SqlSource`."""
     lineage: Lineage = field(default_factory=Lineage)

@@ -14,6 +14,7 @@ from tabflow_assets.model.days import (
     day_end,
     day_start,
 )
+from tabflow_assets.model.reads import Read
 from tabflow_assets.model.schema import Column, Schema, find_column
 from tabflow_assets.model.table_settings import TableSettings
 
@@ -70,6 +71,11 @@ class SqlSource:
     """Why it must run once for each day; None if one run can serve a range."""
     narrow_inputs: tuple[str, ...] = ()
     """Those of which it provably uses only the days that it declares, within `READ_MARGIN`."""
+    reads: Mapping[str, tuple[Read, ...]] = field(default_factory=dict)
+    """Each way in which a day reads each partitioned input. One that is absent is read whole."""
+    clock_zones: tuple[str, ...] = ()
+    """The zones in which a new day can change its rows, as it computes with the clock.
+    "" stands for the project's."""
 
     def batches(self, days: Sequence[DayKey]) -> list[list[DayKey]]:
         """The days of each run of the query."""

@@ -6,7 +6,7 @@ import os
 import tempfile
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import asdict
+from dataclasses import asdict, fields, replace
 from datetime import UTC, datetime
 from importlib.util import find_spec
 from pathlib import Path
@@ -14,10 +14,12 @@ from typing import Any, TypeVar
 
 from tabflow_assets.model.errors import Problem
 from tabflow_assets.model.query import Lineage, Origin, QueryFindings, QueryOutline, TableReference
+from tabflow_assets.model.reads import Read
+from tabflow_assets.model.steps import from_json, to_json
 from tabflow_assets.model.table import SqlSource, Table
 from tabflow_assets.model.version import VERSION
 
-_FORMAT = 1
+_FORMAT = 2
 _Result = TypeVar("_Result", QueryOutline, QueryFindings)
 
 
@@ -92,7 +94,7 @@ class QueryReader:
             self._used[key] = self._stored[key]
             return result
         result = find()
-        self._used[key] = asdict(result)
+        self._used[key] = _encoded(result)
         return result
 
     def _table_key(self, table: Table) -> str:
@@ -110,12 +112,27 @@ def _digest(*parts: object) -> str:
 def _code_stamp() -> object:
     """Changes with the code that makes the findings, which is located here but not imported."""
     sqlglot = find_spec("sqlglot")
-    files = sorted((Path(__file__).parents[1] / "sql").rglob("*.py"))
+    package = Path(__file__).parents[1]
+    files = [*sorted((package / "sql").rglob("*.py")), package / "model" / "steps.py"]
     if sqlglot and sqlglot.origin:
         files.append(Path(sqlglot.origin))
     stats = [(stat.st_size, stat.st_mtime_ns) for stat in map(os.stat, files)]
     # Time zones are compared up to a horizon that moves with the year.
     return VERSION, stats, datetime.now(UTC).year
+
+
+def _encoded(result: QueryOutline | QueryFindings) -> dict[str, Any]:
+    if isinstance(result, QueryOutline):
+        return asdict(result)
+    reads = {
+        name: [{f.name: to_json(getattr(read, f.name)) for f in fields(read)} for read in found]
+        for name, found in result.reads.items()
+    }
+    return asdict(replace(result, reads={})) | {"reads": reads}
+
+
+def _read(stored: Any) -> Read:
+    return Read(**{name: from_json(value) for name, value in stored.items()})
 
 
 def _problems(stored: Any) -> tuple[Problem, ...]:
@@ -140,6 +157,8 @@ def _findings(stored: Any) -> QueryFindings:
         per_day_reason=stored["per_day_reason"],
         guarded_text=stored["guarded_text"],
         narrow_inputs=tuple(stored["narrow_inputs"]),
+        reads={name: tuple(map(_read, found)) for name, found in stored["reads"].items()},
+        clock_zones=tuple(stored["clock_zones"]),
         lineage=Lineage(
             {name: tuple(Origin(*o) for o in found) for name, found in lineage["columns"].items()},
             tuple((table, column) for table, column in lineage["reads"]),

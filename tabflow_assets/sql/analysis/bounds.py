@@ -3,30 +3,25 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from enum import Enum
 
 from tabflow_assets.model.days import ONE_DAY
-from tabflow_assets.model.table import Partition, Table
-from tabflow_assets.sql.analysis.date_math import unwind
-from tabflow_assets.sql.analysis.shapes import DATE
-from tabflow_assets.sql.analysis.steps import (
+from tabflow_assets.model.steps import (
+    TICK,
     Ceiling,
     Floor,
     Shift,
+    Side,
     Steps,
     ToClock,
     ToInstant,
     greatest_lead,
 )
+from tabflow_assets.model.table import Partition, Table
+from tabflow_assets.sql.analysis.date_math import unwind
+from tabflow_assets.sql.analysis.shapes import DATE
 from tabflow_assets.sql.analysis.terms import Term
 
-_TICK = timedelta.resolution
 _YEARS_AHEAD = 2
-
-
-class Side(Enum):
-    LOWER = 1
-    UPPER = -1
 
 
 @dataclass(frozen=True)
@@ -44,7 +39,7 @@ class Bound:
         if base is not self.subject:
             undone = tuple(filter(None, (step.undone() for step in reversed(applied))))
             if undone and self.side is Side.UPPER:
-                undone = (Shift(_TICK), *undone, Shift(-_TICK))
+                undone = (Shift(TICK), *undone, Shift(-TICK))
             bound = Bound(base, self.side, self.steps + undone)
         return bound.in_whole_days() if base.shape == DATE else bound
 
@@ -79,7 +74,7 @@ class Comparison:
 
     def bound(self, steps_to_limit: Steps) -> Bound:
         bound = Bound(self.subject, self.side, steps_to_limit)
-        return bound.then(Shift(_TICK * self.side.value)) if self.is_strict else bound
+        return bound.then(Shift(TICK * self.side.value)) if self.is_strict else bound
 
 
 def comparisons(condition: Term) -> Iterator[Comparison]:

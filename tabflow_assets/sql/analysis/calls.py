@@ -40,6 +40,9 @@ _FIXED_SHAPES = {
     **dict.fromkeys(["split", "generateseries", "regexpextractall"], array_of(SCALAR)),
     "generatedatearray": array_of(DATE),
     "generatetimestamparray": array_of(TIMESTAMP),
+    "currentdate": DATE,
+    "currentdatetime": DATETIME,
+    "currenttimestamp": TIMESTAMP,
     "parsejson": JSON,
     "null": LITERAL,
 }
@@ -81,5 +84,7 @@ def _shape_of_time_arithmetic(term: Term) -> Shape:
     if term.op in ("add", "sub") and second:
         if second.op == "interval":
             return DATETIME if first.shape == DATE else first.shape
-        return first.shape if second.op == "literal" else UNKNOWN
+        return first.shape if second.op in ("literal", "neg") else UNKNOWN
+    if first.shape == DATE and term.op in ("datetimeadd", "datetimesub", "datetimetrunc"):
+        return DATETIME
     return first.shape if term.op in _SAME_TIME_TYPE else UNKNOWN

@@ -5,14 +5,16 @@ from dataclasses import replace
 
 from tabflow_assets.model.errors import Problem
 from tabflow_assets.model.query import Lineage, Origin, QueryFindings
+from tabflow_assets.model.reads import Read
 from tabflow_assets.model.table import Partition, Table
 from tabflow_assets.sql.analysis.batching import MixesDays, prove_batching
+from tabflow_assets.sql.analysis.clock import clock_zones, mentioned_clock_zones
 from tabflow_assets.sql.analysis.guards import add_guards
 from tabflow_assets.sql.analysis.lineage import columns_read, origins_of
 from tabflow_assets.sql.analysis.narrow_reads import narrowly_read
 from tabflow_assets.sql.analysis.parameters import parameter_problems
 from tabflow_assets.sql.analysis.parsing import Unparsed, Unreadable
-from tabflow_assets.sql.analysis.read_warnings import read_warnings
+from tabflow_assets.sql.analysis.reads import prove_reads
 from tabflow_assets.sql.analysis.resolve import ResolvedQuery, resolve
 from tabflow_assets.sql.analysis.result import name_problems, type_problems
 from tabflow_assets.sql.analysis.scope import matching
@@ -54,17 +56,20 @@ class _Check:
 
     def findings(self, script: Script) -> QueryFindings:
         problems = tuple(parameter_problems(self._table, script.query))
+        zones = mentioned_clock_zones(script)
         try:
             query = resolve(self._file, script, self._inputs)
             problems += tuple(query.problems)
             findings = self._analysed(script, query, has_faults=bool(problems))
+            zones = findings.clock_zones
         except Unparsed as error:
             findings = self._unparsed(error)
         except Unreadable as error:
             findings = self._unreadable(error)
         except RecursionError:
             findings = self._unreadable(Unreadable("nesting this deep", script.query.line))
-        return replace(findings, problems=tuple(dict.fromkeys(problems + findings.problems)))
+        problems = tuple(dict.fromkeys(problems + findings.problems))
+        return replace(findings, problems=problems, clock_zones=zones)
 
     def problem(self, error: SqlError) -> Problem:
         return Problem(error.file or self._file, error.line, error.message)
@@ -108,16 +113,18 @@ class _Check:
         columns = {each.name: origins_of(_column(query, each.name)) for each in table.schema}
         findings = QueryFindings(
             problems=tuple(name_problems(table, query.columns, relation.line)),
-            warnings=tuple(map(self._clock_warning, query.clock_reads[:1])),
+            clock_zones=clock_zones(relation),
             lineage=Lineage(columns, columns_read(relation)),
         )
         if has_faults:
             return replace(findings, per_day_reason=self.unanalysed().per_day_reason)
         if table.partition:
-            warnings = dict.fromkeys(read_warnings(table, table.partition, relation))
+            reads: dict[str, tuple[Read, ...]] = {}
+            for scan, read in prove_reads(relation, table.partition):
+                reads[scan.table.name] = (*reads.get(scan.table.name, ()), read)
             findings = replace(
                 findings,
-                warnings=(*findings.warnings, *warnings),
+                reads=reads,
                 narrow_inputs=narrowly_read(table, table.partition, script, relation),
             )
             findings = self._with_batching(findings, script, query, table.partition)
@@ -155,18 +162,6 @@ class _Check:
         catalog = {name: table.schema for name, table in self._inputs.items()}
         allow_unchecked = self._table.settings.allow_unchecked_sql
         return translate(text, catalog, functions=self._shared, allow_unchecked=allow_unchecked)
-
-    def _clock_warning(self, call: Problem) -> Problem:
-        fix = (
-            " Use @start_date or @end_time for the day being built."
-            if self._table.partition
-            else ""
-        )
-        message = (
-            f"{call.message} makes the rows depend on when they are built, "
-            f"and time passing rebuilds nothing.{fix}"
-        )
-        return replace(call, message=message)
 
 
 def _column(query: ResolvedQuery, name: str) -> Term:

@@ -24,7 +24,6 @@ class Context:
     """Handed in, since queries hold expressions and expressions hold queries."""
     inside: Function | None = None
     problems: list[Problem] = field(default_factory=list)
-    clock_reads: list[Problem] = field(default_factory=list)
 
     @property
     def shared_file(self) -> str | None:

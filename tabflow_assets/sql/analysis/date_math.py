@@ -2,12 +2,12 @@
 
 import re
 from collections.abc import Callable
-from datetime import UTC, timedelta, timezone, tzinfo
+from datetime import timedelta, timezone, tzinfo
 from zoneinfo import ZoneInfo
 
 from tabflow_assets.model.days import ONE_DAY
-from tabflow_assets.sql.analysis.shapes import DATE, TIMESTAMP
-from tabflow_assets.sql.analysis.steps import (
+from tabflow_assets.model.steps import (
+    CLOCK_PERIODS,
     MONTHS_IN,
     PERIODS,
     AddMonths,
@@ -16,10 +16,12 @@ from tabflow_assets.sql.analysis.steps import (
     Steps,
     ToClock,
     ToInstant,
+    add_periods,
 )
+from tabflow_assets.sql.analysis.shapes import DATE, TIMESTAMP
 from tabflow_assets.sql.analysis.terms import Term
 
-_FIXED_UNITS = {"MICROSECOND", "MILLISECOND", "SECOND", "MINUTE", "HOUR", "DAY", "WEEK"}
+FIXED_UNITS = {"MICROSECOND", "MILLISECOND", "SECOND", "MINUTE", "HOUR", "DAY", "WEEK"}
 _WEEK_STARTS = {"WEEK": "SUNDAY", "ISOWEEK": "MONDAY"}
 
 
@@ -31,13 +33,14 @@ def unwind(term: Term, undoable: bool = False) -> tuple[Term, Steps]:
     """With `undoable`, it stops at the first step that cannot be undone."""
     steps: Steps = ()
     while True:
-        inner, outermost = _outermost_steps(term)
+        inner, outermost = outermost_steps(term)
         if inner is term or (undoable and not all(step.undone() for step in outermost)):
             return term, steps
         term, steps = inner, outermost + steps
 
 
-def _outermost_steps(term: Term) -> tuple[Term, Steps]:
+def outermost_steps(term: Term) -> tuple[Term, Steps]:
+    """The argument of a call and what the call does to it; the term itself if we cannot tell."""
     read = _READERS.get(term.op)
     if read is None or not (inner := term.arg("expression" if term.op == "extract" else "this")):
         return term, ()
@@ -53,23 +56,37 @@ def _outermost_steps(term: Term) -> tuple[Term, Steps]:
     return (inner, steps) if is_temporal else (term, ())
 
 
-def _text(term: Term | None) -> str:
+def text_of(term: Term | None) -> str:
+    """A literal or a keyword as it is written, without quotes; empty for anything else."""
     if term and term.op == "neg":
-        return "-" + _text(term.args[0])
+        return "-" + text_of(term.args[0])
     if term is None or term.op not in ("literal", "word"):
-        raise _NotArithmetic
+        return ""
     return str(term.value[0] if term.op == "literal" else term.value)
 
 
-def _zone(term: Term) -> tzinfo:
-    name = _text(term)
+def whole_number(term: Term | None) -> int | None:
+    return int(text) if re.fullmatch(r"-?\d{1,15}", text := text_of(term)) else None
+
+
+def period_named(unit: str) -> str:
+    return _WEEK_STARTS.get(unit, unit.removeprefix("WEEK(").removesuffix(")"))
+
+
+def zone_named(name: str) -> tzinfo | None:
     if offset := re.fullmatch(r"(?:UTC)?([+-])(\d\d?)(?::(\d\d))?", name):
         size = timedelta(hours=int(offset[2]), minutes=int(offset[3] or 0))
-        return timezone(size if offset[1] == "+" else -size) if size < ONE_DAY else UTC
+        return timezone(size if offset[1] == "+" else -size) if size < ONE_DAY else None
     try:
         return ZoneInfo(name)
     except (KeyError, ValueError, OSError):
-        raise _NotArithmetic from None
+        return None
+
+
+def _zone(term: Term) -> tzinfo:
+    if (zone := zone_named(text_of(term))) is None:
+        raise _NotArithmetic
+    return zone
 
 
 def _to_clock(zone: Term | None) -> Steps:
@@ -97,11 +114,11 @@ def _addition(term: Term, inner: Term) -> Steps:
     amount, unit = term.arg("expression"), term.arg("unit")
     if amount and amount.op == "interval":
         amount, unit = amount.all_in("this")[0], amount.arg("unit")
-    if not re.fullmatch(r"-?\d{1,15}", _text(amount)):
+    if (count := whole_number(amount)) is None:
         raise _NotArithmetic
-    count = int(_text(amount)) * (-1 if term.op.endswith("sub") else 1)
-    name = _text(unit).upper() if unit else "DAY"
-    if name in _FIXED_UNITS:
+    count *= -1 if term.op.endswith("sub") else 1
+    name = text_of(unit).upper() if unit else "DAY"
+    if name in FIXED_UNITS:
         return (Shift(timedelta(**{f"{name.lower()}s": count})),)
     # Later in the day on the 30th can land after earlier in the day on the 31st.
     if name in MONTHS_IN and inner.shape == DATE:
@@ -110,19 +127,19 @@ def _addition(term: Term, inner: Term) -> Steps:
 
 
 def _truncation(term: Term, inner: Term) -> Steps:
-    name = _text(term.arg("unit")).upper()
-    period = _WEEK_STARTS.get(name, name.removeprefix("WEEK(").removesuffix(")"))
-    zone = term.arg("zone")
+    period, zone = period_named(text_of(term.arg("unit")).upper()), term.arg("zone")
+    if period in CLOCK_PERIODS and not zone:
+        return (Floor(period),)
     if period not in PERIODS or (zone and inner.shape != TIMESTAMP):
         raise _NotArithmetic
     return (*_to_clock(zone), Floor(period), *_to_instant(zone))
 
 
 def _last_day(term: Term, inner: Term) -> Steps:
-    name = _text(unit).upper() if (unit := term.arg("unit")) else "MONTH"
-    if name not in MONTHS_IN:
+    period = period_named(text_of(unit).upper()) if (unit := term.arg("unit")) else "MONTH"
+    if period not in PERIODS:
         raise _NotArithmetic
-    return Floor(name), AddMonths(MONTHS_IN[name]), Shift(-ONE_DAY)
+    return Floor(period), add_periods(period, 1), Shift(-ONE_DAY)
 
 
 _TIME_TYPES = ("date", "datetime", "timestamp")

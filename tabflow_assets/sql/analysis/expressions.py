@@ -7,7 +7,7 @@ from sqlglot import exp
 
 from tabflow_assets.model.schema import PARAMETER_TYPES
 from tabflow_assets.model.wording import count
-from tabflow_assets.sql.analysis.calls import CLOCK_FUNCTIONS, nature_of, shape_of_call
+from tabflow_assets.sql.analysis.calls import nature_of, shape_of_call
 from tabflow_assets.sql.analysis.context import Context
 from tabflow_assets.sql.analysis.parsing import BIGQUERY, line_of
 from tabflow_assets.sql.analysis.relations import Clause
@@ -134,8 +134,6 @@ def _call(context: Context, node: exp.Expr, scope: Scope) -> Term:
     if isinstance(node, exp.Anonymous) and node.name.lower() in context.functions:
         arguments = [read_term(context, argument, scope) for argument in node.expressions]
         return expand_function(context, node.name.lower(), arguments, node)
-    if node.key in CLOCK_FUNCTIONS:
-        context.clock_reads.append(context.at(node, node.sql(BIGQUERY)))
     if isinstance(node, exp.AggFunc) and not isinstance(node.parent, exp.Window):
         # An aggregate takes the rows before the SELECT list, so their columns come first.
         columns = {name.lower() for name, _ in scope.names.columns}

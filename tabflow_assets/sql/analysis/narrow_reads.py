@@ -6,10 +6,10 @@ A laptop then need not open the rest of the input's history. Unlike `reach`, thi
 from collections import Counter
 from collections.abc import Iterator
 
+from tabflow_assets.model.steps import Shift, Side
 from tabflow_assets.model.table import READ_MARGIN, Partition, Table
 from tabflow_assets.sql.analysis.bounds import (
     Bound,
-    Side,
     comparisons,
     declared_steps,
     parameter_steps,
@@ -18,7 +18,6 @@ from tabflow_assets.sql.analysis.bounds import (
 from tabflow_assets.sql.analysis.date_math import unwind
 from tabflow_assets.sql.analysis.relations import Relation, Scan, Select, Source, relations_under
 from tabflow_assets.sql.analysis.scope import matching
-from tabflow_assets.sql.analysis.steps import Shift
 from tabflow_assets.sql.script import Script
 from tabflow_assets.sql.table_names import referenced_tables
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 from tabflow_assets.model.table import Table
@@ -19,6 +20,14 @@ class Relation:
     @property
     def is_open(self) -> bool:
         return any(name == ANY_COLUMN for name, _ in self.columns)
+
+    @cached_property
+    def outer_sources(self) -> frozenset["Source"]:
+        """Those of the queries around it whose columns it reads. Ask once it is resolved."""
+        under = list(relations_under(self))
+        own = {source for each in under if isinstance(each, Select) for source in each.sources()}
+        read = {source for each in under for term in each.terms() for source in sources_of(term)}
+        return frozenset(read - own)
 
     def terms(self) -> list[Term]:
         """Every expression of its own."""
@@ -153,7 +162,14 @@ class Select(Relation):
 
     def windows(self) -> list[Term]:
         terms = [*self.outputs, *self.after.conjuncts, *self.order]
-        return [window for term in terms for window in term.find("window")]
+        own = [window for term in terms for window in term.find("window")]
+        # One that is handed to a function may end up in a subquery of the function's body.
+        inner = [term for query in subqueries(terms) for term in terms_under(query)]
+        return own + [
+            term
+            for term in inner
+            if term.op == "window" and sources_of(term) <= set(self.sources())
+        ]
 
     def filters(self) -> list[Term]:
         joins = self.rows.conditions() if self.rows else []

@@ -37,8 +37,6 @@ class ResolvedQuery:
     """The query, as a table that its columns are read from."""
     columns: list[Named]
     problems: list[Problem]
-    clock_reads: list[Problem]
-    """Each call that reads the clock; the message is the call."""
 
 
 def resolve(file: str, script: Script, tables: Mapping[str, Table]) -> ResolvedQuery:
@@ -50,12 +48,11 @@ def resolve(file: str, script: Script, tables: Mapping[str, Table]) -> ResolvedQ
             raise Unreadable(f"the definition of {function.name}()", function.line, function.file)
     context = Context(file, tables, functions, _read_query)
     source = Source(context.query(parse(script.query, names), Scope()))
-    clock_reads = list(context.clock_reads)
     # BigQuery checks a function even if nothing calls it.
     for name, (_, definition) in functions.items():
         expand_function(context, name, [opaque() for _ in definition.this.expressions], definition)
     columns = [(name, _with_line(term, source)) for name, term in Names.of(source).star]
-    return ResolvedQuery(source, columns, context.problems, clock_reads)
+    return ResolvedQuery(source, columns, context.problems)
 
 
 def _with_line(column: Term, source: Source) -> Term:

@@ -26,6 +26,7 @@ def lake_table(name, schema, partition=None):
 PROFILE = Column("profile", ColumnType.RECORD, fields=columns("city STRING, age INT64"))
 ITEMS = Column("items", ColumnType.RECORD, Mode.REPEATED, columns("sku STRING, price INT64"))
 TAGS = Column("tags", ColumnType.STRING, Mode.REPEATED)
+SENT = Column("sent", ColumnType.RECORD, fields=columns("On_Day DATE"))
 INPUTS = {
     table.name: table
     for table in [
@@ -37,6 +38,9 @@ INPUTS = {
         lake_table("lake.a", columns("day DATE, id INT64, n INT64"), by_day("day", TOKYO)),
         lake_table("lake.b", columns("day DATE, id INT64, n INT64"), by_day("day", TOKYO)),
         lake_table("lake.orders", (*columns("day DATE, id INT64"), ITEMS), by_day("day", TOKYO)),
+        lake_table(
+            "lake.hits", (*columns("day DATE, local DATETIME, n INT64"), SENT), by_day("day", TOKYO)
+        ),
         lake_table("lake.users", (*columns("id INT64, email STRING, os STRING"), PROFILE, TAGS)),
     ]
 }
