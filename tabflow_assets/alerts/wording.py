@@ -9,7 +9,7 @@ from tabflow_assets.model.environment import DEFAULT_ENVIRONMENT
 from tabflow_assets.model.incidents import Incident, Kind, Trouble
 from tabflow_assets.model.project import Project
 from tabflow_assets.model.settings import format_duration
-from tabflow_assets.planning.incident_causes import held_up_by
+from tabflow_assets.planning.consequences import followers_of
 from tabflow_assets.planning.incidents import Review, headline, title_of
 from tabflow_assets.state.notices import StoredNotice
 
@@ -71,7 +71,7 @@ class Wording:
         past_due = {late for trouble in troubles for late in trouble.past_due}
         if others := past_due - {trouble.subject for trouble in troubles}:
             lines.append(f"Past due because of it: {escape(title_of(others))}")
-        if held := held_up_by(self._project, {trouble.subject.name for trouble in troubles}):
+        if held := followers_of(self._project, {trouble.subject.name for trouble in troubles}):
             more = f" and {len(held) - _MOST_NAMES} more" if len(held) > _MOST_NAMES else ""
             lines.append(f"Holds up: {escape(', '.join(held[:_MOST_NAMES]))}{more}")
         command = f"why {name} {day or ''}".strip() if name in self._known else "status"

@@ -45,8 +45,8 @@ class DayRange:
     def __len__(self) -> int:
         return max(0, (self.last - self.first).days + 1)
 
-    def __contains__(self, day: date) -> bool:
-        return self.first <= day <= self.last
+    def __contains__(self, day: object) -> bool:
+        return isinstance(day, date) and self.first <= day <= self.last
 
     def __str__(self) -> str:
         return str(self.first) if self.first == self.last else f"{self.first} to {self.last}"
@@ -70,6 +70,17 @@ def consecutive_ranges(days: Iterable[date]) -> list[DayRange]:
         else:
             ranges.append(DayRange(day, day))
     return ranges
+
+
+def joined_ranges(ranges: Iterable[DayRange]) -> list[DayRange]:
+    """The same days as ranges that are in order, and neither overlap nor touch."""
+    joined: list[DayRange] = []
+    for days in sorted(filter(None, ranges), key=lambda days: days.first):
+        if joined and (days.first - joined[-1].last).days <= 1:
+            joined[-1] = DayRange(joined[-1].first, max(days.last, joined[-1].last))
+        else:
+            joined.append(days)
+    return joined
 
 
 def consecutive_batches(days: Collection[DayKey], most: int | None = None) -> list[list[DayKey]]:

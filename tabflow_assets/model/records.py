@@ -4,7 +4,7 @@ import hashlib
 import json
 import uuid
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import date, datetime
 from typing import Any, NamedTuple
 
@@ -15,6 +15,14 @@ RECORD_FORMAT = 2
 
 Span = tuple[int, int]
 """Seconds since 1970, both ends included. A DATE or a DATETIME counts as if it were in UTC."""
+
+
+class Measures(NamedTuple):
+    """What one pass over a day's rows tells of them."""
+
+    rows: int
+    content: str
+    spans: Mapping[str, tuple[Span, ...]]
 
 
 class LoadedFile(NamedTuple):
@@ -33,7 +41,7 @@ class InputVersion(NamedTuple):
     days: DayRange | None = None
     """None where the input was read whole."""
     late_days: tuple[date, ...] = ()
-    """The days outside `days` that were read too, since they hold events of this one."""
+    """The stored days outside `days` that were read too, such as those that hold late events."""
 
 
 class Restatement(NamedTuple):
@@ -69,18 +77,30 @@ class BuildRecord:
     """The values of each column by which a reader picks its events."""
     lacks: str = ""
     """The gap in its inputs that keeps it provisional."""
-    warnings: tuple[str, ...] = ()
-    """What its build had to say about the data."""
     personal: tuple[str, ...] | None = None
     """The columns that hold personal values as it was built. None if that was not noted."""
     delivery: Mapping[str, Any] = field(default_factory=dict)
     """What the rules for deliveries remember of a lake day's files, as JSON."""
     damage: str = ""
     """What is wrong with the stored rows. The warehouse finds this; it is never stored."""
+    format: int = RECORD_FORMAT
+    """Format 1 noted only the input days that the settings declared, whatever the query read."""
 
     @property
     def changed_at(self) -> datetime:
         return self.unchanged_since or self.built_at
+
+    def with_rows(self, measures: Measures, replaced: "BuildRecord | None") -> "BuildRecord":
+        """The record of a build that gave these rows. The same rows keep their version."""
+        record = replace(self, rows=measures.rows, content=measures.content, spans=measures.spans)
+        if replaced is None or replaced.content != measures.content:
+            return record
+        return replace(
+            record,
+            version=replaced.version,
+            unchanged_since=replaced.changed_at,
+            earlier_builds=replaced.earlier_builds,
+        )
 
     def to_json(self) -> str:
         inputs = {
@@ -88,7 +108,7 @@ class BuildRecord:
             for name, seen in self.inputs.items()
         }
         stored = {
-            "format": RECORD_FORMAT,
+            "format": self.format,
             "day": day_label(self.day),
             "version": self.version,
             "definition": self.definition,
@@ -109,7 +129,6 @@ class BuildRecord:
             "unchanged_since": self.unchanged_since,
             "spans": self.spans,
             "lacks": self.lacks,
-            "warnings": self.warnings,
             "delivery": self.delivery,
         }
         stored |= {key: value for key, value in optional.items() if value}
@@ -149,9 +168,9 @@ class BuildRecord:
             unchanged_since=datetime.fromisoformat(since) if since else None,
             spans={name: tuple(map(tuple, own)) for name, own in stored.get("spans", {}).items()},
             lacks=stored.get("lacks", ""),
-            warnings=tuple(stored.get("warnings", ())),
             personal=None if personal is None else tuple(personal),
             delivery=stored.get("delivery", {}),
+            format=stored["format"],
         )
 
 
@@ -179,8 +198,8 @@ def digest_of(parts: Iterable[str]) -> str:
     return hashlib.blake2b("\n".join(parts).encode(), digest_size=10).hexdigest()
 
 
-def version_of(records: Records, days: DayRange | None = None) -> str:
-    """Changes whenever one of these days, by default any, is published."""
+def version_of(records: Records, days: Iterable[date] | None = None) -> str:
+    """A digest that changes whenever the rows of one of these days, by default any, do."""
     if days is None:
         return digest_of(sorted(f"{day}:{record.version}" for day, record in records.items()))
     return digest_of(f"{day}:{records[day].version}" for day in days if day in records)

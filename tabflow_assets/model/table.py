@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date, datetime, timedelta
 from pathlib import Path
+from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
 from tabflow_assets.model.days import (
@@ -13,8 +14,10 @@ from tabflow_assets.model.days import (
     day_at,
     day_end,
     day_start,
+    joined_ranges,
 )
 from tabflow_assets.model.reads import Read
+from tabflow_assets.model.records import BuildRecord
 from tabflow_assets.model.schema import Column, Schema, find_column
 from tabflow_assets.model.table_settings import TableSettings
 
@@ -60,6 +63,19 @@ class Input:
     back: timedelta = timedelta(0)
     ahead: timedelta = timedelta(0)
     optional: bool = False
+    declared: bool = False
+    """Whether the settings give the window, which is then trusted where the SQL proves none."""
+
+
+class Reach(NamedTuple):
+    """The days of one input that one day reads, as far as the definitions tell."""
+
+    awaited: list[DayRange]
+    """In order and apart. They hold those that it overlaps by the calendar."""
+    everything: bool = False
+    """Whether it may read any other day too."""
+    trusted: bool = False
+    """Whether only the settings say that it reads no other day."""
 
 
 @dataclass(frozen=True)
@@ -105,6 +121,8 @@ class Table:
     """The zone of timestamps in files that carry no offset; None if they must be refused."""
     personal: frozenset[str] = frozenset()
     """Columns, declared or inherited, whose values never appear in messages or leave."""
+    event_columns: tuple[str, ...] = ()
+    """Those by which other tables pick their events from it, so that its records note spans."""
 
     @property
     def layer(self) -> str:
@@ -162,10 +180,61 @@ class Table:
             return True
         return after is not None and now >= day_end(day, self.partition.zone) + after
 
-    def days_read(self, day: DayKey, upstream: "Table") -> DayRange | None:
+    def days_declared(self, day: DayKey, upstream: "Table") -> DayRange | None:
         """The upstream days that one of ours overlaps, lookback included; None means all."""
         if day is None or self.partition is None or upstream.partition is None:
             return None
         window = self.inputs[upstream.name]
         own = DayRange(day - window.back, day + window.ahead)
         return own.in_zone(self.partition.zone, upstream.partition.zone)
+
+    def reach(self, day: DayKey, upstream: "Table") -> Reach:
+        """The days that it reads, besides those that turn out to hold its late events."""
+        declared = self.days_declared(day, upstream)
+        if day is None or declared is None or upstream.partition is None:
+            return Reach([], everything=True)
+        if not isinstance(self.source, SqlSource):
+            return Reach([declared])
+        is_declared = self.inputs[upstream.name].declared
+        if (reads := self.source.reads.get(upstream.name)) is None:
+            return Reach([declared], everything=not is_declared, trusted=is_declared)
+        awaited, everything, trusted = [declared], False, False
+        for read in reads:
+            first, last = read.days(day)
+            if first and last:
+                awaited.append(DayRange(first, last))
+            elif read.event_column:
+                continue
+            elif is_declared and (read.has_unknown_filter or not (first or last)):
+                awaited.append(DayRange(first or declared.first, last or declared.last))
+                trusted = True
+            elif last and not read.has_unknown_filter:
+                awaited.append(DayRange(upstream.partition.start, last))
+            else:
+                everything = True
+        return Reach(joined_ranges(awaited), everything, trusted)
+
+    def days_read(self, day: DayKey, upstream: "Table") -> DayRange | None:
+        """From the first upstream day that one of ours waits for to the last; None means all."""
+        awaited = self.reach(day, upstream).awaited
+        return DayRange(awaited[0].first, awaited[-1].last) if awaited else None
+
+    def days_to_open(
+        self, records: Sequence[BuildRecord], *, by_events: bool = False
+    ) -> dict[str, set[date]]:
+        """For some inputs, the days outside which a build of these records can use no row.
+
+        With `by_events`, only for inputs whose days the query does not bound by itself.
+        """
+        proved = self.source.reads if isinstance(self.source, SqlSource) else {}
+        opened = {}
+        for name, reads in proved.items():
+            seen = [record.inputs.get(name) for record in records]
+            bounds = [(read.days(r.day), read) for read in reads for r in records if r.day]
+            if not all(all(ends) or read.event_column for ends, read in bounds):
+                continue
+            windows = [(*each.days, *each.late_days) for each in seen if each and each.days]
+            is_needed = not (by_events and all(all(ends) for ends, _ in bounds))
+            if is_needed and len(windows) == len(records):
+                opened[name] = set().union(*windows)
+        return opened

@@ -58,10 +58,10 @@ class TableSettings(Settings):
             _inputs_by_name, json_schema_input_type=dict[str, InputSettings | None] | Names
         ),
     ] = Field({}, description="The days read of each input. A .py table names all its inputs here.")
-    settle: Duration = Field(
-        timedelta(days=3), description="How recent a day must be to follow a dimension's change."
+    settle: Duration | None = Field(
+        None, description="Only days this recent follow a dimension's change. By default, all do."
     )
-    follows: Names = Field((), description="Dimensions whose changes rebuild every day.")
+    follows: Names = Field((), description="Dimensions that every day follows despite `settle`.")
     freeze_after: Duration | None = Field(None, description="From the day's end.")
     frozen_through: Day | None = Field(None, description="The last frozen day.")
     checks: Checks = Field(default_factory=Checks)

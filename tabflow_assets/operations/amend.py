@@ -25,7 +25,14 @@ def amend(
     for name, days in found.lapsed.items():
         session.failures.clear(name, days)
     for name in found.plan.tables_to(Action.AMEND):
-        if name not in excluded:
+        # One with news has a step, which amends it and must still find what there is to tell.
+        if name not in excluded and name not in found.with_news:
             due = [v.day for v in found.plan.verdicts[name] if v.action is Action.AMEND]
             with suppress(LockBusy), taking_turns(session, name, wait=wait):
-                replan(session, session.project.tables[name], due, replace(request, force=False))
+                replan(
+                    session,
+                    session.project.tables[name],
+                    due,
+                    replace(request, force=False),
+                    found.plan.caveats,
+                )

@@ -17,12 +17,25 @@ def notices_of(table: Table, verdicts: Sequence[Verdict], request: Request) -> I
         if verdict.sources.vanished and request.forces(table.name, verdict.day):
             yield Notice(verdict.day, f"It was not rebuilt: {verdict.reason}.")
     left = [v for v in verdicts if v.state is DayState.OUTDATED and v.action is not Action.BUILD]
-    if days := [verdict.day for verdict in left if not verdict.sources.vanished]:
+    if days := [
+        verdict.day
+        for verdict in left
+        if not (verdict.sources.vanished or verdict.sources.outdated_input)
+    ]:
         message = (
             f"{describe_days(days)}: outdated, since the definition changed. "
             "Run with --outdated to rebuild."
         )
         yield Notice(None, message)
+
+
+def data_warnings(verdicts: Sequence[Verdict]) -> Iterator[Notice]:
+    """Those about the data itself, which alerts and `status` pass on."""
+    for verdict in verdicts:
+        if verdict.sources.warning:
+            yield Notice(verdict.day, verdict.sources.warning)
+        if verdict.action is Action.BUILD or verdict.sources.renamed:
+            yield from _repeated_files(verdict)
 
 
 def _repeated_files(verdict: Verdict) -> Iterator[Notice]:

@@ -12,8 +12,10 @@ from tabflow_assets.model.refresh import RefreshOutcome, RefreshState
 from tabflow_assets.model.tableau import Datasource
 from tabflow_assets.operations.reporter import Reporter
 from tabflow_assets.operations.session import Session
-from tabflow_assets.planning.cadence import RefreshDecision, decide_refresh
+from tabflow_assets.planning.cadence import RefreshDecision, decide_refresh, is_urgent
+from tabflow_assets.planning.consequences import disagreement
 from tabflow_assets.planning.request import Request
+from tabflow_assets.planning.verdict import Caveats
 from tabflow_assets.sql.expressions import on_every_day
 from tabflow_assets.sql.quoting import quote_name
 from tabflow_assets.state.refresh_history import RefreshHistory
@@ -25,7 +27,7 @@ _NO_TABLEAU = "this environment has `bigquery` but no `tableau`"
 
 
 def tables_version(datasource: Datasource, records: Mapping[str, Records]) -> str | None:
-    """Changes whenever a table that it reads publishes. None while one was never built."""
+    """Changes whenever the rows of a table that it reads do. None while one was never built."""
     if not all(records[name] for name in datasource.reads):
         return None
     versions = [f"{name}:{version_of(records[name])}" for name in sorted(datasource.reads)]
@@ -40,13 +42,17 @@ def refresh_states(session: Session, names: Collection[str]) -> dict[str, Refres
 
 
 def decide_refreshes(
-    session: Session, names: Sequence[str], records: Mapping[str, Records], request: Request
+    session: Session,
+    names: Sequence[str],
+    records: Mapping[str, Records],
+    caveats: Caveats,
+    request: Request,
 ) -> dict[str, RefreshDecision]:
     project, environment = session.project, session.project.environment
     if environment.skips_tableau:
         return dict.fromkeys(names, RefreshDecision(due=False, reason=_NO_TABLEAU))
     states = refresh_states(session, names)
-    return {
+    decisions = {
         name: RefreshDecision(due=True, reason="it was asked for")
         if request.refresh_now and request.names_day(name, None)
         else decide_refresh(
@@ -60,6 +66,16 @@ def decide_refreshes(
         )
         for name in names
     }
+    for name in (name for name in names if decisions[name].due):
+        datasource = project.datasources[name]
+        insists = request.refresh_now or request.forces(name)
+        if insists or is_urgent(
+            datasource, states[name], now=session.now(), tableau=environment.tableau
+        ):
+            continue
+        if how := disagreement(project, datasource, caveats):
+            decisions[name] = RefreshDecision(False, f"its tables disagree: {how}", held=True)
+    return decisions
 
 
 def skipped(session: Session, name: str, reason: str) -> RefreshOutcome:
@@ -112,12 +128,12 @@ class RefreshStarter:
         self._offered: set[str] = set()
         self._skipped: list[RefreshOutcome] = []
 
-    def offer(self, names: Sequence[str]) -> None:
+    def offer(self, names: Sequence[str], caveats: Caveats) -> None:
         """Starts those that are due. Each is considered once."""
         session, request = self._session, self._request
         new = [session.project.datasources[name] for name in names if name not in self._offered]
         records = self._tables.records(new)
-        decisions = decide_refreshes(session, [d.name for d in new], records, request)
+        decisions = decide_refreshes(session, [d.name for d in new], records, caveats, request)
         self._offered.update(names)
         self._skipped += [skipped(session, n, d.reason) for n, d in decisions.items() if not d.due]
         due = [datasource for datasource in new if decisions[datasource.name].due]

@@ -23,11 +23,12 @@ from tabflow_assets.operations.refresh import RefreshStarter, skipped
 from tabflow_assets.operations.report import RunReport
 from tabflow_assets.operations.reporter import Reporter, Reporters
 from tabflow_assets.operations.session import Session
-from tabflow_assets.operations.survey import Survey, Work, survey
+from tabflow_assets.operations.stored_days import select_days
+from tabflow_assets.operations.survey import Survey, Work, look_around, survey
 from tabflow_assets.planning.lake import distinct_files
+from tabflow_assets.planning.planner import plan, updated_caveats
 from tabflow_assets.planning.request import Request
-from tabflow_assets.planning.selection import select
-from tabflow_assets.planning.verdict import Action, Verdict
+from tabflow_assets.planning.verdict import Action, Caveat, Caveats, Verdict
 
 if TYPE_CHECKING:
     from tabflow_assets.operations.extracting.extraction_run import ExtractionOutcome
@@ -43,13 +44,14 @@ class Run:
         self.session = session
         self.request = request
         self.reporters = Reporters([reporter])
-        self.selection = select(session.project, request, session.now())
+        self.selection = select_days(session, request)
         self.report = RunReport()
         self._refreshes = RefreshStarter(session, request, self.reporters, cleanup)
         self._tables_awaited: dict[str, set[str]] = {}
         self._unforeseen: frozenset[str] = frozenset()
         self._reached: set[str] = set()
         self._planned: Mapping[str, Sequence[Verdict]] = {}
+        self._caveats: dict[str, Mapping[DayKey, Caveat]] | None = None
 
     @property
     def own_tables(self) -> list[Table]:
@@ -65,8 +67,8 @@ class Run:
     def survey(self) -> Survey:
         """Also fills the report with how things stand, which each step then overwrites."""
         found = survey(self.session, self.selection, self.request)
-        self._planned = found.plan.verdicts
-        self._unforeseen = found.after_extraction | found.with_news
+        self._planned, self._caveats = found.plan.verdicts, dict(found.plan.caveats)
+        self._unforeseen = found.unforeseen | found.with_news
         for name, verdicts in self._planned.items():
             outcome = TableOutcome(name, error=found.facts.unreachable.get(name))
             outcome.note_idle_days(verdicts)
@@ -117,8 +119,11 @@ class Run:
 
     def build(self, name: str, run_id: str) -> TableOutcome:
         table = self.session.project.tables[name]
-        build = TableBuild(self.session, table, self.request, self.reporters, run_id)
+        caveats = self._known_caveats() if table.inputs else {}
+        build = TableBuild(self.session, table, self.request, self.reporters, run_id, caveats)
         outcome = self.report.tables[name] = build.run(self._days_in_play(name))
+        if self._caveats is not None:
+            self._caveats[name] = updated_caveats(self._caveats.get(name, {}), build.caveats)
         self._reached.add(name)
         for tables in self._tables_awaited.values():
             tables.discard(name)
@@ -136,7 +141,7 @@ class Run:
         return outcome
 
     def refresh(self, names: Sequence[str]) -> Iterator[RefreshOutcome]:
-        self._refreshes.offer(names)
+        self._refreshes.offer(names, self._known_caveats() if names else {})
         for outcome in self._refreshes.finish():
             self.report.datasources[outcome.name] = outcome
             self._reached.add(outcome.name)
@@ -150,6 +155,14 @@ class Run:
                 outcomes[name].waiting.update(dict.fromkeys(found.days_to_do(name), _UNREACHED))
             else:
                 self.report.datasources[name] = skipped(self.session, name, _UNREACHED)
+
+    def _known_caveats(self) -> Caveats:
+        """Each step keeps them up to date. A run with no survey looks when it first needs them."""
+        if self._caveats is None:
+            facts = look_around(self.session, self.selection)
+            stored = plan(self.session.project, self.selection, facts, Request(), foresee=False)
+            self._caveats = dict(stored.caveats)
+        return self._caveats
 
     def _days_in_play(self, name: str) -> Sequence[DayKey]:
         """A step plans again, but need not for the days that the survey has just found settled."""
@@ -167,7 +180,7 @@ class Run:
         ready = [name for name, tables in self._tables_awaited.items() if not tables]
         # The datasources' own step tries again. Raising here would skip tables downstream.
         with suppress(Outage):
-            self._refreshes.offer(ready)
+            self._refreshes.offer(ready, self._known_caveats() if ready else {})
 
 
 @contextmanager

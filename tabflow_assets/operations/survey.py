@@ -1,6 +1,6 @@
 """Looks and plans for a request, and changes nothing."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import date
 from typing import TYPE_CHECKING
@@ -18,7 +18,7 @@ from tabflow_assets.planning.facts import Facts
 from tabflow_assets.planning.planner import Plan, plan
 from tabflow_assets.planning.request import Request
 from tabflow_assets.planning.selection import Selection
-from tabflow_assets.planning.verdict import Action
+from tabflow_assets.planning.verdict import Action, DayState
 
 if TYPE_CHECKING:
     from tabflow_assets.operations.extracting.extract import FetchPlan
@@ -44,9 +44,9 @@ class Survey:
     extractions: Mapping[str, Reasons] = field(default_factory=dict)
     """The days that each is to fetch."""
     lapsed: Mapping[str, Collection[DayKey]] = field(default_factory=dict)
-    """The days on which each failed, and that need no fetch any more."""
-    after_extraction: frozenset[str] = frozenset()
-    """What may have work once those have landed, which only its own step can tell."""
+    """The days on which each failed, and that are no longer to be tried."""
+    unforeseen: frozenset[str] = frozenset()
+    """What may have work once files are fetched or loaded, which only its own step can tell."""
     with_news: frozenset[str] = frozenset()
     """Tables that have something to say, even with no day to build."""
     exports: Mapping[str, Outcome] = field(default_factory=dict)
@@ -56,7 +56,7 @@ class Survey:
     def work(self) -> Work:
         planned = self.plan.tables_to(Action.BUILD, Action.REFUSE)
         due = [name for name, decision in self.refreshes.items() if decision.due]
-        wanted = {*planned, *due, *self.after_extraction, *self.with_news}
+        wanted = {*planned, *due, *self.unforeseen, *self.with_news}
         wanted.update(name for name, outcome in self.exports.items() if outcome.reasons)
         selected = [*self.selection.days, *self.exports, *self.selection.datasources]
         days = self.days_of([*planned, *self.extractions, *self.exports])
@@ -87,9 +87,11 @@ def survey(
     """`facts` spares a new look, for a caller that has just had one."""
     project = session.project
     if facts is None:
-        facts = look(session, selection.days) if selection.days else Facts(session.now(), {})
+        facts = look_around(session, selection)
     planned = plan(project, selection, facts, request)
-    refreshes = decide_refreshes(session, selection.datasources, planned.records, request)
+    refreshes = decide_refreshes(
+        session, selection.datasources, planned.records, planned.caveats, request
+    )
     planned_fetches = _plan_fetches(session, selection, request)
     fetches = {table: found.reasons for table, found in planned_fetches.items() if found.reasons}
     lapsed = {extraction_name(table): found.lapsed for table, found in planned_fetches.items()}
@@ -98,17 +100,42 @@ def survey(
         for name, failures in facts.failures.items()
         if name in lapsed
     }
+    unsure = {*fetches, *planned.tables_in_doubt}
     return Survey(
         selection,
         replace(facts, failures={**facts.failures, **standing}),
         planned,
         refreshes,
         extractions={extraction_name(table): days for table, days in fetches.items()},
-        lapsed=lapsed,
-        after_extraction=frozenset(fetches).union(*map(project.downstream_of, fetches)),
+        lapsed=lapsed | dict(_mended_days(facts, planned)),
+        unforeseen=frozenset(unsure).union(*map(project.downstream_of, unsure)),
         with_news=tables_with_news(session, planned),
         exports=_plan_exports(session, selection, request, facts, planned),
     )
+
+
+def look_around(session: Session, selection: Selection) -> Facts:
+    """The facts of a selection, with the caveats of failed days outside it, which may be read."""
+    if not selection.days:
+        return Facts(session.now(), {})
+    facts, tables = look(session, selection.days), session.project.tables
+    if not any(
+        tables[name].has_day(day) and day not in days
+        for name, days in selection.days.items()
+        for day in facts.failures.get(name, ())
+    ):
+        return facts
+    whole = Selection({name: tables[name].day_keys(facts.now) for name in selection.days}, (), ())
+    stored = plan(session.project, whole, look(session, whole.days), Request(), foresee=False)
+    return replace(facts, caveats=stored.caveats)
+
+
+def _mended_days(facts: Facts, planned: Plan) -> Iterator[tuple[str, set[DayKey]]]:
+    """By table, the days that failed on something that has since been put back as it was."""
+    for name, failures in facts.failures.items():
+        verdicts = planned.verdicts.get(name, ())
+        if days := {v.day for v in verdicts if v.day in failures and v.state is DayState.CURRENT}:
+            yield name, days
 
 
 def _plan_exports(

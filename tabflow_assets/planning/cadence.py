@@ -25,6 +25,8 @@ _MOST_DOUBLINGS = 6
 class RefreshDecision:
     due: bool
     reason: str
+    held: bool = False
+    """Whether a table that failed or waits keeps it from being refreshed."""
 
 
 def decide_refresh(
@@ -39,7 +41,7 @@ def decide_refresh(
 ) -> RefreshDecision:
     """`tables_version` is "" if it reads no table, and None if one was never built."""
     if tables_version is None:
-        return RefreshDecision(False, "a table that it reads has not been built yet")
+        return RefreshDecision(False, "a table that it reads has not been built yet", held=True)
     need = _need(datasource, state, tables_version, now, tableau)
     if not need.due:
         return need

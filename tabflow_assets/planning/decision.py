@@ -9,6 +9,8 @@ from tabflow_assets.model.table import Table
 from tabflow_assets.planning.request import Request
 from tabflow_assets.planning.verdict import Action, DayState, Sources, Verdict
 
+UNCHANGED = "nothing has changed since it was built"
+
 
 @dataclass(slots=True)
 class DayUnderReview:
@@ -24,9 +26,13 @@ class DayUnderReview:
         record, sources = self.record, self.sources
         failure = self.failure if self.failure and self.failure.attempt == self._attempt() else None
         cause = self._cause(failure)
-        if record is not None and self._is_frozen(record):
+        if record is not None and record.damage and (kept := self._why_it_is_kept(record)):
+            sources.fault = cause = f"{record.damage}, and {kept}"
+        elif record is not None and self._is_frozen(record):
             return self._frozen(cause)
-        if cause is None or sources.vanished:
+        elif record is not None and sources.held_by and sources.missing and not record.adopted:
+            return self._verdict(DayState.WAITING, Action.NONE, sources.missing)
+        elif cause is None or sources.vanished:
             return self._unchanged()
         if sources.missing and not sources.fault:
             return self._verdict(DayState.WAITING, Action.NONE, sources.missing)
@@ -46,8 +52,8 @@ class DayUnderReview:
         table, record, request = self.table, self.record, self.request
         if record is None:
             return "it was never built"
-        if self.sources.change:
-            return self.sources.change
+        if record.damage or self.sources.change:
+            return record.damage or self.sources.change
         if request.restates(table.name, self.day):
             return "it is being restated"
         if request.forces(table.name, self.day):
@@ -57,6 +63,19 @@ class DayUnderReview:
         if self.sources.complete and not record.complete and record.rows < table.min_rows:
             return "it is complete now, so min_rows applies"
         return "its last build failed" if failure and not self.sources.missing else None
+
+    def _why_it_is_kept(self, record: BuildRecord) -> str | None:
+        """Why a damaged day is not simply built again."""
+        name, day = self.table.name, self.day
+        if self._is_frozen(record):
+            return (
+                "the day is frozen, so a new build might give other figures. Put the file back "
+                f"from a backup, or run `tabflow restate {name} --from {day} --to {day} "
+                "--reason TEXT`."
+            )
+        if lost := self.sources.vanished or (self.table.source is None and self.sources.missing):
+            return f"it cannot be loaded again: {lost}. Put either back from a backup."
+        return None
 
     def _is_outdated(self) -> bool:
         if self.record is None:
@@ -73,15 +92,25 @@ class DayUnderReview:
     def _frozen(self, cause: str | None) -> Verdict:
         if cause and not self.sources.vanished:
             return self._verdict(DayState.FROZEN, Action.HOLD, cause)
-        return replace(self._unchanged(), state=DayState.FROZEN)
+        return replace(self._unchanged(frozen=True), state=DayState.FROZEN)
 
-    def _unchanged(self) -> Verdict:
+    def _unchanged(self, *, frozen: bool = False) -> Verdict:
         assert self.record is not None
-        record, sources = self._amended(self.record), self.sources
+        record, sources = self._amended(self.record, frozen), self.sources
         if self._is_outdated():
             state, reason = DayState.OUTDATED, "its definition changed"
+        elif sources.outdated_input and not frozen:
+            state, reason = (
+                DayState.OUTDATED,
+                f"it reads {sources.outdated_input}, which is outdated",
+            )
+        elif sources.lacks and not frozen:
+            state, reason = DayState.PROVISIONAL, f"it went ahead without {sources.lacks}"
+        elif sources.unloaded and not frozen:
+            state = DayState.PROVISIONAL
+            reason = f"it may change, once the change to {sources.unloaded} is built"
         elif record.complete:
-            state, reason = DayState.CURRENT, "nothing has changed since it was built"
+            state, reason = DayState.CURRENT, sources.exception or UNCHANGED
         else:
             state, reason = DayState.PROVISIONAL, sources.missing or "more data may still come"
         if sources.vanished:
@@ -89,15 +118,23 @@ class DayUnderReview:
         action = Action.NONE if record is self.record else Action.AMEND
         return Verdict(self.day, state, action, reason, sources, record)
 
-    def _amended(self, record: BuildRecord) -> BuildRecord:
+    def _amended(self, record: BuildRecord, frozen: bool) -> BuildRecord:
         sources = self.sources
         if record.adopted and not sources.awaits_input:
             files = sources.loaded_files
             record = replace(record, adopted=False, files=files, inputs=sources.inputs)
         if sources.renamed:
             record = replace(record, files=sources.loaded_files)
-        if sources.complete and not record.complete:
-            record = replace(record, complete=True)
+        if sources.renoted:
+            record = replace(record, inputs={**record.inputs, **sources.renoted})
+        # A clock that ran ahead may have called it complete too early.
+        was_complete = record.complete and self.table.is_over(self.day, self.now)
+        complete = sources.complete or (was_complete and not sources.lacks)
+        lacks = sources.lacks
+        if frozen:
+            complete, lacks = record.complete or sources.complete, record.lacks
+        if (complete, lacks) != (record.complete, record.lacks):
+            record = replace(record, complete=complete, lacks=lacks)
         return record
 
     def _attempt(self) -> str:

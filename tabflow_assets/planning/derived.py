@@ -1,99 +1,253 @@
 """Compares a derived day's inputs with those that it was built from."""
 
-from collections.abc import Mapping
-from datetime import datetime
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from datetime import date
+from zoneinfo import ZoneInfo
 
-from tabflow_assets.model.days import DayKey, DayRange, day_end, describe_days
-from tabflow_assets.model.records import BuildRecord, InputVersion, Records, version_of
-from tabflow_assets.model.table import Table
-from tabflow_assets.planning.verdict import Sources
+from tabflow_assets.model.days import DayKey, day_at, day_end, describe_days
+from tabflow_assets.model.project import Project
+from tabflow_assets.model.records import RECORD_FORMAT, BuildRecord, InputVersion
+from tabflow_assets.model.table import Reach, SqlSource, Table
+from tabflow_assets.planning.facts import Facts
+from tabflow_assets.planning.input_days import InputDays
+from tabflow_assets.planning.verdict import Caveat, DayState, Sources
 
 
 class InputComparison:
-    """Serves all the days of one table, so that what they share is worked out once."""
+    """Serves these days of one table, so that what they share is worked out once."""
 
     def __init__(
-        self,
-        table: Table,
-        tables: Mapping[str, Table],
-        records: Mapping[str, Records],
-        now: datetime,
+        self, project: Project, table: Table, days: Sequence[DayKey], facts: Facts
     ) -> None:
-        self._table = table
-        self._now = now
-        self._upstream = [(tables[name], records[name]) for name in table.inputs]
-        self._whole = {
-            upstream.name: InputVersion(version_of(stored))
-            for upstream, stored in self._upstream
-            if upstream.partition is None or table.partition is None
-        }
-        self._begun = {
-            upstream.name: upstream.partition.begun(now)
-            for upstream, _ in self._upstream
-            if upstream.partition
-        }
+        self._table, self._now = table, facts.now
+        source = table.source if isinstance(table.source, SqlSource) else None
+        zones = source.clock_zones if source else ()
+        self._clock_zones = [ZoneInfo(zone) if zone else project.zone for zone in zones]
+        self._inputs = [
+            _Input(table, project.tables[name], sorted(filter(None, days)), facts)
+            for name in table.inputs
+        ]
 
     def compare(self, day: DayKey, record: BuildRecord | None) -> Sources:
-        table = self._table
-        ended = not (day and table.partition) or day_end(day, table.partition.zone) <= self._now
-        ahead_of_time = not (ended or table.has_begun(day, self._now))
+        table, now = self._table, self._now
+        ended = not (day and table.partition) or day_end(day, table.partition.zone) <= now
+        ahead_of_time = not (ended or table.has_begun(day, now))
         inputs: dict[str, InputVersion] = {}
         sources = Sources(ended, inputs=inputs)
-        for upstream, stored in self._upstream:
-            window = table.days_read(day, upstream)
-            if window is None:
-                inputs[upstream.name] = self._whole[upstream.name]
-                if not (stored or table.inputs[upstream.name].optional):
-                    _await(sources, upstream, None)
-            else:
-                inputs[upstream.name] = InputVersion(version_of(stored, window), window)
-                self._require(sources, upstream, stored, window, ahead_of_time)
-            seen = record.inputs.get(upstream.name) if record else None
-            if record and seen and seen != inputs[upstream.name]:
-                sources.redefined |= seen.days != window
-                sources.change = sources.change or self._change(upstream, stored, record, window)
+        for each in self._inputs:
+            inputs[each.name] = each.compare(sources, day, record, ahead_of_time)
+        if sources.lacks:
+            sources.complete = False
+        for zone in self._clock_zones if record and not sources.change else ():
+            if record and day_at(record.built_at, zone) != day_at(now, zone):
+                sources.change = "its query computes with the clock, and a new day has begun"
         return sources
 
-    def _require(
-        self, sources: Sources, upstream: Table, stored: Records, window: DayRange, all_days: bool
+
+class _Input:
+    """Notes in a day's `Sources` how one input stands."""
+
+    def __init__(self, table: Table, upstream: Table, days: Sequence[date], facts: Facts) -> None:
+        self.name = name = upstream.name
+        self._table, self._upstream = table, upstream
+        self._optional = table.inputs[name].optional
+        self._stored = facts.records[name]
+        self._days = InputDays(upstream, self._stored, facts.caveats.get(name, {}), facts.now)
+        self._late: dict[date, set[date]] = defaultdict(set)
+        self._filtered_out: dict[date, set[date]] = defaultdict(set)
+        self._finds_by_value = False
+        reads = table.source.reads.get(name, ()) if isinstance(table.source, SqlSource) else ()
+        for read in (read for read in reads if read.event_column and days):
+            self._finds_by_value |= not all(read.days(days[0]))
+            for day, holders in self._days.holders(read, days).items():
+                first, last = read.days(day)
+                for holder in holders:
+                    passes = (first or holder) <= holder <= (last or holder)
+                    (self._late if passes else self._filtered_out)[day].add(holder)
+
+    def compare(
+        self, sources: Sources, day: DayKey, record: BuildRecord | None, ahead_of_time: bool
+    ) -> InputVersion:
+        """Returns the input as a build would see it now."""
+        reach = self._table.reach(day, self._upstream)
+        for days in reach.awaited:
+            for other in self._days.unsettled_in(days):
+                self._await(sources, other, ahead_of_time)
+        if day is None or reach.everything:
+            version = self._whole(sources, reach)
+        else:
+            version = self._some_days(sources, day, reach)
+        seen = record.inputs.get(self.name) if record else None
+        if record and seen:
+            if seen.digest != version.digest:
+                self._note_difference(sources, record, seen, version)
+            self._note_exception(sources, record, reach, version)
+        return version
+
+    def _whole(self, sources: Sources, reach: Reach) -> InputVersion:
+        days = self._days
+        if self._upstream.partition is None:
+            self._await(sources, None, ahead_of_time=False)
+            return days.whole
+        if not (reach.awaited or self._stored or self._optional):
+            self._hold(sources, None, _together(self.name, days.caveats.values()))
+        gaps = [day for day in days.gaps if not self._optional or self._has_failed(day)]
+        lacks = f"{self.name} {describe_days(gaps)}" if gaps else days.inherited_gap
+        sources.lacks = sources.lacks or lacks
+        if days.outdated:
+            sources.outdated_input = self._named(days.outdated)
+        if days.in_doubt:
+            sources.unloaded = self._named(days.in_doubt)
+        return days.whole
+
+    def _some_days(self, sources: Sources, day: date, reach: Reach) -> InputVersion:
+        declared = self._table.days_declared(day, self._upstream)
+        assert declared is not None
+        window = next(days for days in reach.awaited if declared.first in days)
+        others = {
+            d for days in reach.awaited if days is not window for d in self._days.stored_in(days)
+        }
+        late = [d for d in self._late.get(day, ()) if not (d in window or d in others)]
+        for other in late:
+            self._heed(sources, other)
+        if self._finds_by_value and self._days.unloaded:
+            sources.unloaded = self._named(self._days.unloaded)
+        if self._finds_by_value and self._days.outdated:
+            # Built anew, any of them might hold its events.
+            sources.outdated_input = self._named(self._days.outdated)
+        late_days = tuple(sorted([*others, *late]))
+        return InputVersion(self._days.version(window, late_days), window, late_days)
+
+    def _await(self, sources: Sources, day: DayKey, ahead_of_time: bool) -> None:
+        """A day that has not begun is built only from whole inputs."""
+        has_begun = self._days.begun is None or day in self._days.begun
+        if day in self._stored:
+            sources.complete &= self._stored[day].complete
+            self._heed(sources, day)
+        elif (ahead_of_time and day) or (has_begun and not self._optional):
+            self._hold(sources, day, self._days.caveats.get(day))
+        elif not has_begun:
+            sources.complete = False
+        elif self._has_failed(day):
+            sources.lacks = sources.lacks or self._named([day])
+
+    def _heed(self, sources: Sources, day: DayKey) -> None:
+        """Passes on what is amiss with a stored day that is read."""
+        sources.lacks = sources.lacks or self._stored[day].lacks
+        if (caveat := self._days.caveats.get(day)) is None:
+            return
+        if caveat.state is DayState.OUTDATED:
+            sources.outdated_input = self._named([day])
+        elif not caveat.holds:
+            sources.unloaded = self._named([day])
+        elif self._optional:
+            sources.lacks = sources.lacks or self._named([day])
+        else:
+            self._hold(sources, day, caveat)
+
+    def _hold(self, sources: Sources, day: DayKey, caveat: Caveat | None) -> None:
+        if not sources.awaits_input:
+            why = "is not built yet"
+            if caveat and caveat.state is DayState.FAILED:
+                why = "failed"
+            elif caveat and day in self._stored:
+                why = "is waiting"
+            sources.missing = f"{self._named([day])} {why}"
+        sources.complete, sources.awaits_input = False, True
+        sources.held_by = _together(self.name, filter(None, [sources.held_by, caveat]))
+
+    def _has_failed(self, day: DayKey) -> bool:
+        return (caveat := self._days.caveats.get(day)) is not None and caveat.failed
+
+    def _note_difference(
+        self, sources: Sources, record: BuildRecord, seen: InputVersion, version: InputVersion
     ) -> None:
-        """`all_days` is for a day that has not begun, and so is built only from whole inputs."""
-        assert upstream.partition is not None
-        optional = self._table.inputs[upstream.name].optional
-        for day in window.clipped(upstream.partition.start, upstream.partition.end):
-            if day in stored:
-                sources.complete &= stored[day].complete
-            elif all_days or (day in self._begun[upstream.name] and not optional):
-                _await(sources, upstream, day)
-            elif day not in self._begun[upstream.name]:
-                sources.complete = False
+        if self._upstream.partition is None:
+            change = self._change_of_dimension(sources, record)
+        else:
+            change = self._change_of_days(sources, record, seen, version)
+        if change:
+            sources.change = sources.change or change
+            sources.changed_inputs |= {self.name}
 
-    def _change(
-        self, upstream: Table, stored: Records, record: BuildRecord, window: DayRange | None
+    def _change_of_days(
+        self, sources: Sources, record: BuildRecord, seen: InputVersion, version: InputVersion
     ) -> str | None:
-        """Asked where the input is not as the record saw it."""
-        if upstream.partition is None:
-            followed = None in stored and self._follows(upstream, stored[None], record)
-            return f"{upstream.name} changed" if followed else None
-        read = (stored[day] for day in window or stored if day in stored)
-        if newer := [other.day for other in read if other.built_at >= record.built_at]:
-            return f"{upstream.name} changed on {describe_days(newer)}"
-        # A new window alone outdates the day: only what was read can have gone stale.
-        seen = record.inputs[upstream.name]
-        return None if seen.digest == version_of(stored, seen.days) else f"{upstream.name} changed"
+        table, days = self._table, self._days
+        newer = [day for day in days.changed_since(record.built_at) if _reads(version, day)]
+        if newer:
+            return f"{self.name} changed on {describe_days(newer)}"
+        as_read = days.version(seen.days, seen.late_days) if seen.days else days.whole.digest
+        if as_read != seen.digest:
+            return f"{self.name} changed"
+        # What it read is as it was, and what more it reads now was there when it was built.
+        if record.definition != table.fingerprint or not isinstance(table.source, SqlSource):
+            sources.redefined = True
+        elif record.format == RECORD_FORMAT:
+            return f"{self.name} changed"
+        else:
+            sources.renoted = {**sources.renoted, self.name: version}
+        return None
 
-    def _follows(self, dimension: Table, latest: BuildRecord, record: BuildRecord) -> bool:
-        table = self._table
-        if not (record.day and table.partition) or dimension.name in table.settings.follows:
-            return True
-        missed = (time for time in latest.earlier_builds if time > record.built_at)
-        # From the first change that the day missed, so that downtime cannot let it slip out.
-        changed_at = min(missed, default=latest.built_at)
-        return changed_at <= day_end(record.day, table.partition.zone) + table.settings.settle
+    def _change_of_dimension(self, sources: Sources, record: BuildRecord) -> str | None:
+        table, latest = self._table, self._stored.get(None)
+        if latest is None:
+            return None
+        settle = None if self.name in table.settings.follows else table.settings.settle
+        if settle is not None and record.day and table.partition:
+            missed = (time for time in latest.earlier_builds if time > record.built_at)
+            # From the first change that the day missed, so that downtime cannot let it slip out.
+            changed_at = min(missed, default=latest.changed_at)
+            if changed_at > day_end(record.day, table.partition.zone) + settle:
+                sources.exception = (
+                    f"{self.name} has changed since it was built, but `settle` in "
+                    f"{table.file('.yaml')} keeps it as it was"
+                )
+                return None
+        return f"{self.name} changed"
+
+    def _note_exception(
+        self, sources: Sources, record: BuildRecord, reach: Reach, version: InputVersion
+    ) -> None:
+        upstream, days = self._upstream, self._days
+        written = upstream.settings.partition
+        if written is None or sources.change:
+            return
+        window = version.days
+        reaches_out = (
+            window is None
+            or version.late_days
+            or not (upstream.has_day(window.first) and upstream.has_day(window.last))
+        )
+        if reaches_out and (left_out := [day for day in days.left_out if _reads(version, day)]):
+            sources.exception = (
+                f"it holds {self._named(left_out)}, which the `start` or `end` in "
+                f"{upstream.file('.yaml')} leaves out, and which is no longer kept up to date"
+            )
+        elif reach.trusted and (newer := days.changed_since(record.built_at)):
+            sources.exception = (
+                f"{self._named(newer)} changed since it was built, but {self._table.file('.yaml')} "
+                "declares a window of days that leaves that out"
+            )
+        elif record.day and (dropped := self._filtered_out.get(record.day)):
+            assert upstream.partition is not None
+            sources.exception = (
+                f"{self._named(dropped)} holds events of this day, which its query's filter on "
+                f"{upstream.partition.column} leaves out. Remove that filter to take them in"
+            )
+
+    def _named(self, days: Iterable[DayKey]) -> str:
+        dated = list(filter(None, days))
+        return f"{self.name} {describe_days(dated)}" if dated else self.name
 
 
-def _await(sources: Sources, upstream: Table, day: DayKey) -> None:
-    if not sources.awaits_input:
-        sources.complete = False
-        sources.awaits_input = True
-        sources.missing = f"{upstream.name}{f' {day}' if day else ''} is not built yet"
+def _reads(version: InputVersion, day: date) -> bool:
+    return version.days is None or day in version.days or day in version.late_days
+
+
+def _together(name: str, caveats: Iterable[Caveat]) -> Caveat:
+    """The caveat of a day that waits for all of these, or else for the table of this name."""
+    holding = [caveat for caveat in caveats if caveat.holds]
+    causes = frozenset[str]().union(*(caveat.causes for caveat in holding)) or frozenset([name])
+    return Caveat(DayState.WAITING, causes, failed=any(caveat.failed for caveat in holding))

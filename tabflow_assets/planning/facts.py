@@ -7,6 +7,7 @@ from datetime import datetime
 from tabflow_assets.model.days import DayKey
 from tabflow_assets.model.files import Arrival
 from tabflow_assets.model.records import Failure, Records
+from tabflow_assets.planning.verdict import Caveats
 
 
 @dataclass(frozen=True)
@@ -19,3 +20,5 @@ class Facts:
     failures: Mapping[str, Mapping[DayKey, Failure]] = field(default_factory=dict)
     unreachable: Mapping[str, str] = field(default_factory=dict)
     """Tables whose files could not be listed, and why."""
+    caveats: Caveats = field(default_factory=dict)
+    """Of days that are read, but not planned now."""

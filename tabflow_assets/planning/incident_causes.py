@@ -92,14 +92,14 @@ class DayCauses:
         """The upstream days that it needs and that are not built."""
         for name, reading in table.inputs.items():
             upstream, stored = self._project.tables[name], self._facts.records[name]
-            window = table.days_read(day, upstream)
-            if reading.optional or (window is None and stored):
+            awaited = table.reach(day, upstream).awaited
+            if reading.optional or (stored and not awaited):
                 continue
-            if window is None or upstream.partition is None:
+            if not awaited or upstream.partition is None:
                 yield from (Subject(name, any_day) for any_day in self.unsettled.get(name, ()))
             else:
                 begun = upstream.partition.begun(self._facts.now)
-                needed = window.clipped(begun.first, begun.last)
+                needed = (d for days in awaited for d in days.clipped(begun.first, begun.last))
                 yield from (Subject(name, d) for d in needed if d not in stored)
 
     def _roots_of(self, subject: Subject) -> frozenset[Subject]:
@@ -135,11 +135,3 @@ class DayCauses:
             return Trouble(subject, Kind.LATE, verdict.reason)
         cause = "all that it needs is there, but no run has built it yet"
         return Trouble(subject, Kind.BEHIND, cause, grace=_TIME_TO_CATCH_UP)
-
-
-def held_up_by(project: Project, names: Collection[str]) -> list[str]:
-    """All that depends on these, with the datasources first, since people look at those."""
-    tables = {name for name in names if name in project.tables}
-    fed = {project.extractions[name].name for name in names if name in project.extractions}
-    held = fed.union(*map(project.downstream_of, tables | fed)).difference(names)
-    return sorted(held, key=lambda name: (name not in project.datasources, name))

@@ -19,7 +19,7 @@ class Origins:
     def of_inputs(self, table: Table, day: DayKey) -> Iterator[str]:
         """Leaves out unpartitioned inputs, whose daily changes would repeat the news for ever."""
         for upstream in map(self.tables.__getitem__, table.inputs):
-            window = table.days_read(day, upstream) or ()
+            window = (d for days in table.reach(day, upstream).awaited for d in days)
             yield from (self._of(upstream, d) for d in window if d in self.records[upstream.name])
 
     def _of(self, table: Table, day: DayKey) -> str:

@@ -11,12 +11,12 @@ from tabflow_assets.model.table import Table
 from tabflow_assets.planning.decision import DayUnderReview
 from tabflow_assets.planning.derived import InputComparison
 from tabflow_assets.planning.facts import Facts
+from tabflow_assets.planning.input_days import PLANNED_VERSION
 from tabflow_assets.planning.lake import compare_files
 from tabflow_assets.planning.request import Request
 from tabflow_assets.planning.selection import Selection
-from tabflow_assets.planning.verdict import Action, DayState, Sources, Verdict
+from tabflow_assets.planning.verdict import Action, Caveat, Caveats, DayState, Sources, Verdict
 
-_PLANNED_VERSION = "planned"
 _BUILDS_REMEMBERED = 100
 
 
@@ -26,6 +26,17 @@ class Plan:
     """By table, in build order."""
     records: Mapping[str, Records]
     """What will be stored if all goes well."""
+    caveats: Caveats
+    """What will still be amiss then."""
+
+    @property
+    def tables_in_doubt(self) -> frozenset[str]:
+        """Those that may have work once their inputs are built, which only then can be told."""
+        return frozenset(
+            name
+            for name, verdicts in self.verdicts.items()
+            if any(verdict.sources.unloaded for verdict in verdicts)
+        )
 
     def tables_to(self, *actions: Action) -> list[str]:
         return [
@@ -35,17 +46,36 @@ class Plan:
         ]
 
 
-def plan(project: Project, selection: Selection, facts: Facts, request: Request) -> Plan:
-    """Judges each table as if the work planned for those before it had succeeded."""
-    records = dict(facts.records)
-    foreseen = replace(facts, records=records)
+def plan(
+    project: Project, selection: Selection, facts: Facts, request: Request, *, foresee: bool = True
+) -> Plan:
+    """Judges each table as if the work planned for those before it had succeeded.
+
+    Without `foresee`, it judges each against what is stored.
+    """
+    records, caveats = dict(facts.records), dict(facts.caveats)
+    foreseen = replace(facts, records=records, caveats=caveats)
     verdicts = {}
     for name, days in selection.days.items():
         table = project.tables[name]
         verdicts[name] = plan_table(project, table, days, foreseen, request)
-        if changes := _foreseen_records(table, verdicts[name], request, facts.now):
+        changes = _foreseen_records(table, verdicts[name], request, facts.now) if foresee else {}
+        if changes:
             records[name] = {**records[name], **changes}
-    return Plan(verdicts, records)
+        found = {
+            verdict.day: None
+            if foresee and verdict.action is Action.BUILD
+            else verdict.caveat(name)
+            for verdict in verdicts[name]
+        }
+        caveats[name] = updated_caveats(caveats.get(name, {}), found)
+    return Plan(verdicts, records, caveats)
+
+
+def updated_caveats(
+    known: Mapping[DayKey, Caveat], found: Mapping[DayKey, Caveat | None]
+) -> dict[DayKey, Caveat]:
+    return {day: caveat for day, caveat in {**known, **found}.items() if caveat}
 
 
 def plan_table(
@@ -57,7 +87,7 @@ def plan_table(
         return [_observed(table, day, records.get(day)) for day in days]
     arrivals = facts.arrivals.get(table.name, {})
     failures = facts.failures.get(table.name, {})
-    inputs = InputComparison(table, project.tables, facts.records, facts.now)
+    inputs = InputComparison(project, table, days, facts)
     verdicts = []
     for day in days:
         record = records.get(day)
@@ -86,8 +116,11 @@ def new_record(
         complete=verdict.sources.complete,
         files=verdict.sources.loaded_files,
         inputs=verdict.sources.inputs,
+        lacks=verdict.sources.lacks,
         restatements=restatements,
-        earlier_builds=(*last.earlier_builds, last.built_at)[-_BUILDS_REMEMBERED:] if last else (),
+        earlier_builds=(*last.earlier_builds, last.changed_at)[-_BUILDS_REMEMBERED:]
+        if last
+        else (),
     )
 
 
@@ -97,7 +130,9 @@ def _foreseen_records(
     changes = {}
     for verdict in verdicts:
         if verdict.action is Action.BUILD:
-            changes[verdict.day] = new_record(table, verdict, request, _PLANNED_VERSION, now)
+            record = new_record(table, verdict, request, PLANNED_VERSION, now)
+            spans = verdict.record.spans if verdict.record else {}
+            changes[verdict.day] = replace(record, spans=spans)
         elif verdict.action is Action.AMEND and verdict.record:
             changes[verdict.day] = verdict.record
     return changes

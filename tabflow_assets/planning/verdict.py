@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import Enum, StrEnum, auto
+from typing import NamedTuple
 
 from tabflow_assets.model.days import DayKey
 from tabflow_assets.model.files import StoredFile
@@ -30,6 +31,26 @@ class Action(Enum):
     """Correct its record, and leave its rows."""
 
 
+class Caveat(NamedTuple):
+    """Why a day's readers cannot take its stored rows as they stand."""
+
+    state: DayState
+    """Failed or waiting, which holds them; outdated; or provisional, where its rows may change."""
+    causes: frozenset[str] = frozenset()
+    """The tables whose own days failed or wait."""
+    failed: bool = False
+    """Whether one of the causes failed."""
+    missed: frozenset[str] = frozenset()
+    """The inputs whose new rows a failed day has not taken in."""
+
+    @property
+    def holds(self) -> bool:
+        return self.state in (DayState.FAILED, DayState.WAITING)
+
+
+Caveats = Mapping[str, Mapping[DayKey, Caveat]]
+
+
 @dataclass(slots=True)
 class Sources:
     """How a day's files, or its inputs, stand against its record."""
@@ -51,6 +72,18 @@ class Sources:
     redefined: bool = False
     """What counts as its sources is no longer what the record lists, so the day is outdated."""
     warning: str | None = None
+    held_by: Caveat | None = None
+    """The input days that failed or wait, taken together."""
+    lacks: str = ""
+    """The gap in an input that it reads whole."""
+    changed_inputs: frozenset[str] = frozenset()
+    renoted: Mapping[str, InputVersion] = field(default_factory=dict)
+    """Inputs that it was built from as they stand, although its record says so differently."""
+    outdated_input: str | None = None
+    unloaded: str | None = None
+    """A change upstream that may turn out to touch it, once that is built."""
+    exception: str | None = None
+    """The setting by which it may differ from a build from scratch."""
 
     @property
     def loaded_files(self) -> tuple[LoadedFile, ...]:
@@ -75,7 +108,27 @@ class Verdict:
     def is_settled(self) -> bool:
         """Whether there is nothing to do about it, and nothing to say."""
         is_calm = self.state in (DayState.CURRENT, DayState.FROZEN) and self.action is Action.NONE
-        return is_calm and not (self.sources.warning or self.sources.vanished)
+        sources = self.sources
+        return is_calm and not (sources.warning or sources.vanished or sources.unloaded)
+
+    def caveat(self, name: str) -> Caveat | None:
+        """What its readers must know of it, as it is stored. `name` is its table's."""
+        sources = self.sources
+        if self.state is DayState.FAILED:
+            return self.failure_caveat(name)
+        if self.state is DayState.WAITING:
+            return sources.held_by or Caveat(self.state, frozenset([name]))
+        if self.state is DayState.FROZEN:
+            return None
+        if sources.unloaded:
+            return Caveat(DayState.PROVISIONAL)
+        return (
+            Caveat(self.state) if self.state is DayState.OUTDATED and not sources.vanished else None
+        )
+
+    def failure_caveat(self, name: str) -> Caveat:
+        missed = self.sources.changed_inputs if self.record else frozenset(self.sources.inputs)
+        return Caveat(DayState.FAILED, frozenset([name]), failed=True, missed=missed)
 
     @property
     def has_lost_a_file(self) -> bool:

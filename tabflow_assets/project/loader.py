@@ -19,7 +19,7 @@ from tabflow_assets.project.personal import trace_personal
 from tabflow_assets.project.quality_rules import quality_faults
 from tabflow_assets.project.queries import QueryReader
 from tabflow_assets.project.settings_reader import SettingsReader
-from tabflow_assets.project.tables import TableResolver
+from tabflow_assets.project.tables import TableResolver, event_columns
 
 
 def load_project(folder: str | os.PathLike[str], env: str | None = None) -> Project:
@@ -51,8 +51,11 @@ def load_project(folder: str | os.PathLike[str], env: str | None = None) -> Proj
     queries.save()
 
     personal = trace_personal(resolver.tables, resolver.lineage)
+    events = event_columns(resolver.tables.values())
     tables = {
-        name: replace(table, personal=frozenset(personal.get(name, ())))
+        name: replace(
+            table, personal=frozenset(personal.get(name, ())), event_columns=events.get(name, ())
+        )
         for name, table in resolver.tables.items()
     }
     datasources = read_datasources(reader, drafts, tables)

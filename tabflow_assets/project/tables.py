@@ -1,6 +1,7 @@
 """Resolves drafts into tables: days, inputs, fingerprints and what the SQL implies."""
 
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from zoneinfo import ZoneInfo
 
@@ -136,4 +137,14 @@ class TableResolver:
 def _input(settings: TableSettings, name: str) -> Input:
     given = settings.inputs.get(name) or InputSettings()
     back = settings.lookback if given.back is None else given.back
-    return Input(back, given.ahead, given.optional)
+    declared = "lookback" in settings.model_fields_set or {"back", "ahead"} & given.model_fields_set
+    return Input(back, given.ahead, given.optional, bool(declared))
+
+
+def event_columns(tables: Iterable[Table]) -> dict[str, tuple[str, ...]]:
+    """By table, the columns by which other tables pick their events from it."""
+    columns: dict[str, set[str]] = defaultdict(set)
+    for source in (table.source for table in tables if isinstance(table.source, SqlSource)):
+        for name, reads in source.reads.items():
+            columns[name].update(read.event_column for read in reads if read.event_column)
+    return {name: tuple(sorted(own)) for name, own in columns.items()}

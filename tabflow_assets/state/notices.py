@@ -2,6 +2,7 @@
 
 import uuid
 from collections.abc import Iterable, Mapping
+from datetime import UTC, datetime
 from typing import NamedTuple
 
 from tabflow_assets.model.days import DayKey, day_label, parse_day_label
@@ -30,15 +31,41 @@ class Notices:
         return {subject for (subject,) in rows}
 
     def add(
-        self, name: str, by_subject: Mapping[str, tuple[DayKey, str]], *, sent: bool = False
+        self,
+        name: str,
+        by_subject: Mapping[str, tuple[DayKey, str]],
+        *,
+        sent: bool = False,
+        at: datetime | None = None,
     ) -> None:
+        """With `at` they are warnings about data, which `since` finds."""
+        lead = f"{at.astimezone(UTC).isoformat()} " if at else ""
         self._state.execute_many(
             "INSERT INTO notices VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING",
             [
-                (name, key, uuid.uuid4().hex, day_label(day), text.replace("\0", "\\0"), int(sent))
+                (
+                    name,
+                    key,
+                    lead + uuid.uuid4().hex,
+                    day_label(day),
+                    text.replace("\0", "\\0"),
+                    int(sent),
+                )
                 for key, (day, text) in by_subject.items()
             ],
         )
+
+    def since(self, time: datetime) -> list[tuple[datetime, StoredNotice]]:
+        """The warnings about data that were given since then, oldest first."""
+        rows = self._state.execute("SELECT id, name, day, message FROM notices WHERE id LIKE '% %'")
+        timed = (
+            (
+                datetime.fromisoformat(id_.split()[0]),
+                StoredNotice(id_, name, parse_day_label(day), text),
+            )
+            for id_, name, day, text in rows
+        )
+        return sorted((pair for pair in timed if pair[0] >= time), key=lambda pair: pair[0])
 
     def unsent(self) -> list[StoredNotice]:
         """Those that no alert has carried yet, by table and day."""

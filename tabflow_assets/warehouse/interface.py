@@ -7,13 +7,14 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from datetime import date, datetime
+from types import MappingProxyType
 from typing import TYPE_CHECKING
 
 from tabflow_assets.model.days import DayKey, DayRange
 from tabflow_assets.model.errors import DataError
 from tabflow_assets.model.files import StoredFile
 from tabflow_assets.model.migration import StoredTable
-from tabflow_assets.model.records import BuildRecord, Records
+from tabflow_assets.model.records import BuildRecord, Measures, Records
 from tabflow_assets.model.schema import Schema
 from tabflow_assets.model.table import Table
 
@@ -49,6 +50,9 @@ class Stage(ABC):
     the query are at fault, and `Outage` that trying later may do.
     """
 
+    replaces: Records = MappingProxyType({})
+    """The records of the stored days. One whose rows are staged again keeps its version."""
+
     @abstractmethod
     def add_rows(self, record: BuildRecord, batches: Iterable[pa.RecordBatch]) -> None:
         """Stages a day from batches that have the table's Arrow schema and lie in that day.
@@ -69,6 +73,10 @@ class Stage(ABC):
 
     @abstractmethod
     def row_counts(self) -> dict[DayKey, int]:
+        """Of every staged day, empty ones too."""
+
+    @abstractmethod
+    def measures(self) -> dict[DayKey, Measures]:
         """Of every staged day, empty ones too."""
 
     def may_hold_null(self, column: str) -> bool:
@@ -107,6 +115,12 @@ class Warehouse(ABC):
     @abstractmethod
     def records(self, tables: Sequence[Table]) -> dict[str, Records]:
         """What is stored now, by table name. It is asked often, so it must be cheap."""
+
+    @abstractmethod
+    def measure(
+        self, table: Table, days: Sequence[DayKey], *, content: bool
+    ) -> dict[DayKey, Measures]:
+        """Of stored days whose records do not tell. Without `content`, only the spans count."""
 
     @abstractmethod
     def amend(self, table: Table, records: Sequence[BuildRecord]) -> None:

@@ -2,22 +2,23 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from tabflow_assets.model.days import DayKey
 from tabflow_assets.model.errors import DataError, Outage, TabflowError, as_failure
 from tabflow_assets.model.records import Failure
 from tabflow_assets.model.table import SqlSource, Table
-from tabflow_assets.operations.building.news import tell_of_drift, tell_of_frozen_days
+from tabflow_assets.operations.building.news import tell_of_data, tell_of_drift, tell_of_frozen_days
 from tabflow_assets.operations.locks import is_awaited, taking_turns
 from tabflow_assets.operations.look import look
 from tabflow_assets.operations.monitoring.sla import timed
-from tabflow_assets.operations.notices import notices_of
+from tabflow_assets.operations.notices import data_warnings, notices_of
 from tabflow_assets.operations.outcome import TableOutcome
 from tabflow_assets.operations.reporter import Reporter
 from tabflow_assets.operations.session import Session
 from tabflow_assets.planning.planner import plan_table
 from tabflow_assets.planning.request import Request
-from tabflow_assets.planning.verdict import Action, Verdict
+from tabflow_assets.planning.verdict import Action, Caveat, Caveats, Verdict
 from tabflow_assets.storage.root import FileChanged
 
 # A file that was replaced while we read it is read again, but one that keeps changing fails.
@@ -26,10 +27,10 @@ _SLOW_DAYS_PER_STAGE = 32
 
 
 def replan(
-    session: Session, table: Table, days: Sequence[DayKey], request: Request
+    session: Session, table: Table, days: Sequence[DayKey], request: Request, caveats: Caveats
 ) -> tuple[list[Verdict], dict[DayKey, int]]:
     """Plans from what is stored now, since another run may have done the work meanwhile."""
-    facts = look(session, {table.name: days})
+    facts = replace(look(session, {table.name: days}), caveats=caveats)
     if table.name in facts.unreachable:
         raise Outage(facts.unreachable[table.name])
     verdicts = plan_table(session.project, table, days, facts, request)
@@ -40,13 +41,22 @@ def replan(
 
 class TableBuild:
     def __init__(
-        self, session: Session, table: Table, request: Request, reporter: Reporter, run_id: str
+        self,
+        session: Session,
+        table: Table,
+        request: Request,
+        reporter: Reporter,
+        run_id: str,
+        upstream: Caveats,
     ) -> None:
         self._session = session
         self._table = table
         self._request = request
         self._reporter = reporter
         self._run_id = run_id
+        self._upstream = upstream
+        self.caveats: dict[DayKey, Caveat | None] = {}
+        """How each day that it has planned now stands for its readers."""
         self._outcome = TableOutcome(table.name)
         self._looks: Counter[DayKey] = Counter()
 
@@ -69,8 +79,10 @@ class TableBuild:
     def _build(self, days: Sequence[DayKey]) -> list[DayKey]:
         """Returns the days that are still to do."""
         outcome, name = self._outcome, self._table.name
-        verdicts, rows = replan(self._session, self._table, days, self._request)
+        verdicts, rows = replan(self._session, self._table, days, self._request, self._upstream)
+        self.caveats |= {v.day: None if v.has_step else v.caveat(name) for v in verdicts}
         outcome.note_idle_days(verdicts)
+        tell_of_data(self._session, name, data_warnings(verdicts))
         tell_of_frozen_days(self._session, self._table, verdicts, outcome)
         notices = notices_of(self._table, verdicts, self._request)
         outcome.warnings += [notice for notice in notices if notice not in outcome.warnings]
@@ -126,8 +138,13 @@ class TableBuild:
         for verdict in verdicts:
             if (error := errors.get(verdict.day)) is None:
                 continue
+            self.caveats[verdict.day] = verdict.failure_caveat(self._table.name)
             subject = "The table" if verdict.day is None else "The day"
-            kept = "keeps its last good rows" if verdict.record else "was not published"
+            kept = (
+                "keeps its last good rows"
+                if verdict.record and not verdict.record.damage
+                else "was not published"
+            )
             message = self._outcome.failed[verdict.day] = f"{error}\n{subject} {kept}."
             outage = not isinstance(error, DataError)
             failures[verdict.day] = Failure(

@@ -1,12 +1,13 @@
-"""Warnings that are given once: what watches find, and that a frozen day's inputs changed."""
+"""Warnings that are given once: about files, from watches, and of frozen days' inputs."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 
 from tabflow_assets.model.days import DayKey, day_end
 from tabflow_assets.model.records import BuildRecord, Records, digest_of
 from tabflow_assets.model.table import Table
 from tabflow_assets.operations.building.watch import has_unwatched_days, watch_table
+from tabflow_assets.operations.notices import data_warnings
 from tabflow_assets.operations.outcome import Notice, TableOutcome
 from tabflow_assets.operations.session import Session
 from tabflow_assets.planning.origins import Origins
@@ -31,6 +32,7 @@ def tables_with_news(session: Session, plan: Plan) -> frozenset[str]:
         if not session.project.is_external(table)
         and (
             _untold(session, table.name, _held_changes(table, plan.verdicts[table.name], origins))
+            or _untold(session, table.name, _as_news(data_warnings(plan.verdicts[table.name])))
             or has_unwatched_days(session, table, plan.records[table.name])
         )
     )
@@ -48,6 +50,16 @@ def watch_external_tables(session: Session, plan: Plan) -> list[TableOutcome]:
                 tell_of_drift(session, table, outcome)
             outcomes.append(outcome)
     return outcomes
+
+
+def tell_of_data(session: Session, name: str, warnings: Iterable[Notice]) -> None:
+    """Keeps them for alerts and `status`. The run's own output has them already."""
+    if news := _as_news(warnings):
+        Notices(session.state).add(name, news, at=session.now())
+
+
+def _as_news(warnings: Iterable[Notice]) -> News:
+    return {f"data {day} {digest_of([message])}": (day, message) for day, message in warnings}
 
 
 def tell_of_frozen_days(
@@ -74,7 +86,7 @@ def tell_of_drift(session: Session, table: Table, outcome: TableOutcome) -> None
     old = {f.subject: news[f.subject] for f in findings if f.day in told}
     Notices(session.state).add(table.name, old, sent=True)
     fresh = _untold(session, table.name, dict(reversed(news.items())))
-    _tell(session, fresh, outcome)
+    _tell(session, fresh, outcome, at=session.now())
     profiles.put(table.name, counts)
     for watch in table.settings.watch.names:
         subjects = dict.fromkeys(f.subject for f in findings if f.watch == watch)
@@ -100,6 +112,7 @@ def _held_changes(table: Table, verdicts: Sequence[Verdict], origins: Origins) -
         if verdict.action is Action.HOLD and verdict.record and sources.change:
             seen = [verdict.record.version, *(file.digest for file in sources.files)]
             seen += origins.of_inputs(table, day)
+            seen += (str(late) for read in sources.inputs.values() for late in read.late_days)
             news[f"frozen {day} {digest_of(sorted(set(seen)))}"] = (
                 day,
                 f"It is frozen, so it keeps its figures although {sources.change}. To take that "
@@ -113,7 +126,7 @@ def _untold(session: Session, name: str, news: News) -> News:
     return {subject: notice for subject, notice in news.items() if subject not in told}
 
 
-def _tell(session: Session, news: News, outcome: TableOutcome) -> None:
+def _tell(session: Session, news: News, outcome: TableOutcome, at: datetime | None = None) -> None:
     if news:
-        Notices(session.state).add(outcome.name, news)
+        Notices(session.state).add(outcome.name, news, at=at)
         outcome.warnings += [Notice(*notice) for notice in news.values()]

@@ -1,6 +1,7 @@
 """The one write path: stage, check, publish."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import pyarrow as pa
@@ -8,10 +9,11 @@ import pyarrow as pa
 from tabflow_assets.model.arrow import arrow_schema
 from tabflow_assets.model.days import DayKey
 from tabflow_assets.model.errors import DataError, TabflowError
-from tabflow_assets.model.records import BuildRecord, new_version
+from tabflow_assets.model.records import BuildRecord, Records, new_version
 from tabflow_assets.model.rejected import rejected_rows_table
 from tabflow_assets.model.table import SqlSource, Table
 from tabflow_assets.operations.building.checks import SCHEMA_CHECK, run_checks
+from tabflow_assets.operations.building.news import tell_of_data
 from tabflow_assets.operations.building.stage_sql import stage_sql
 from tabflow_assets.operations.building.staging import Staging
 from tabflow_assets.operations.locks import table_lock
@@ -51,6 +53,7 @@ class WritePath:
         table, version, now = self.table, new_version(), self.session.now()
         by_day = {verdict.day: verdict for verdict in verdicts}
         records = {d: new_record(table, v, self.request, version, now) for d, v in by_day.items()}
+        stage.replaces = self._replaced(verdicts)
         staging = Staging(self.session, table, stage, self.reporter, by_day, records)
         _stage(staging)
         return staging, self._check(staging)
@@ -62,15 +65,26 @@ class WritePath:
             staging.stage.publish(passed)
         self._note(staging, passed)
 
+    def _replaced(self, verdicts: Sequence[Verdict]) -> Records:
+        """The stored days' records, each with the digest of its rows."""
+        stored = {v.day: v.record for v in verdicts if v.record}
+        unknown = [day for day, record in stored.items() if not (record.content or record.damage)]
+        if unknown:
+            # Rows that cannot be measured only lose their version.
+            with suppress(TabflowError):
+                measured = self.session.warehouse.measure(self.table, unknown, content=True)
+                stored |= {d: replace(stored[d], content=m.content) for d, m in measured.items()}
+        return stored
+
     def _check(self, staging: Staging) -> list[BuildRecord]:
         if self.table.source is None:
             unreadable = [(d, e) for d, e in staging.errors.items() if isinstance(e, DataError)]
             self._found(SCHEMA_CHECK, [Notice(day, str(error)) for day, error in unreadable])
         staged = {
             day: replace(
-                staging.records[day], rows=rows, rejected_rows=len(staging.rejected.get(day, ()))
-            )
-            for day, rows in staging.stage.row_counts().items()
+                staging.records[day], rejected_rows=len(staging.rejected.get(day, ()))
+            ).with_rows(rows, staging.stage.replaces.get(day))
+            for day, rows in staging.stage.measures().items()
             if day not in staging.errors
         }
         if not staged:
@@ -103,7 +117,14 @@ class WritePath:
         warehouse.prepare(table)
         stored = warehouse.records([table])[table.name]
         records = [
-            replace(record, rows=record.rejected_rows, rejected_rows=0)
+            replace(
+                record,
+                version=new_version(),
+                rows=record.rejected_rows,
+                rejected_rows=0,
+                content="",
+                spans={},
+            )
             for record in passed
             if record.rejected_rows or (record.day in stored and stored[record.day].rows)
         ]
@@ -121,7 +142,9 @@ class WritePath:
     def _note(self, staging: Staging, published: Sequence[BuildRecord]) -> None:
         outcome = self.outcome
         outcome.built.update({record.day: record for record in published})
-        outcome.warnings += [notice for notice in staging.warnings if notice.day in outcome.built]
+        warnings = [notice for notice in staging.warnings if notice.day in outcome.built]
+        outcome.warnings += warnings
+        tell_of_data(self.session, self.table.name, warnings)
         for key, value in staging.stage.facts().items():
             earlier = outcome.facts.get(key)
             both_count = isinstance(earlier, int) and isinstance(value, int)

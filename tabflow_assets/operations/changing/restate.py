@@ -9,14 +9,14 @@ from tabflow_assets.model.days import DayKey, DayRange, describe_days
 from tabflow_assets.model.errors import DataError, InvalidCall
 from tabflow_assets.model.schema import ColumnType, Schema, find_column
 from tabflow_assets.operations.changing.migrate import tables_to_change
-from tabflow_assets.operations.look import look
 from tabflow_assets.operations.outcome import TableOutcome
 from tabflow_assets.operations.preflight import require_safe_schemas
 from tabflow_assets.operations.reporter import Reporter
 from tabflow_assets.operations.session import Session
-from tabflow_assets.planning.planner import plan, plan_table
+from tabflow_assets.operations.stored_days import select_days
+from tabflow_assets.operations.survey import look_around
+from tabflow_assets.planning.planner import plan
 from tabflow_assets.planning.request import Request
-from tabflow_assets.planning.selection import select
 from tabflow_assets.planning.verdict import Action, Verdict
 from tabflow_assets.sql.expressions import on_days
 from tabflow_assets.sql.quoting import quote_name
@@ -49,8 +49,9 @@ class Restating:
         assert request.last is not None
         self._session = session
         self._request = request
-        (self._table,) = tables_to_change(session, request.names)
-        self._selection = select(session.project, request, session.now())
+        (named,) = tables_to_change(session, request.names)
+        self._selection = select_days(session, request)
+        self._table = session.project.tables[named.name]
         self._asked = DayRange(request.first, request.last)
         table, self._days = self._table, self._selection.days[self._table.name]
         if table.partition is None:
@@ -73,7 +74,7 @@ class Restating:
         session, name = self._session, self._table.name
         request = replace(self._request, outdated=True)
         planned = plan(
-            session.project, self._selection, look(session, self._selection.days), request
+            session.project, self._selection, look_around(session, self._selection), request
         )
         behind = planned.tables_to(Action.BUILD, Action.REFUSE)
         runs = []
@@ -95,8 +96,9 @@ class Restating:
         from tabflow_assets.operations.building.write_path import WritePath
 
         session, table = self._session, self._table
-        facts = look(session, {table.name: self._days})
-        verdicts = plan_table(session.project, table, self._days, facts, self._request)
+        facts = look_around(session, self._selection)
+        stored = plan(session.project, self._selection, facts, self._request, foresee=False)
+        verdicts = stored.verdicts[table.name]
         due = [verdict for verdict in verdicts if verdict.action is Action.BUILD]
         errors = {v.day: v.reason for v in verdicts if v.action is Action.REFUSE}
         warnings = list(_left_out(verdicts))
@@ -113,29 +115,14 @@ class Restating:
                 raise DataError("\n".join([*lines[:20], "Nothing was restated."]))
             after = self._figures(stage.query, table.schema, days)
         layout = session.warehouse.layouts([table]).get(table.name)
-        stored = layout.schema if layout else ()
-        return Preview(self._figures(session.warehouse.query, stored, days), after, warnings)
+        columns = layout.schema if layout else ()
+        return Preview(self._figures(session.warehouse.query, columns, days), after, warnings)
 
     def follow_up(self) -> Request | None:
         """The run in which all that depends on these days follows."""
-        project = self._session.project
-        if not (names := project.downstream_of(self._table.name)):
-            return None
-        spans = {self._table.name: self._asked}
-        for table in (project.tables[name] for name in names if name in project.tables):
-            if table.partition is None:
-                continue
-            reached = []
-            for name in filter({self._table.name, *names}.__contains__, table.inputs):
-                window, upstream = table.inputs[name], project.tables[name].partition
-                if upstream is None:
-                    # Through an unpartitioned table, any day may depend on them.
-                    return Request(tuple(names))
-                span = spans[name].in_zone(upstream.zone, table.partition.zone)
-                reached.append(DayRange(span.first - window.ahead, span.last + window.back))
-            spans[table.name] = _hull(reached)
-        days = _hull(list(spans.values()))
-        return Request(tuple(names), days.first, days.last)
+        names = self._session.project.downstream_of(self._table.name)
+        # With no range, since late events and long windows carry a change to any day.
+        return Request(tuple(names)) if names else None
 
     def _figures(
         self,
@@ -173,7 +160,3 @@ def _left_out(verdicts: Sequence[Verdict]) -> Iterator[str]:
     for verdict in verdicts:
         if not verdict.has_step:
             yield f"{verdict.day} cannot be rebuilt: {verdict.reason}."
-
-
-def _hull(spans: Sequence[DayRange]) -> DayRange:
-    return DayRange(min(span.first for span in spans), max(span.last for span in spans))

@@ -13,11 +13,11 @@ from tabflow_assets.operations.handoff.export_survey import days_to_export
 from tabflow_assets.operations.monitoring.troubles import Troubles
 from tabflow_assets.operations.refresh import tables_version
 from tabflow_assets.operations.session import Session
+from tabflow_assets.operations.stored_days import select_days
 from tabflow_assets.operations.survey import Survey, survey
 from tabflow_assets.planning.cadence import NEVER_REFRESHED
-from tabflow_assets.planning.incident_causes import held_up_by
+from tabflow_assets.planning.consequences import followers_of
 from tabflow_assets.planning.request import Request
-from tabflow_assets.planning.selection import select
 from tabflow_assets.planning.verdict import Action, DayState, Verdict
 from tabflow_assets.state.refresh_slots import RefreshSlots
 
@@ -55,10 +55,10 @@ class Standing:
     """It changes nothing, and waits for no build."""
 
     def __init__(self, session: Session, names: tuple[str, ...] = (), day: DayKey = None) -> None:
-        self.project = session.project
         # As automation plans: a day that failed is not taken to succeed next time.
         request = self._request = Request(names, day, day, automatic=True)
-        self.found: Survey = survey(session, select(self.project, request, session.now()), request)
+        self.found: Survey = survey(session, select_days(session, request), request)
+        self.project = session.project
         self.now = self.found.facts.now
         self.troubles = Troubles(session, self.found, whole=not (names or day))
         self.tables: dict[str, Days] = {
@@ -97,7 +97,7 @@ class Standing:
     def _holding_up(self) -> dict[str, list[str]]:
         causes: dict[str, list[str]] = {}
         for name in sorted({trouble.subject.name for trouble in self.troubles.days.troubles}):
-            for held in held_up_by(self.project, [name]):
+            for held in followers_of(self.project, [name]):
                 causes.setdefault(held, []).append(name)
         return causes
 
@@ -141,14 +141,16 @@ class Standing:
         is_old = limit and (last.succeeded_at is None or self.now - last.succeeded_at > limit)
         if last.failed_runs:
             state, reason = DayState.FAILED, f"{reason}: {last.failure}"
-        elif version is None or self.project.environment.skips_tableau:
+        elif version is None or decision.held or self.project.environment.skips_tableau:
             state = DayState.WAITING
         elif decision.due or is_old or (version and version != last.tables_version):
             state = DayState.STALE
         else:
             state = DayState.CURRENT if last.succeeded_at else DayState.WAITING
         if state is DayState.CURRENT and (causes := self._holding_up.get(name)):
-            reason = f"it shows what its tables hold, which wait for {', '.join(causes)}"
+            reason = (
+                f"it shows what its tables hold, and went ahead without days of {', '.join(causes)}"
+            )
         if is_refreshing:
             reason = f"a refresh has been started; {reason}"
         simulated = self.project.environment.simulates_tableau

@@ -1,6 +1,6 @@
 """What a survey shows to be wrong, and what it shows to be well. Alerts and `status` share it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 from tabflow_assets.model.incidents import Kind, Subject, Trouble
@@ -9,6 +9,7 @@ from tabflow_assets.operations.refresh import refresh_states
 from tabflow_assets.operations.session import Session
 from tabflow_assets.operations.survey import Survey
 from tabflow_assets.planning.cadence import overdue_by
+from tabflow_assets.planning.consequences import Consequences, consequences_of, followers_of
 from tabflow_assets.planning.incident_causes import DayCauses
 from tabflow_assets.planning.verdict import Action, DayState
 
@@ -23,6 +24,15 @@ class Troubles:
         self.days = DayCauses(self._project, found.facts, found.plan, found.extractions)
         self.refreshes = refresh_states(session, found.selection.datasources)
         self.all = [*self.days.troubles, *self._of_exports(), *self._of_datasources()]
+
+    def consequences(self, troubles: Sequence[Trouble]) -> Consequences:
+        """Of one group of troubles."""
+        project, found = self._project, self._found
+        names = {trouble.subject.name for trouble in troubles}
+        if troubles[0].kind not in (Kind.FAILED, Kind.LATE):
+            return Consequences(followers_of(project, names), [])
+        (name,) = names
+        return consequences_of(project, name, found.plan, found.refreshes)
 
     def is_well(self, subject: Subject) -> bool:
         """For a subject that has no trouble now. It may yet be unknown, or being tried again."""

@@ -11,6 +11,7 @@ from tabflow_assets.operations.monitoring.standing import DatasourceStanding, Da
 from tabflow_assets.operations.monitoring.status import refused_schemas
 from tabflow_assets.operations.monitoring.why_advice import Advice
 from tabflow_assets.operations.session import Session
+from tabflow_assets.operations.stored_days import keep_stored_days
 from tabflow_assets.planning.verdict import DayState
 
 
@@ -21,7 +22,7 @@ class Link:
     days: Days
     """Those that the thing asked about depends on."""
     held: Sequence[DayKey]
-    """The frozen ones whose inputs have changed."""
+    """Those that differ from a build from scratch by a freeze, vanished files or a setting."""
     records: Mapping[DayKey, BuildRecord]
     datasource: DatasourceStanding | None
     error: str | None
@@ -60,6 +61,8 @@ def explain(session: Session, name: str, day: date | None = None) -> Explanation
     project = session.project
     if f"tableau.{name}" in project.datasources:
         name = f"tableau.{name}"
+    if table := project.table_of(name):
+        keep_stored_days(session, [table.name])
     _require_day(session, name, day)
     standing = Standing(session, (name,), day)
     # An extraction's selection holds the table that it feeds, which is no cause of anything.
@@ -93,12 +96,16 @@ def _link(standing: Standing, name: str, earlier: Mapping[str, Link]) -> Link:
     states = {datasource.state} if datasource else {one.state for one in days.values()}
     error, held = standing.errors.get(name), standing.held_days(name)
     records = {day: stored[day] for day in days if day in stored}
+    verdicts = standing.found.plan.verdicts.get(name, ())
+    excepted = [v.day for v in verdicts if v.sources.exception or v.sources.vanished]
     is_plain = (
         states <= {DayState.CURRENT, DayState.FROZEN}
-        and not (error or held or any(record.restatements for record in records.values()))
+        and not (
+            error or held or excepted or any(record.restatements for record in records.values())
+        )
         and all(earlier[other].is_plain for other in reads)
     )
-    return Link(name, reads, days, held, records, datasource, error, is_plain)
+    return Link(name, reads, days, [*held, *excepted], records, datasource, error, is_plain)
 
 
 def _built(record: BuildRecord | None) -> dict[str, object] | None:

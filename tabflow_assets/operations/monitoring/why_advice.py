@@ -50,7 +50,9 @@ class Advice:
 
     def _on_table(self, name: str, verdicts: Sequence[Verdict]) -> Iterator[str]:
         if outdated := [
-            v.day for v in verdicts if v.state is DayState.OUTDATED and not v.sources.vanished
+            v.day
+            for v in verdicts
+            if v.state is DayState.OUTDATED and not (v.sources.vanished or v.sources.outdated_input)
         ]:
             run = self._command("run", name, "--outdated")
             yield f"To give {_named(name, outdated)} the new definition, run {run}."

@@ -13,6 +13,7 @@ from tabflow_assets.operations.building.news import watch_external_tables
 from tabflow_assets.operations.monitoring.alerting import run_crashed, tick_ended
 from tabflow_assets.operations.preflight import take_hold
 from tabflow_assets.operations.session import Session
+from tabflow_assets.operations.stored_days import keep_stored_days, select_days
 from tabflow_assets.operations.survey import survey
 from tabflow_assets.operations.unattended.claims import FEW_DAYS, ActiveRun, Lane
 from tabflow_assets.operations.unattended.dispatch import Dispatch, Launch
@@ -20,7 +21,6 @@ from tabflow_assets.operations.unattended.lookout import Lookout
 from tabflow_assets.operations.unattended.refusals import refusals, stopped_by
 from tabflow_assets.operations.unattended.repeats import Repeats
 from tabflow_assets.planning.request import Request
-from tabflow_assets.planning.selection import select
 
 _AUTOMATIC = Request(automatic=True)
 _STALLED = "its runs keep ending with the work undone. The last one's log, in the UI, says why."
@@ -39,12 +39,13 @@ class Ticker:
     def __init__(self, session: Session, ui_url: str | None = None) -> None:
         self.session = session
         self._ui_url = ui_url
-        self._lookout = Lookout(session, _AUTOMATIC)
         self._repeats = Repeats()
         # Before the first look, to which a renamed table would seem never to have been built.
         if renamed := [t for t in session.project.tables.values() if t.settings.renamed_from]:
             with suppress(InvalidCall):
                 take_hold(session, renamed)
+        keep_stored_days(session, session.project.tables)
+        self._lookout = Lookout(session, _AUTOMATIC)
 
     def tick(self, active: Sequence[ActiveRun] = (), touched: Collection[str] = ()) -> Tick:
         """Runs must be listed first: one that ended after the look would seem to have left work."""
@@ -79,7 +80,7 @@ def scheduled_launches(
     request = replace(
         _AUTOMATIC, names=schedule.run, first=first, force=schedule.force, retry_failed=True
     )
-    found = survey(session, select(project, request, now), request)
+    found = survey(session, select_days(session, request), request)
     if not schedule.force:
         stopped = stopped_by(project, refusals(session, found))
         return Dispatch(session, request, found, active, stopped).launches()

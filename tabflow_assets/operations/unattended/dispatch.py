@@ -108,8 +108,8 @@ class Dispatch:
         if not names:
             return []
         work = replace(found.work, names=names)
-        # Only the step can tell which days a fetch changes, or which it has news of.
-        if work.days and not (found.extractions or found.with_news):
+        # Only the step can tell which days a fetch or a load changes, or which it has news of.
+        if work.days and not (found.unforeseen or found.with_news):
             first, last = max(first or date.min, work.days.first), work.days.last
         request = replace(request, names=(), first=first, last=last)
         return [Launch(lane, request, work, digest_of(self._standing(found, names)))]
@@ -166,7 +166,9 @@ class Dispatch:
         facts, project = self._found.facts, self._project
         soon = self._claims.soon.union(*(b.work.names for b in builds if b.lane is Lane.BUILD))
         history, due = refresh_states(self._session, names), {}
-        decisions = decide_refreshes(self._session, names, facts.records, self._request)
+        decisions = decide_refreshes(
+            self._session, names, facts.records, self._found.plan.caveats, self._request
+        )
         for name in (name for name in names if decisions[name].due):
             datasource, state = project.datasources[name], history[name]
             upstream = {table.name for table in project.upstream_of(datasource.reads)}
@@ -182,4 +184,5 @@ class Dispatch:
             yield Launch(Lane.REFRESH, request, Work(list(due), None), digest_of(due.values()))
 
     def _survey(self, selection: Selection) -> Survey:
-        return survey(self._session, selection, self._request, self._found.facts)
+        facts = replace(self._found.facts, caveats=self._found.plan.caveats)
+        return survey(self._session, selection, self._request, facts)

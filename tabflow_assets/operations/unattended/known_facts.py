@@ -9,7 +9,7 @@ from tabflow_assets.model.errors import Outage
 from tabflow_assets.model.files import Arrival
 from tabflow_assets.model.records import Records
 from tabflow_assets.model.table import Table
-from tabflow_assets.operations.look import look_at_files
+from tabflow_assets.operations.look import look_at_files, look_at_records
 from tabflow_assets.operations.session import Session
 from tabflow_assets.operations.unattended.rota import Rota
 from tabflow_assets.planning.facts import Facts
@@ -80,7 +80,7 @@ class KnownFacts:
         return audited
 
     def _read_records(self, names: Sequence[str]) -> None:
-        found = self._session.warehouse.records([self._tables[n] for n in names]) if names else {}
+        found = look_at_records(self._session, names)
         self._changed.update(name for name in found if found[name] != self._records.get(name))
         self._records.update(found)
 

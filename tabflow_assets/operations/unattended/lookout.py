@@ -5,13 +5,14 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 
 from tabflow_assets.model.days import DayKey
+from tabflow_assets.model.table import SqlSource
 from tabflow_assets.operations.session import Session
 from tabflow_assets.operations.survey import Survey, survey
 from tabflow_assets.operations.unattended.known_facts import KnownFacts, recent_days
 from tabflow_assets.planning.facts import Facts
 from tabflow_assets.planning.request import Request
 from tabflow_assets.planning.selection import Selection
-from tabflow_assets.planning.verdict import Action, DayState, Verdict
+from tabflow_assets.planning.verdict import Action, Caveats, DayState, Verdict
 
 # The clock alone can change these, on a day of any age.
 _UNSETTLED = (DayState.FAILED, DayState.PROVISIONAL)
@@ -33,15 +34,18 @@ class Lookout:
         self._verdicts: dict[str, dict[DayKey, Verdict]] = {n: {} for n in self._project.tables}
         self._unsettled: dict[str, set[DayKey]] = {name: set() for name in self._project.tables}
         self._with_work: set[str] = set()
+        self._caveats: Caveats = {}
 
     def look(self, touched: Collection[str] = ()) -> Sighting:
         """`touched` names what a run may have written since the last look."""
         facts, changed, audited = self._known.update({*touched, *self._with_work})
+        facts = replace(facts, caveats=self._caveats)
         moving = self._and_downstream(changed | self._with_work)
         found = self._survey(facts, moving | audited)
-        if surprises := self._tables_with_work(found) - moving:
+        amiss = {n for n, own in found.plan.caveats.items() if own != self._caveats.get(n, {})}
+        if surprises := (self._tables_with_work(found) | amiss) - moving:
             found = self._survey(facts, self._and_downstream(moving | surprises) | audited)
-        self._with_work = self._tables_with_work(found)
+        self._with_work, self._caveats = self._tables_with_work(found), found.plan.caveats
         for name, verdicts in found.plan.verdicts.items():
             self._verdicts[name].update((verdict.day, verdict) for verdict in verdicts)
             self._unsettled[name] = {v.day for v in verdicts if v.state in _UNSETTLED}
@@ -56,7 +60,8 @@ class Lookout:
         for name, table in project.tables.items():
             recent, planned = recent_days(table, facts.now), self._verdicts[name]
             # After a long sleep, days may have begun and grown old unseen.
-            if name in whole or (recent and recent[0] not in planned):
+            reads_clock = isinstance(table.source, SqlSource) and table.source.clock_zones
+            if name in whole or reads_clock or (recent and recent[0] not in planned):
                 days[name] = table.day_keys(facts.now)
             else:
                 failed = (day for day in failures.get(name, ()) if day in planned)

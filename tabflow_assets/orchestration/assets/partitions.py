@@ -51,7 +51,7 @@ def dependency(
     offsets = [
         ((window.first - day).days, (window.last - day).days)
         for day in _both_seasons(table.partition.start if table.partition else date.min)
-        if (window := table.days_read(day, project.tables[input_name]))
+        if (window := table.days_declared(day, project.tables[input_name]))
     ]
     if not offsets:
         return None

@@ -1,11 +1,13 @@
 """Runs queries that name the project's tables, and explains their failures."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
+from datetime import date
 
 from tabflow_assets.model.errors import DataError, InvalidCall, TabflowError
 from tabflow_assets.model.project import Project
 from tabflow_assets.model.table import SqlSource, Table
+from tabflow_assets.sql.expressions import on_days
 from tabflow_assets.warehouse.bigquery.connection import Connection
 from tabflow_assets.warehouse.bigquery.failures import Rejected
 from tabflow_assets.warehouse.bigquery.jobs import Jobs
@@ -39,11 +41,18 @@ class Queries:
         self._tables = project.stored_tables | {n: t for n, (t, _) in (stand_ins or {}).items()}
         self._relations = {name: sql for name, (_, sql) in (stand_ins or {}).items()}
 
-    def of_table(self, table: Table) -> UserSql:
+    def of_table(self, table: Table, only: Mapping[str, Collection[date]] | None = None) -> UserSql:
+        """`only` gives the days of some inputs outside which the query can use no row."""
         source = table.source
         assert isinstance(source, SqlSource)
-        file = table.file(".sql")
-        return user_sql(source.text, file, source.functions, self._tables, self._relation)
+
+        def pruned(upstream: Table) -> str:
+            whole, days = self._relation(upstream), (only or {}).get(upstream.name)
+            if days is None:
+                return whole
+            return f"(SELECT * FROM {whole} WHERE {on_days(upstream, days)})"
+
+        return user_sql(source.text, table.file(".sql"), source.functions, self._tables, pruned)
 
     @contextmanager
     def run(self, sql: str, parameters: Parameters | None = None) -> Iterator[Rows]:

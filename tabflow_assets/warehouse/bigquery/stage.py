@@ -12,7 +12,7 @@ from tabflow_assets.model.days import DayKey, DayRange
 from tabflow_assets.model.errors import DataError, InvalidCall, TabflowError, as_failure
 from tabflow_assets.model.files import StoredFile
 from tabflow_assets.model.project import Project
-from tabflow_assets.model.records import BuildRecord
+from tabflow_assets.model.records import BuildRecord, Measures
 from tabflow_assets.model.schema import ColumnType, Schema, walk_columns
 from tabflow_assets.model.table import Table
 from tabflow_assets.sql.expressions import relaxed
@@ -24,7 +24,9 @@ from tabflow_assets.warehouse.bigquery.direct_load import are_unchanged, direct_
 from tabflow_assets.warehouse.bigquery.failures import AccessDenied, Rejected, StrayRow, UnfitColumn
 from tabflow_assets.warehouse.bigquery.jobs import Jobs
 from tabflow_assets.warehouse.bigquery.ledger import Ledger
+from tabflow_assets.warehouse.bigquery.measuring import measures_of, measuring_query
 from tabflow_assets.warehouse.bigquery.queries import Queries, withheld
+from tabflow_assets.warehouse.bigquery.results import dicts_of
 from tabflow_assets.warehouse.bigquery.spool import Spool
 from tabflow_assets.warehouse.bigquery.staging import Staging, temporary_table
 from tabflow_assets.warehouse.bigquery.statements import UserSql
@@ -96,7 +98,9 @@ class BigQueryStage(Stage):
         partition, first, last = self._table.partition, records[0].day, records[-1].day
         days = DayRange(first, last) if first and last else None
         parameters = partition.parameters(days) if partition and days else {}
-        query = self._inputs.of_table(self._table)
+        query = self._inputs.of_table(
+            self._table, self._table.days_to_open(records, by_events=True)
+        )
         sql = self._staging.inserting(query, days, self._result)
         try:
             job = self._jobs.query("build", sql, parameters)
@@ -129,6 +133,14 @@ class BigQueryStage(Stage):
             found = rows_by_day(self._connection, self._jobs, "count", self._table, place)
             self._counts = {day: found.get(day, 0) for day in self._counts}
         return {day: rows or 0 for day, rows in self._counts.items()}
+
+    def measures(self) -> dict[DayKey, Measures]:
+        self._load_spooled()
+        table, days = self._table, list(self._counts)
+        if all(rows == 0 for rows in self._counts.values()):
+            return measures_of(table, days, ())
+        sql = measuring_query(table, self._staging.place.sql, days, content=True)
+        return measures_of(table, days, dicts_of(self._connection, self._jobs.query("check", sql)))
 
     def query(self, sql: str, parameters: Parameters | None = None) -> AbstractContextManager[Rows]:
         self._load_spooled()

@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from datetime import datetime
 
-from tabflow_assets.model.days import DayRange
+from tabflow_assets.model.days import DayKey, DayRange
 from tabflow_assets.model.errors import InvalidCall
 from tabflow_assets.model.migration import StoredTable
 from tabflow_assets.model.project import Project
-from tabflow_assets.model.records import BuildRecord, Records
+from tabflow_assets.model.records import BuildRecord, Measures, Records
 from tabflow_assets.model.table import SqlSource, Table
 from tabflow_assets.planning.schema_changes import require_safe
 from tabflow_assets.sql.expressions import on_days, on_every_day
@@ -21,6 +21,7 @@ from tabflow_assets.warehouse.bigquery.external import Observer
 from tabflow_assets.warehouse.bigquery.failures import Rejected
 from tabflow_assets.warehouse.bigquery.jobs import Jobs
 from tabflow_assets.warehouse.bigquery.ledger import Ledger
+from tabflow_assets.warehouse.bigquery.measuring import measures_of, measuring_query
 from tabflow_assets.warehouse.bigquery.names import Role, ledger_id, names_with_ledgers
 from tabflow_assets.warehouse.bigquery.ownership import (
     Holding,
@@ -31,7 +32,7 @@ from tabflow_assets.warehouse.bigquery.ownership import (
 )
 from tabflow_assets.warehouse.bigquery.queries import Queries
 from tabflow_assets.warehouse.bigquery.relations import relation
-from tabflow_assets.warehouse.bigquery.results import rows_of
+from tabflow_assets.warehouse.bigquery.results import dicts_of, rows_of
 from tabflow_assets.warehouse.bigquery.stage import BigQueryStage
 from tabflow_assets.warehouse.bigquery.writer import Writer
 from tabflow_assets.warehouse.interface import Parameters, Rows, Stage, Warehouse
@@ -69,6 +70,13 @@ class BigQueryWarehouse(Warehouse):
             return table.name, self.holding(table).records
 
         return dict(in_parallel(of, tables))
+
+    def measure(
+        self, table: Table, days: Sequence[DayKey], *, content: bool
+    ) -> dict[DayKey, Measures]:
+        sql = measuring_query(table, relation(self.connection, table), days, content=content)
+        job = Jobs(self.connection, table).query("measure", sql)
+        return measures_of(table, days, dicts_of(self.connection, job))
 
     def require_ownership(self, tables: Sequence[Table]) -> dict[str, StoredTable]:
         require_distinct_places(self._project, self.connection)

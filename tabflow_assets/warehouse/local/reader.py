@@ -1,7 +1,8 @@
 """Runs BigQuery SQL on the local tables."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import closing, contextmanager
+from datetime import date
 from itertools import chain
 from pathlib import Path
 
@@ -38,7 +39,7 @@ class Reader:
         links = self.snapshot.link(table.name, folder, labels)
         self.snapshot.create_view(table.name, layout, links, labels)
 
-    def see_days(self, table: Table, days: DayRange) -> None:
+    def see_days(self, table: Table, days: Collection[date]) -> None:
         """Opens only these days of the table, or adds them to those that were opened so."""
         if table.name not in self._layouts:
             stored = self._store.layout(table.name)
@@ -87,7 +88,7 @@ class Reader:
         return Rows(schema, chain([] if first is None else [first], batches))
 
     def _open(
-        self, name: str, days: DayRange | None = None, declared: Schema | None = None
+        self, name: str, days: Collection[date] | None = None, declared: Schema | None = None
     ) -> Layout | None:
         if name in self._layouts:
             return self._layouts[name]
@@ -108,9 +109,9 @@ class Reader:
         return layout
 
 
-def _within(labels: list[str], days: DayRange) -> list[str]:
-    first, last = str(days.first), str(days.last)
-    return [label for label in labels if first <= label <= last]
+def _within(labels: list[str], days: Collection[date]) -> list[str]:
+    wanted = set(map(str, days))
+    return [label for label in labels if label in wanted]
 
 
 @contextmanager

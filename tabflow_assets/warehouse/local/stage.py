@@ -14,12 +14,13 @@ from tabflow_assets.model.arrow import arrow_schema
 from tabflow_assets.model.days import DayKey, DayRange, day_label
 from tabflow_assets.model.errors import DataError
 from tabflow_assets.model.project import Project
-from tabflow_assets.model.records import BuildRecord
-from tabflow_assets.model.table import READ_MARGIN, SqlSource, Table
+from tabflow_assets.model.records import BuildRecord, Measures
+from tabflow_assets.model.table import SqlSource, Table
 from tabflow_assets.sql.local.translate import LocalQuery
 from tabflow_assets.sql.script import SqlError
 from tabflow_assets.warehouse.interface import Parameters, Rows, Stage, stray_row
 from tabflow_assets.warehouse.local.day_writer import write_day
+from tabflow_assets.warehouse.local.measuring import Measurer
 from tabflow_assets.warehouse.local.reader import Reader, open_reader
 from tabflow_assets.warehouse.local.snapshot import OutOfMemory, quoted
 from tabflow_assets.warehouse.local.store import TableStore, writing
@@ -59,6 +60,9 @@ class LocalStage(Stage):
     def row_counts(self) -> dict[DayKey, int]:
         return {day: record.rows for day, record in self._staged.items()}
 
+    def measures(self) -> dict[DayKey, Measures]:
+        return {day: Measures(r.rows, r.content, r.spans) for day, r in self._staged.items()}
+
     def may_hold_null(self, column: str) -> bool:
         return column in self._with_nulls
 
@@ -91,7 +95,9 @@ class LocalStage(Stage):
 
     def _run_query(self, records: Sequence[BuildRecord]) -> dict[DayKey, BuildRecord]:
         first, last = records[0].day, records[-1].day
-        self._see_narrow_inputs(first, last)
+        # So that one more day costs no more after years of history.
+        for name, read in self._table.days_to_open(records).items():
+            self._reader.see_days(self._project.tables[name], read)
         partition, query = self._table.partition, self._query
         if partition is None or first is None or last is None:
             batches = self._reader.snapshot.stream(query.sql, {}, self._schema)
@@ -109,20 +115,14 @@ class LocalStage(Stage):
             written[day] = self._write(by_day[day], map(itemgetter(1), run))
         return {day: written.get(day) or self._write(by_day[day], ()) for day in days}
 
-    def _see_narrow_inputs(self, first: DayKey, last: DayKey) -> None:
-        """So that one more day costs no more after years of history."""
-        table = self._table
-        assert isinstance(table.source, SqlSource)
-        for upstream in map(self._project.tables.__getitem__, table.source.narrow_inputs):
-            earliest, latest = table.days_read(first, upstream), table.days_read(last, upstream)
-            if earliest and latest:
-                days = DayRange(earliest.first - READ_MARGIN, latest.last + READ_MARGIN)
-                self._reader.see_days(upstream, days)
-
     def _write(self, record: BuildRecord, batches: Iterable[pa.RecordBatch]) -> BuildRecord:
+        measurer = Measurer(self._table.schema, self._table.event_columns)
         with writing(self._table.name):
             return write_day(
-                self._file(record.day), self._schema, map(self._note_nulls, batches), lambda: record
+                self._file(record.day),
+                self._schema,
+                map(measurer.add, map(self._note_nulls, batches)),
+                lambda: record.with_rows(measurer.measures(), self.replaces.get(record.day)),
             )
 
     def _note_nulls(self, batch: pa.RecordBatch) -> pa.RecordBatch:

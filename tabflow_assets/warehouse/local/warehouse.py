@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 
-from tabflow_assets.model.days import DayRange
+from tabflow_assets.model.days import DayKey, DayRange
 from tabflow_assets.model.migration import StoredTable
 from tabflow_assets.model.project import Project
-from tabflow_assets.model.records import BuildRecord, Records
+from tabflow_assets.model.records import BuildRecord, Measures, Records
 from tabflow_assets.model.schema import Schema
 from tabflow_assets.model.table import Table
 from tabflow_assets.planning.schema_changes import require_safe
@@ -25,6 +25,14 @@ class LocalWarehouse(Warehouse):
 
     def records(self, tables: Sequence[Table]) -> dict[str, Records]:
         return {table.name: self._store.records(table.name) for table in tables}
+
+    def measure(
+        self, table: Table, days: Sequence[DayKey], *, content: bool
+    ) -> dict[DayKey, Measures]:
+        from tabflow_assets.warehouse.local.measuring import measure_file
+
+        file = self._store.folder(table.name).day_file
+        return {day: measure_file(file(day), table.schema, table.event_columns) for day in days}
 
     def amend(self, table: Table, records: Sequence[BuildRecord]) -> None:
         for record in records:
