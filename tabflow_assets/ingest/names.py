@@ -13,9 +13,11 @@ from tabflow_assets.model.errors import did_you_mean
 from tabflow_assets.model.load import Load
 from tabflow_assets.model.schema import Column, Schema, schema_to_json, walk_columns
 from tabflow_assets.model.table import Table
+from tabflow_assets.model.wording import count
 
 _INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f"))
 _MOST_NAMED = 20
+_NOT_SHOWN = "(not shown, since it may be personal)"
 
 
 @lru_cache(maxsize=4096)
@@ -44,6 +46,11 @@ class Names:
         """The prefix is the dotted path of the record that holds it, with a final dot."""
         return self._known[prefix].get(folded(name))
 
+    def shown(self, name: str) -> str:
+        """A name that comes from the data, for a message. It may itself be a personal value."""
+        is_declared = any(folded(name) in fields for fields in self._known.values())
+        return quoted(name) if is_declared or not self._table.personal else _NOT_SHOWN
+
     def match(
         self,
         names: Sequence[str],
@@ -70,26 +77,56 @@ class Names:
             drafts = [
                 guess_column(names[at], samples(at), spelling) for at in unknown[:_MOST_NAMED]
             ]
-            raise self._undeclared(drafts, positions, prefix)
+            absent = [field.name for field in self._fields[prefix] if field.name not in positions]
+            if self._table.personal:
+                raise self._undeclared_by_position(drafts[0], unknown, absent, prefix)
+            raise self._undeclared(drafts, absent, prefix)
         for position in unknown:
-            self.leave_out(prefix + names[position])
+            self.drop(names[position], prefix, position)
         return positions
 
     @property
     def drops_unknown(self) -> bool:
         return self._load is not None and self._load.unknown_columns == "warn"
 
-    def leave_out(self, name: str) -> None:
-        if name not in self._left_out and len(self._left_out) < _MOST_NAMED:
-            self._left_out.add(name)
+    def drop(self, name: str, prefix: str = "", position: int | None = None) -> None:
+        """Warns that an undeclared name from the data was left out."""
+        if not self._table.personal:
+            self.leave_out(prefix + name)
+        elif position is None:
+            self._warn_left_out(f"a key {_NOT_SHOWN}")
+        else:
+            self.leave_out(f"{prefix}number {position + 1}")
+
+    def leave_out(self, label: str) -> None:
+        """As `drop`, for a label that is safe to show."""
+        self._warn_left_out(f"column {quoted(label)}")
+
+    def _warn_left_out(self, subject: str) -> None:
+        if subject not in self._left_out and len(self._left_out) < _MOST_NAMED:
+            self._left_out.add(subject)
             self._warn(
-                f"column {quoted(name)} is not declared in {self._table.schema_file}, "
-                "so it was left out."
+                f"{subject} is not declared in {self._table.schema_file}, so it was left out."
             )
 
-    def _undeclared(self, drafts: list[Column], present: dict[str, int], prefix: str) -> Fault:
+    def _undeclared_by_position(
+        self, first: Column, unknown: Sequence[int], absent: list[str], prefix: str
+    ) -> Fault:
+        table, kind = self._table, "field" if prefix else "column"
+        others = f", nor {count(len(unknown) - 1, 'other')}" if len(unknown) > 1 else ""
+        where = f'the fields of "{prefix[:-1]}" in ' if prefix else ""
+        fix = f"To keep it, add it to {where}{table.schema_file}. Its values fit {first.type}."
+        advice = self._settings_advice([], [], can_rename=not prefix) if self._load else []
+        return Fault(
+            f"{table.name} does not declare {kind} number {unknown[0] + 1}{others}. Names are not "
+            f"shown, since they may be personal values.{did_you_mean(first.name, absent)}",
+            "\n".join([fix, *advice]),
+            column=prefix[:-1] or None,
+            rejectable=False,
+        )
+
+    def _undeclared(self, drafts: list[Column], absent: list[str], prefix: str) -> Fault:
         table, first = self._table, drafts[0].name
-        absent = [field.name for field in self._fields[prefix] if field.name not in present]
         others = ", ".join(quoted(draft.name) for draft in drafts[1:])
         cause = f"{table.name} does not declare this column{f', nor {others}' if others else ''}."
         plain = [

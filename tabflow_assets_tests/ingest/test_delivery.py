@@ -10,11 +10,20 @@ import pyarrow.parquet as pq
 import pytest
 
 from tabflow_assets.ingest.delivery import Delivery, RejectedRow
-from tabflow_assets.model.errors import Outage
+from tabflow_assets.model.errors import DataError, Outage
 from tabflow_assets.model.files import StoredFile
+from tabflow_assets.model.schema import Column, ColumnType
 from tabflow_assets.storage.local import LocalRoot
 from tabflow_assets.storage.root import FileChanged
-from tabflow_assets_tests.ingest.deliveries import DAY, deliver, lake, read, refusal, rows_of
+from tabflow_assets_tests.ingest.deliveries import (
+    DAY,
+    columns,
+    deliver,
+    lake,
+    read,
+    refusal,
+    rows_of,
+)
 
 SCHEMA = "day DATE REQUIRED, name STRING, clicks INT64"
 DAILY = lake(SCHEMA, partition="day")
@@ -113,9 +122,40 @@ def test_a_row_that_was_taken_for_the_header_is_not_shown():
     assert [warning.split('"')[1] for warning in delivery.warnings] == ["number 1", "number 2"]
 
 
-def test_an_undeclared_column_of_a_personal_table_is_named_where_the_header_is_plain():
-    table = lake("email STRING, name STRING", personal=["email"])
-    assert 'column "a"' in refusal(table, "email,name,a,b,c\n")
+def test_an_undeclared_column_of_a_personal_table_is_told_by_its_place_and_its_likely_meaning():
+    table = lake("email STRING, name STRING, region STRING", personal=["email"])
+    message = refusal(table, "email,name,regoin,ann\na,b,c,d\n")
+    assert "column number 3, nor 1 other." in message
+    assert 'Did you mean "region"?' in message
+    assert not re.search(r"regoin|\bann\b", message)
+
+
+@pytest.mark.parametrize("unknown", ["fail", "warn"])
+@pytest.mark.parametrize("allowed", [0, 5])
+@pytest.mark.parametrize(
+    "text",
+    [
+        '{"id":1}\n{"secret":{"id":1}}\n',
+        '{"id":1,"secret":2}\n',
+        '{"id":1,"more":{"secret":2}}\n',
+        '{"id":1,"by":{"secret":2}}\n',
+        '{"id":1}\n{"id":1,"secret":1,"secret":2}\n',
+        '[{"id":1,"by":{"secret":1,"secret":2}}]',
+        "id,email,secret\n1,a,2\n1,a\n",
+    ],
+)
+def test_a_name_that_comes_from_the_data_of_a_personal_table_is_never_shown(text, allowed, unknown):
+    nested = Column("by", ColumnType.RECORD, fields=columns("n INT64"))
+    schema = (*columns("id INT64, email STRING"), nested)
+    table = lake(schema, personal=["email"], unknown_columns=unknown, max_rejected_rows=allowed)
+    delivery, said = deliver(table, {"a": text}), []
+    try:
+        rows_of(delivery, table)
+    except DataError as error:
+        said.append(str(error))
+    said += [*delivery.warnings, *(row.reason for row in delivery.rejected)]
+    assert said
+    assert "secret" not in " ".join(said)
 
 
 def test_a_value_cannot_steer_the_terminal_or_flood_it():

@@ -65,7 +65,7 @@ class ArrowLines:
         if any(map(names.find, extra)) or not _are_exact(list(columns.values())):
             return None
         for name in extra:
-            names.leave_out(name)
+            names.drop(name)
         records = cache(lambda: list(line_records(block)))
         return RawRows(len(table), columns, self._spelling, lambda at: records()[at].origin)
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from tabflow_assets.ingest import limits
-from tabflow_assets.ingest.faults import Fault, quoted
+from tabflow_assets.ingest.faults import Fault
 from tabflow_assets.ingest.formats.json_arrow import ArrowLines
 from tabflow_assets.ingest.formats.json_syntax import Document, Record, is_json_lines, line_records
 from tabflow_assets.ingest.formats.source import Reading, Source
@@ -20,7 +20,7 @@ def read_json(source: Source, reading: Reading) -> Iterator[RawRows]:
     spelling = replace(reading.spelling, is_json=True)
     arrow = ArrowLines(reading, spelling)
     if not is_json_lines(text):
-        for records in _batched(Document(text).records()):
+        for records in _batched(Document(text, reading.names.shown).records()):
             yield _as_lines(records, arrow) or _carefully(records, reading, spelling)
         return
     while block := text.take():
@@ -29,7 +29,7 @@ def read_json(source: Source, reading: Reading) -> Iterator[RawRows]:
         if rows := arrow.read(block, text.line - block.line):
             yield rows
         else:
-            for records in _batched(line_records(block)):
+            for records in _batched(line_records(block, reading.names.shown)):
                 yield _carefully(records, reading, spelling)
 
 
@@ -92,9 +92,10 @@ def _layout(
     keys: Sequence[str], members: Sequence[object], reading: Reading, spelling: Spelling
 ) -> dict[str, int]:
     if keys and not any(map(reading.names.find, keys)):
+        shown = ", ".join(dict.fromkeys(map(reading.names.shown, keys[:10])))
         raise Fault(
             f"The object has no column of {reading.table.name}, so it may be an error reply, "
-            f"or a wrapper around the rows. Its keys are {', '.join(map(quoted, keys[:10]))}.",
+            f"or a wrapper around the rows. Its keys are {shown}.",
             "Deliver the rows themselves, one a line or as an array. If these are their keys, "
             f"declare them in {reading.table.schema_file} or map them in load.columns.",
         )

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from tabflow_assets.ingest.faults import Fault, quoted
@@ -15,6 +15,9 @@ _SPACE = re.compile(r"[ \t\r\n\ufeff]*")
 _SAMPLE_BYTES = 100_000
 _LONGEST_TOKEN = 16
 _FIX = "Deliver it again as one JSON object a line, or as one array of objects."
+
+Show = Callable[[str], str]
+"""How a key is written in a message."""
 
 
 class Record(NamedTuple):
@@ -32,13 +35,13 @@ def is_json_lines(text: Text) -> bool:
     return not is_open or second.startswith(b"{") or not second
 
 
-def line_records(block: Block) -> Iterator[Record]:
+def line_records(block: Block, show: Show = quoted) -> Iterator[Record]:
     for line, data in enumerate(block.data.splitlines(), block.line):
         text = data.decode()
         try:
             values = list(_values(text))
         except (ValueError, RecursionError) as error:
-            values = [_not_json(error)]
+            values = [_not_json(error, show)]
         for value in values:
             yield Record(Origin(line, text), value)
 
@@ -57,9 +60,9 @@ def _skip_space(text: str, start: int) -> int:
     return space.end() if space else start
 
 
-def _not_json(error: ValueError | RecursionError, line: int | None = None) -> Fault:
+def _not_json(error: ValueError | RecursionError, show: Show, line: int | None = None) -> Fault:
     if isinstance(error, RepeatedKey):
-        return Fault(f"The key {quoted(error.key)} is given twice in one object.", line=line)
+        return Fault(f"The key {show(error.key)} is given twice in one object.", line=line)
     if not isinstance(error, json.JSONDecodeError):
         return Fault(f"The record {TOO_DEEP}.", line=line)
     if error.pos >= len(error.doc.rstrip()) or error.msg.startswith("Unterminated"):
@@ -71,7 +74,8 @@ def _not_json(error: ValueError | RecursionError, line: int | None = None) -> Fa
 class Document:
     """An array, or a run of objects, read through a window so that it may be of any size."""
 
-    def __init__(self, text: Text) -> None:
+    def __init__(self, text: Text, show: Show = quoted) -> None:
+        self._show = show
         self._text = text
         self._window = ""
         self._at = 0
@@ -108,9 +112,9 @@ class Document:
                 near_end = error.pos + _LONGEST_TOKEN >= len(self._window)
                 if not (near_end or error.msg.startswith("Unterminated")) or not self._extend():
                     line = self._line + self._window.count("\n", self._at, error.pos)
-                    raise _not_json(error, line) from None
+                    raise _not_json(error, self._show, line) from None
             except (ValueError, RecursionError) as error:
-                raise _not_json(error, self._line) from None
+                raise _not_json(error, self._show, self._line) from None
             else:
                 self._count += 1
                 record = Record(
