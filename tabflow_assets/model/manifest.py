@@ -65,6 +65,8 @@ class Manifest(_Part):
     """Later than that of the manifest that it replaced, whatever the clock said."""
     source_version: str
     definition: str
+    restatements: list[str] = []
+    """A digest of each restatement of the day that its rows have taken in."""
     fields: list[dict[str, Any]] = Field(alias="schema", min_length=1)
     files: list[ManifestFile] = Field(min_length=1)
 

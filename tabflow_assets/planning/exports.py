@@ -1,16 +1,18 @@
 """Decides which days an export sends, from its table's records and the manifests in the bucket."""
 
 import re
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from enum import Enum, auto
+from typing import NamedTuple
 
 from tabflow_assets.model.days import DayKey
 from tabflow_assets.model.export import Export
-from tabflow_assets.model.manifest import ExportedDay, NewerManifest
+from tabflow_assets.model.manifest import ExportedDay, Manifest, NewerManifest
 from tabflow_assets.model.project import Project
 from tabflow_assets.model.records import BuildRecord, Failure, digest_of
-from tabflow_assets.model.schema import Schema, walk_columns
+from tabflow_assets.model.schema import Schema, find_column, walk_columns
 from tabflow_assets.model.table import Table
 from tabflow_assets.planning.request import Request
 
@@ -23,6 +25,8 @@ class Step(Enum):
     HOLD = auto()
     """It waits, and may do so for ever unless someone is told."""
     SEND = auto()
+    COMPARE = auto()
+    """It is frozen, and another build of it was delivered. Only the same figures may pass."""
     TIDY = auto()
     """Its manifest is right, but a killed or failed run left something behind."""
     REFUSE = auto()
@@ -35,6 +39,28 @@ class ExportVerdict:
     step: Step
     reason: str = ""
     attempt: str = ""
+
+
+class StoredDay(NamedTuple):
+    table: str
+    day: DayKey
+    outdated: bool
+
+
+class Exposure(NamedTuple):
+    """A column of a stored day that holds personal values, or may."""
+
+    column: str
+    origin: str
+    """The marked column that they come from."""
+    certain: bool
+    sources: frozenset[StoredDay]
+    """The days whose rebuild would settle it: this one, or some upstream."""
+
+
+def restatement_digests(record: BuildRecord) -> list[str]:
+    """They tell restatements apart, and tell the receiver neither who nor why."""
+    return [digest_of([str(n), *one]) for n, one in enumerate(record.restatements)]
 
 
 def superseded_files(found: ExportedDay) -> list[str]:
@@ -53,6 +79,9 @@ class ExportPlanner:
     export: Export
     request: Request
     now: datetime
+    exposures: Callable[[BuildRecord], Sequence[Exposure]]
+    delivered: Callable[[DayKey], Manifest | None]
+    """Any day's manifest. A mere doubt about a day that has left holds none of its readers."""
     provisional: tuple[str, DayKey] | None = None
     """A provisional day that keeps an unpartitioned table from leaving."""
 
@@ -62,11 +91,15 @@ class ExportPlanner:
         table = self.export.settings.table
         if record is None:
             return ExportVerdict(Step.WAIT, f"{table} has not built it yet")
+        if record.lacks and not record.complete:
+            return ExportVerdict(Step.HOLD, f"{table} is provisional over a gap: {record.lacks}")
         if not record.complete:
             return ExportVerdict(Step.WAIT, f"it is not complete in {table} yet")
         step, reason = self._need(day, record, found)
-        if step is Step.SEND and (objection := self._objection(day, record, found)):
+        if step is Step.SEND and (objection := self._objection(record, found)):
             return ExportVerdict(Step.HOLD, objection)
+        if step is Step.SEND and self._protects(day, record, found):
+            step, reason = Step.COMPARE, "it is frozen, and another build of it was delivered"
         if step is Step.NONE and failure:
             step, reason = Step.TIDY, "its last export failed"
         if step is Step.NONE:
@@ -77,15 +110,14 @@ class ExportPlanner:
         return ExportVerdict(step, reason, attempt)
 
     def _need(self, day: DayKey, record: BuildRecord, found: ExportedDay) -> tuple[Step, str]:
-        manifest, where, project = found.manifest, found.manifest_path, self.project
+        manifest, where = found.manifest, found.manifest_path
         if isinstance(found.unreadable, NewerManifest):
             return Step.REFUSE, f"{where} {found.unreadable}. Upgrade Tabflow."
         if found.unreadable:
             return Step.SEND, f"{where} {found.unreadable}"
         if manifest is None:
             return Step.SEND, "it was never exported"
-        ours = (manifest.project, manifest.environment) == (project.name, project.env_name)
-        if not ours and self.export.name not in self._forced_by_name:
+        if not self._is_ours(manifest) and self.export.name not in self._forced_by_name:
             return Step.REFUSE, (
                 f'{where} was written by the "{manifest.environment}" environment of '
                 f"{manifest.project}. Give {self.export.file} a folder of its own, or take this "
@@ -107,36 +139,87 @@ class ExportPlanner:
             (Step.TIDY, "superseded files are left") if superseded_files(found) else (Step.NONE, "")
         )
 
+    def _is_ours(self, manifest: Manifest) -> bool:
+        project = self.project
+        return (manifest.project, manifest.environment) == (project.name, project.env_name)
+
+    @property
+    def _table(self) -> Table:
+        return self.project.tables[self.export.settings.table]
+
     @property
     def _forced_by_name(self) -> tuple[str, ...]:
         return self.request.names if self.request.force and not self.request.automatic else ()
 
-    def _objection(self, day: DayKey, record: BuildRecord, found: ExportedDay) -> str | None:
-        table = self.project.tables[self.export.settings.table]
+    def _protects(self, day: DayKey, record: BuildRecord, found: ExportedDay) -> bool:
+        """Whether another build of a frozen day was delivered, which nothing allows to change."""
+        manifest, table = found.manifest, self._table
+        if manifest is None or manifest.day != day or not self._is_ours(manifest):
+            return False
+        restated = not set(restatement_digests(record)[-1:]).issubset(manifest.restatements)
+        return (
+            manifest.source_version != record.version
+            and table.is_past_freeze(day, min(record.changed_at, self.now))
+            and not restated
+        )
+
+    def _objection(self, record: BuildRecord, found: ExportedDay) -> str | None:
         if self.provisional:
             name, unfinished = self.provisional
             return (
-                f"{table.name} reads {name} {unfinished}, which is not complete yet. If its query "
-                f"leaves such days out, set allow_provisional in {self.export.file}"
+                f"{self._table.name} reads {name} {unfinished}, which is not complete yet. If its "
+                f"query leaves such days out, set allow_provisional in {self.export.file}"
             )
-        if not self._may_hold_personal_values(table, record, found):
-            return None
-        doubt = f"an earlier definition of {table.name} built it, so it may hold personal values"
-        if not table.is_past_freeze(day, self.now):
-            return f"{doubt}. Run with --outdated"
-        if self.export.name in self._forced_by_name:
-            return None
-        return (
-            f"{doubt}. It is frozen: restate it, or look at its rows and then run "
-            f"`tabflow run {self.export.name} --force`"
-        )
+        forced = self.export.name in self._forced_by_name
+        exposed = [
+            (exposure, source)
+            for exposure in self.exposures(record)
+            if self._would_leave(exposure, record, found)
+            for source in exposure.sources
+            if (exposure.certain or not self._has_left(exposure, self.delivered(source.day)))
+            and (self._can_be_rebuilt(source) or not forced)
+        ]
+        first = min(exposed, key=_most_telling, default=None)
+        return self._explain(*first) if first else None
 
-    def _may_hold_personal_values(
-        self, table: Table, record: BuildRecord, found: ExportedDay
-    ) -> bool:
-        """Lineage vouches for today's definition only. What has left already may be narrowed."""
-        if table.source is None or record.definition == table.fingerprint:
-            return False
-        if found.manifest and _paths(self.export.schema) <= _paths(found.manifest.columns):
-            return False
-        return any(upstream.personal for upstream in self.project.upstream_of([table.name]))
+    def _would_leave(self, exposure: Exposure, record: BuildRecord, found: ExportedDay) -> bool:
+        """False for what has left already, so that it can be narrowed or repaired."""
+        manifest = found.manifest
+        if find_column(self.export.schema, exposure.column) is None:
+            # It names the folders, whether it is listed or not.
+            return manifest is None and exposure.column == (self._table.day_column or "").lower()
+        if manifest is None or not self._has_left(exposure, manifest):
+            return True
+        return exposure.certain and manifest.source_version != record.version
+
+    def _has_left(self, exposure: Exposure, manifest: Manifest | None) -> bool:
+        column = find_column(self.export.schema, exposure.column)
+        return bool(column and manifest and _paths((column,)) <= _paths(manifest.columns))
+
+    def _can_be_rebuilt(self, source: StoredDay) -> bool:
+        """A lake day's files may be gone."""
+        table = self.project.tables[source.table]
+        return table.source is not None and not table.is_past_freeze(source.day, self.now)
+
+    def _explain(self, exposure: Exposure, source: StoredDay) -> str:
+        name, column, origin = source.table, exposure.column, exposure.origin
+        cause = (
+            f'"{column}" may hold personal values, since stored rows of {name} came from {origin}'
+            if exposure.certain
+            else f'"{column}" may hold personal values, since stored rows of {name} have no note '
+            f"of whether they came from {origin}"
+        )
+        if self.project.tables[name].is_past_freeze(source.day, self.now):
+            fix = f"They are frozen, so rebuild them with `tabflow restate {name}`"
+        else:
+            flag = "--outdated" if source.outdated else "--force"
+            fix = f"Rebuild them with `tabflow run {name} {flag}`"
+        if not self._can_be_rebuilt(source):
+            force = f"tabflow run {self.export.name} --force"
+            fix += f". If you find nothing personal in them, `{force}` lets them leave"
+        return f"{cause}. {fix}"
+
+
+def _most_telling(pair: tuple[Exposure, StoredDay]) -> tuple[object, ...]:
+    exposure, source = pair
+    return not exposure.certain, exposure.column, exposure.origin, source.table, str(source.day)

@@ -30,7 +30,8 @@ class ProvisionalInputs:
         if (record := self.records[table.name].get(day)) is None:
             return False
         return record.complete or (
-            table.is_over(day, self.now)
+            not record.lacks
+            and table.is_over(day, self.now)
             and all(self._is_complete(*read) for read in self._days_read(table, day))
         )
 

@@ -21,7 +21,7 @@ def trace_personal(tables: Mapping[str, Table], lineage: Mapping[str, Lineage]) 
             sources = _through_lineage(lineage[name], traced)
         else:
             sources = _through_unknown_code(table, traced)
-        sources = dict.fromkeys(_declared(table), ()) | sources
+        sources = dict.fromkeys(declared_columns(table), ()) | sources
         traced[name] = {
             column.name: (*sources[column.name], f"{name}.{column.name}")
             for column in table.schema
@@ -30,8 +30,8 @@ def trace_personal(tables: Mapping[str, Table], lineage: Mapping[str, Lineage]) 
     return traced
 
 
-def _declared(table: Table) -> list[str]:
-    """A nested field marks its whole column."""
+def declared_columns(table: Table) -> list[str]:
+    """Those that the table marks itself. A nested field marks its whole column."""
     names = table.settings.personal or ()
     columns = (find_column(table.schema, name.partition(".")[0]) for name in names)
     return [column.name for column in columns if column]

@@ -11,8 +11,10 @@ from tabflow_assets.model.quality import custom_name
 from tabflow_assets.model.records import BuildRecord
 from tabflow_assets.model.schema import Column, ColumnType, Schema
 from tabflow_assets.model.table import Table
-from tabflow_assets.operations.building.custom_checks import CustomCheck
+from tabflow_assets.operations.building.custom_checks import CustomCheck, project_for_checks
 from tabflow_assets.operations.outcome import Notice
+from tabflow_assets.operations.personal_values import PersonalValues
+from tabflow_assets.operations.session import Session
 from tabflow_assets.sql.expressions import day_of_row
 from tabflow_assets.sql.quoting import quote_name, quote_text
 from tabflow_assets.warehouse.interface import Stage
@@ -32,6 +34,15 @@ def check_names(table: Table) -> list[str]:
         *(name for name, setting in declared.items() if setting),
         *map(custom_name, checks.custom),
     ]
+
+
+def checked_as(
+    session: Session, table: Table, records: Mapping[DayKey, BuildRecord]
+) -> tuple[Project, Table]:
+    """What to give `run_checks`, so that it quotes nothing that the days' notes call personal."""
+    personal = PersonalValues.of(session)
+    table = personal.as_noted(table, records.values())
+    return project_for_checks(personal, table, table.settings.checks.custom.values()), table
 
 
 def run_checks(

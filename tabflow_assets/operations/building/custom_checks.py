@@ -1,8 +1,8 @@
 """Runs users' own checks. What one finds in a day never depends on the days run with it."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
 from typing import cast
 
@@ -11,14 +11,22 @@ from tabflow_assets.model.errors import DataError, InvalidCall
 from tabflow_assets.model.project import Project
 from tabflow_assets.model.table import SqlSource, Table
 from tabflow_assets.model.wording import count
-from tabflow_assets.operations.building.personal_errors import WITHHELD, may_quote_personal_values
+from tabflow_assets.operations.building.personal_errors import withheld_text
 from tabflow_assets.operations.outcome import Notice
+from tabflow_assets.operations.personal_values import PersonalValues
 from tabflow_assets.sql import custom_checks
 from tabflow_assets.sql.table_names import referenced_tables
 from tabflow_assets.warehouse.interface import Parameters, Rows
 
 # Each example costs a query.
 _MOST_EXAMPLES = 3
+
+
+def project_for_checks(personal: PersonalValues, table: Table, queries: Iterable[str]) -> Project:
+    """The project in which these checks of `table` quote nothing that stored days hide."""
+    read = {reference.name for sql in queries for reference in referenced_tables(sql)}
+    project = personal.for_messages(read - {table.name})
+    return replace(project, tables={**project.tables, table.name: table})
 
 
 @dataclass(frozen=True)
@@ -55,8 +63,8 @@ class CustomCheck:
             (row,) = self._rows(sql, DayRange(day, day) if day else None)
         except (DataError, InvalidCall) as error:
             project = self.project
-            hidden = may_quote_personal_values(project, self.sql, project.functions.values())
-            yield day, DataError(WITHHELD if hidden and isinstance(error, DataError) else error)
+            hidden = withheld_text(project, self.sql, project.functions.values())
+            yield day, DataError(hidden if hidden and isinstance(error, DataError) else error)
         else:
             if offenders := cast(int, row[custom_checks.OFFENDERS]):
                 yield day, offenders

@@ -13,6 +13,8 @@ from tabflow_assets.model.days import DayKey
 from tabflow_assets.model.errors import DataError
 from tabflow_assets.model.table import PythonSource, Table
 
+WITHHELD = "its text is withheld, since inputs are personal"
+
 
 class PythonTable:
     def __init__(self, table: Table) -> None:
@@ -32,9 +34,7 @@ class PythonTable:
             frames = traceback.extract_tb(error.__traceback__)
             lines = [f.lineno for f in frames if f.filename == str(self._source.path)]
             place = f"{self._file}, line {lines[-1]}" if lines else self._file
-            detail = (
-                " (its text is withheld, since inputs are personal)" if private else f": {error}"
-            )
+            detail = f" ({WITHHELD})" if private else f": {error}"
             raise DataError(f"{place}: {type(error).__name__}{detail}.") from None
         if not isinstance(frame, pd.DataFrame):
             kind = type(frame).__name__

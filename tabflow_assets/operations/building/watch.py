@@ -11,7 +11,8 @@ from tabflow_assets.model.quality import custom_name
 from tabflow_assets.model.records import Records, digest_of
 from tabflow_assets.model.schema import Column, ColumnType
 from tabflow_assets.model.table import Table
-from tabflow_assets.operations.building.custom_checks import CustomCheck
+from tabflow_assets.operations.building.custom_checks import CustomCheck, project_for_checks
+from tabflow_assets.operations.personal_values import PersonalValues
 from tabflow_assets.operations.session import Session
 from tabflow_assets.planning.drift import Drift, DriftReview, review_whole
 from tabflow_assets.sql.expressions import day_of_row, on_days
@@ -23,12 +24,16 @@ Counts = dict[DayKey, tuple[str, Profile | None]]
 
 
 def has_unwatched_days(session: Session, table: Table, records: Records) -> bool:
+    if not table.settings.watch.names:
+        return False
+    table = PersonalValues.of(session).as_noted(table, records.values())
     wanted = _stamps(table, records).items()
     return bool(wanted) and not wanted <= Profiles(session.state).stamps(table.name).items()
 
 
 def watch_table(session: Session, table: Table, records: Records) -> tuple[list[Drift], Counts]:
     """Changes nothing. The caller keeps the counts once it has kept the findings."""
+    table = PersonalValues.of(session).as_noted(table, records.values())
     stamps, known = _stamps(table, records), Profiles(session.state).of(table.name)
     days = [day for day, stamp in stamps.items() if day not in known or known[day][0] != stamp]
     if not days:
@@ -112,9 +117,10 @@ def _custom_findings(
     session: Session, table: Table, days: Sequence[DayKey], records: Records
 ) -> Iterator[Drift]:
     queries: Mapping[str, str] = table.settings.watch.custom
+    project = project_for_checks(PersonalValues.of(session), table, queries.values())
     for name, sql in queries.items():
         key = f"watch.custom.{name}"
-        check = CustomCheck(session.project, table, key, sql, session.warehouse.query)
+        check = CustomCheck(project, table, key, sql, session.warehouse.query)
         for day, message in check.run(days):
             subject = f"{key} {day or records[day].version}"
             yield Drift(custom_name(name), subject, day, message)

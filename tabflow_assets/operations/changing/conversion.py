@@ -10,6 +10,7 @@ from tabflow_assets.model.schema import Column, ColumnType, Mode, Schema
 from tabflow_assets.model.table import Table
 from tabflow_assets.planning.schema_changes import full_type, sources
 from tabflow_assets.sql.checked_cast import as_text, checked_cast, exceeds_limits
+from tabflow_assets.sql.lexer import tokenize
 from tabflow_assets.sql.quoting import quote_name, quote_type
 
 # An alias that hides no column from users' expressions.
@@ -206,6 +207,12 @@ class Conversion:
     def _shown(self, value: str, old: Column, path: str) -> str:
         personal = is_personal(self._table, path.partition(".")[0])
         return "''" if personal else as_text(value, old.type)
+
+
+def columns_read(expression: str, stored: Schema) -> list[Column]:
+    """The stored columns that a `fill` or a `convert` may read."""
+    names = {token.name.lower() for token in tokenize(expression) if token.name}
+    return [column for column in stored if _ROW in names or column.name.lower() in names]
 
 
 def _absent(column: Column) -> _Value:

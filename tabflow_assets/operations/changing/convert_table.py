@@ -9,10 +9,11 @@ from tabflow_assets.model.migration import StoredTable
 from tabflow_assets.model.records import BuildRecord, new_version
 from tabflow_assets.model.table import SqlSource, Table
 from tabflow_assets.model.wording import count
-from tabflow_assets.operations.building.personal_errors import WITHHELD, may_quote_personal_values
+from tabflow_assets.operations.building.personal_errors import withheld_text
 from tabflow_assets.operations.changing.conversion import Conversion, Guard
 from tabflow_assets.operations.changing.migrator import migrator_of
 from tabflow_assets.operations.locks import table_lock
+from tabflow_assets.operations.personal_values import PersonalValues
 from tabflow_assets.operations.reporter import Reporter
 from tabflow_assets.operations.session import Session
 from tabflow_assets.planning.schema_changes import keeps_its_days
@@ -25,11 +26,16 @@ class TableConversion:
     def __init__(self, session: Session, stored: StoredTable, table: Table) -> None:
         self.stored = stored
         self._table = table
-        self._conversion = Conversion(stored, table)
+        self._personal = PersonalValues.of(session, {table.name: stored.records})
+        self._note_of_all = self._personal.migrated(stored, table, stored.records.values())
+        hidden = self._personal.hiding(table, self._note_of_all)
+        self._conversion = Conversion(stored, hidden)
         self.obstacles = self._conversion.obstacles
         self._rows: dict[DayKey, int] = {}
         # In this session the table's name stands for its stored columns, not the declared ones.
-        tables = {**session.project.tables, table.name: replace(table, schema=stored.schema)}
+        before = replace(table, schema=stored.schema, personal=hidden.personal)
+        before = self._personal.as_noted(before, stored.records.values())
+        tables = {**session.project.tables, table.name: before}
         self._session = session.with_project(replace(session.project, tables=tables))
 
     def check(self) -> list[str]:
@@ -40,8 +46,8 @@ class TableConversion:
                 days = result.as_dicts()
         except (DataError, InvalidCall) as error:
             cause = error.message if isinstance(error, SqlError) else str(error)
-            hidden = may_quote_personal_values(project, sql, project.functions.values())
-            cause = WITHHELD if hidden and isinstance(error, DataError) else cause
+            hidden = withheld_text(project, sql, project.functions.values())
+            cause = hidden if hidden and isinstance(error, DataError) else cause
             return [
                 f"{table.file('.yaml')}: the stored rows of {table.name} cannot be converted: "
                 f"{cause.rstrip('.')}. `fill` and `convert` read the stored columns."
@@ -73,13 +79,22 @@ class TableConversion:
 
     def _records(self) -> dict[DayKey, BuildRecord]:
         """A day that has rows and no record counts as built, as it would by `adopt`."""
-        kept = self.stored.records if keeps_its_days(self.stored, self._table) else {}
+        same_days = keeps_its_days(self.stored, self._table)
+        kept = self.stored.records if same_days else {}
         now, version = self._session.now(), new_version()
         adopted = {
             day: BuildRecord(day, version, "", now, self._table.is_over(day, now), adopted=True)
             for day in self._rows
         }
-        return {**adopted, **kept}
+        records = {**adopted, **kept}
+        for day, record in records.items():
+            # A new day's rows may come from any old one.
+            note = self._note_of_all
+            if same_days or not self.stored.records:
+                note = self._personal.migrated(self.stored, self._table, [record])
+            # The digest and the spans were those of the old rows.
+            records[day] = replace(record, personal=note, content="", spans={})
+        return records
 
     def _refusal(self, guard: Guard, broken: list[_Row], index: int) -> str:
         first, *others = (cast(DayKey, day["day"]) for day in broken)

@@ -12,14 +12,18 @@ from tabflow_assets.model.export import Export
 from tabflow_assets.model.manifest import MANIFEST_FORMAT, ExportedDay, Manifest, ManifestFile
 from tabflow_assets.model.records import Failure, Records
 from tabflow_assets.model.schema import schema_to_json
-from tabflow_assets.operations.handoff.export_rows import day_files
+from tabflow_assets.operations.handoff.export_rows import day_files, same_rows
 from tabflow_assets.operations.handoff.export_survey import ExportPlan, plan_export
 from tabflow_assets.operations.outcome import Outcome
 from tabflow_assets.operations.session import Session
-from tabflow_assets.planning.exports import Step, superseded_files
+from tabflow_assets.planning.exports import Step, restatement_digests, superseded_files
 from tabflow_assets.planning.request import Request
 
 _DAYS_PER_QUERY = 128
+
+
+class _FiguresDiffer(TabflowError):
+    """Trying again changes nothing until the day is restated."""
 
 
 @dataclass
@@ -52,7 +56,6 @@ class ExportRun:
         return self._outcome
 
     def _replan(self, days: Sequence[DayKey]) -> None:
-        """Versions are noted before rows are read: a publish in between costs one more export."""
         session, export = self._session, self._export
         self._records = session.warehouse.records([self._table])[self._table.name]
         failures = session.failures.of(export.name)
@@ -67,7 +70,7 @@ class ExportRun:
                 self._finish(day, self._plan.folders[day])
             except TabflowError as error:
                 self._fail([day], error)
-        for days in consecutive_batches(self._days_to(Step.SEND), _DAYS_PER_QUERY):
+        for days in consecutive_batches(self._days_to(Step.SEND, Step.COMPARE), _DAYS_PER_QUERY):
             try:
                 self._send(days)
             except OSError as error:
@@ -75,29 +78,64 @@ class ExportRun:
             except TabflowError as error:
                 self._fail(days, error)
 
-    def _days_to(self, step: Step) -> list[DayKey]:
-        return [day for day, verdict in self._plan.verdicts.items() if verdict.step is step]
+    def _days_to(self, *steps: Step) -> list[DayKey]:
+        return [day for day, verdict in self._plan.verdicts.items() if verdict.step in steps]
 
     def _send(self, days: Sequence[DayKey]) -> None:
         with TemporaryDirectory(prefix="tabflow-") as folder:
             scratch = Path(folder, "outgoing")
+            latest: Records = {}
             for day, file in day_files(self._session, self._export, days, scratch):
+                # Once the query has begun, so that the rows are those of the build that was judged.
+                latest = latest or self._session.warehouse.records([self._table])[self._table.name]
+                if day not in latest or latest[day].version != self._records[day].version:
+                    self._outcome.waiting[day] = f"{self._table.name} has just published it again"
+                    continue
                 try:
-                    self._hand_over(day, file, scratch)
+                    if self._plan.verdicts[day].step is Step.COMPARE:
+                        self._hand_over_frozen(day, file, scratch)
+                    else:
+                        self._hand_over(day, file, scratch)
                 except TabflowError as error:
                     self._fail([day], error)
+
+    def _hand_over_frozen(self, day: DayKey, file: ManifestFile, scratch: Path) -> None:
+        found, name = self._plan.folders[day], self._table.name
+        assert found.manifest is not None
+        delivered = found.manifest.files[0]
+        same = delivered.sha256 == file.sha256
+        if not (same or found.damage):
+            with self._session.storage.open(found.files[delivered.name]) as stream:
+                same = same_rows(scratch, stream)
+        if not same:
+            raise _FiguresDiffer(
+                f"{name} is frozen on this day, and its rows are not those that were delivered to "
+                f"{found.folder}/, as happens when a lost table is built again. The delivered "
+                f"files were kept. Check the day's inputs, then run `tabflow restate {name} "
+                f"--from {day} --to {day} --reason TEXT` to deliver its rows."
+            )
+        is_forced = self._request.forces(self._export.name, day)
+        if is_forced or found.damage or found.manifest.definition != self._export.fingerprint:
+            self._hand_over(day, file, scratch)
+        else:
+            self._finish(day, self._put_manifest(day, delivered, scratch))
 
     def _hand_over(self, day: DayKey, file: ManifestFile, scratch: Path) -> None:
         found, outcome = self._plan.folders[day], self._outcome
         root = self._session.storage.root_of(found.folder)
         root.put(scratch, f"{found.folder}/{file.name}")
-        manifest = self._manifest(day, file, found.manifest)
-        scratch.write_text(manifest.to_json(), encoding="utf-8")
-        root.put(scratch, found.manifest_path)
+        found = self._put_manifest(day, file, scratch)
         outcome.written[day] = file.rows
         outcome.manifests[day] = root.locate(found.manifest_path)
         outcome.withheld[day] = max(0, self._records[day].rows - file.rows)
-        self._finish(day, replace(found, manifest=manifest))
+        self._finish(day, found)
+
+    def _put_manifest(self, day: DayKey, file: ManifestFile, scratch: Path) -> ExportedDay:
+        found = self._plan.folders[day]
+        manifest = self._manifest(day, file, found.manifest)
+        scratch.write_text(manifest.to_json(), encoding="utf-8")
+        self._session.storage.root_of(found.folder).put(scratch, found.manifest_path)
+        return replace(found, manifest=manifest)
 
     def _manifest(self, day: DayKey, file: ManifestFile, previous: Manifest | None) -> Manifest:
         project, partition, now = self._session.project, self._table.partition, self._session.now()
@@ -111,6 +149,7 @@ class ExportRun:
             exported_at=max(now, previous.exported_at + timedelta.resolution) if previous else now,
             source_version=self._records[day].version,
             definition=self._export.fingerprint,
+            restatements=restatement_digests(self._records[day]),
             schema=schema_to_json(self._export.schema),
             files=[file],
         )
@@ -122,10 +161,11 @@ class ExportRun:
         self._finished.add(day)
 
     def _fail(self, days: Iterable[DayKey], error: TabflowError) -> None:
-        """Always worth another try: the rows have passed their checks, so the cause is outside."""
+        """Mostly worth another try: the rows have passed their checks, so the cause is outside."""
+        outage = not isinstance(error, _FiguresDiffer)
         now, verdicts = self._session.now(), self._plan.verdicts
         failures = {
-            day: Failure(verdicts[day].attempt, str(error), now, outage=True, run_id=self._run_id)
+            day: Failure(verdicts[day].attempt, str(error), now, outage, run_id=self._run_id)
             for day in days
             if day not in self._finished
         }

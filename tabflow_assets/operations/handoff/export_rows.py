@@ -3,10 +3,12 @@
 import base64
 import hashlib
 import uuid
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 from operator import itemgetter
 from pathlib import Path
+from typing import BinaryIO
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -40,6 +42,15 @@ def day_files(
             yield day, _write(scratch, schema, map(itemgetter(1), pieces))
     for day in empty:
         yield day, _write(scratch, schema, ())
+
+
+def same_rows(file: Path, delivered: BinaryIO) -> bool:
+    """Whether two Parquet files have the same rows, in any order, in the columns that both have."""
+    ours, theirs = pq.read_table(file), pq.read_table(pa.BufferReader(delivered.read()))
+    shared = [name for name in ours.column_names if name in theirs.column_names]
+    # By their text, since a NaN is not equal to itself and a list cannot be counted.
+    counts = [Counter(map(repr, table.select(shared).to_pylist())) for table in (ours, theirs)]
+    return len(ours) == len(theirs) and counts[0] == counts[1]
 
 
 def export_query(export: Export, table: Table, days: DayRange | None) -> str:

@@ -2,14 +2,16 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cache, partial
 
 from tabflow_assets.model.days import DayKey, describe_days
 from tabflow_assets.model.errors import Outage
 from tabflow_assets.model.export import Export
-from tabflow_assets.model.manifest import ExportedDay
+from tabflow_assets.model.manifest import ExportedDay, Manifest
 from tabflow_assets.model.records import Failure, Records
 from tabflow_assets.operations.handoff.handoff_folder import look_in_folder
 from tabflow_assets.operations.outcome import Notice, Outcome
+from tabflow_assets.operations.personal_values import PersonalValues
 from tabflow_assets.operations.session import Session
 from tabflow_assets.planning.exports import ExportPlanner, ExportVerdict, Step
 from tabflow_assets.planning.provisional import ProvisionalInputs
@@ -38,8 +40,12 @@ def plan_export(
     request: Request,
     records: Records,
     failures: Mapping[DayKey, Failure],
+    planned: Mapping[str, Records] | None = None,
 ) -> ExportPlan:
-    """A folder that cannot be listed holds up its own export, and nothing else."""
+    """A folder that cannot be listed holds up its own export, and nothing else.
+
+    Where `records` are those of a plan, `planned` has that plan's records of all tables.
+    """
     outcome = Outcome(export.name)
     try:
         plan = ExportPlan(outcome, folders=look_in_folder(session, export.folder, days))
@@ -47,7 +53,17 @@ def plan_export(
         outcome.error = str(outage)
         return ExportPlan(outcome)
     provisional = _provisional_input(session, export)
-    planner = ExportPlanner(session.project, export, request, session.now(), provisional)
+    table = session.project.tables[export.settings.table]
+    exposures = partial(PersonalValues.of(session, planned).exposures, table)
+    all_folders = cache(partial(_all_folders, session, export))
+
+    def delivered(day: DayKey) -> Manifest | None:
+        found = plan.folders.get(day) or all_folders().get(day)
+        return found.manifest if found else None
+
+    planner = ExportPlanner(
+        session.project, export, request, session.now(), exposures, delivered, provisional
+    )
     held: dict[str, list[DayKey]] = {}
     for day, found in plan.folders.items():
         verdict = planner.decide(day, records.get(day), found, failures.get(day))
@@ -59,12 +75,20 @@ def plan_export(
             plan.verdicts[day] = verdict
         if verdict.step in (Step.REFUSE, Step.REST):
             outcome.failed[day] = verdict.reason
-        if verdict.step in (Step.SEND, Step.TIDY, Step.REFUSE):
+        if verdict.step in (Step.SEND, Step.COMPARE, Step.TIDY, Step.REFUSE):
             outcome.reasons[day] = verdict.reason
     for reason, kept in held.items():
         subject = describe_days(kept) if any(kept) else "It"
         outcome.warnings.append(Notice(None, f"{subject} cannot leave: {reason}."))
     return plan
+
+
+def _all_folders(session: Session, export: Export) -> dict[DayKey, ExportedDay]:
+    days = session.project.tables[export.settings.table].day_keys(session.now())
+    try:
+        return look_in_folder(session, export.folder, days)
+    except Outage:
+        return {}
 
 
 def _provisional_input(session: Session, export: Export) -> tuple[str, DayKey] | None:

@@ -1,12 +1,17 @@
 import hashlib
 import shutil
+from dataclasses import replace
 from datetime import UTC, date, datetime
 
+import pyarrow.parquet as pq
 import pytest
 
 from tabflow_assets.model.errors import Outage
+from tabflow_assets.model.records import Restatement
 from tabflow_assets.operations.changing.migrate import apply_schemas
 from tabflow_assets.operations.forecast import forecast
+from tabflow_assets.operations.handoff.export_survey import plan_export
+from tabflow_assets.operations.monitoring.standing import Standing
 from tabflow_assets.operations.run import open_run
 from tabflow_assets.operations.unattended.automation import Ticker
 from tabflow_assets.planning.request import Request
@@ -171,6 +176,94 @@ def test_a_frozen_column_that_has_left_before_leaves_again_in_its_new_type(sent)
     with sent.owner.session() as session:
         list(apply_schemas(session, breaking=True))
     assert sent.send()["built"] == [FIRST, SECOND]
+
+
+@pytest.fixture
+def lost(sent):
+    """The receiver has both days, which are frozen, and the owner's tables and state are gone."""
+    sent.load()
+    sent.owner.amend("mart.users", freeze_after="1d")
+    shutil.rmtree(sent.owner.folder / ".tabflow")
+    return sent
+
+
+def restate(domains, day):
+    note = Restatement("2026-03-20T12:00:00+00:00", "ann", "refunds")
+    domains.owner.run("mart.users", first=day, last=day, restatement=note)
+
+
+def test_frozen_days_that_are_built_anew_with_the_same_rows_pass_quietly(lost):
+    # As another version of Arrow would have written it.
+    part = lost.part(2)
+    pq.write_table(pq.read_table(part).take([1, 0]), part, compression="gzip")
+    data = part.read_bytes()
+    listed = {"size": len(data), "sha256": hashlib.sha256(data).hexdigest(), "md5": None}
+    lost.edit_manifest(2, files=[lost.manifest(2)["files"][0] | listed])
+    lost.load()
+    parts = lost.part(1), lost.part(2)
+    report = lost.owner.run()
+    assert (
+        report["errors"] == report["warnings"] == report["exports"]["export.users"]["built"] == []
+    )
+    assert (lost.part(1), lost.part(2)) == parts
+    assert lost.load()["built"] == []
+    with lost.owner.session() as session:
+        assert Ticker(session).tick().launches == []
+
+
+def test_other_figures_replace_a_frozen_days_delivery_only_once_it_is_restated(lost):
+    lost.visit(1, east=9)
+    delivered = lost.files(1)
+    (error,) = lost.owner.run()["errors"]
+    assert f"tabflow restate mart.users --from {FIRST} --to {FIRST}" in error["message"]
+    assert lost.owner.run("export.users", force=True)["errors"][0]["day"] == FIRST
+    assert lost.files(1) == delivered
+    lost.owner.wait(days=1)
+    with lost.owner.session() as session:
+        assert Ticker(session).tick().launches == []
+        standing = Standing(session)
+        assert standing.exports["export.users"][date(2026, 3, 1)].state == "failed"
+        assert [trouble.cause for trouble in standing.troubles.all] == [error["message"]]
+    restate(lost, FIRST)
+    assert lost.send(automatic=True)["built"] == [FIRST]
+    assert [row["users"] for row in lost.exported(1)] == [9]
+
+
+def test_tables_restored_from_before_a_restatement_do_not_undo_its_delivery(sent, tmp_path):
+    sent.owner.amend("mart.users", freeze_after="1d")
+    home = sent.owner.folder / ".tabflow"
+    restate(sent, FIRST)
+    shutil.copytree(home, tmp_path / "backup")
+    sent.visit(1, east=9)
+    restate(sent, FIRST)
+    assert FIRST in sent.send()["built"]
+    shutil.rmtree(home)
+    shutil.copytree(tmp_path / "backup", home)
+    assert sent.send()["failed"] == [FIRST]
+    assert [row["users"] for row in sent.exported(1)] == [9]
+
+
+def test_a_correction_from_before_the_freeze_still_leaves_after_it(sent):
+    sent.owner.amend("mart.users", freeze_after="30d")
+    sent.visit(1, east=9)
+    sent.owner.run("mart.users")
+    sent.owner.wait(days=30)
+    assert sent.send()["built"] == [FIRST]
+
+
+def test_a_table_that_is_provisional_over_a_gap_never_leaves(total):
+    total.export(table="mart.total", columns=["users"], to="outbox/total/", allow_provisional=True)
+    total.owner.run("mart.total")
+    with total.owner.session() as session:
+        table, export = (
+            session.project.tables["mart.total"],
+            session.project.exports["export.users"],
+        )
+        record = session.warehouse.records([table])[table.name][None]
+        records = {None: replace(record, complete=False, lacks=f"mart.users {FIRST}")}
+        outcome = plan_export(session, export, [None], Request(force=True), records, {}).outcome
+    assert outcome.reasons == {}
+    assert f"mart.users {FIRST}" in outcome.waiting[None]
 
 
 @pytest.fixture

@@ -52,6 +52,19 @@ def test_a_query_that_fails_on_a_personal_value_does_not_quote_it(either, value)
     assert "east0" not in error["message"]
 
 
+def test_a_frozen_day_that_was_dropped_and_built_anew_keeps_its_delivered_figures(either):
+    either.owner.amend("mart.users", freeze_after="1d")
+    either.visit(1, east=3)
+    either.visit(2, east=2)
+    either.send()
+    with either.owner.session() as session:
+        session.warehouse.drop("mart.users")
+    either.visit(1, east=9)
+    report = either.send()
+    assert (report["built"], report["failed"]) == ([], ["2026-03-01"])
+    assert [row["users"] for row in either.exported(1)] == [3]
+
+
 def test_a_correction_is_followed_through_a_bucket(tmp_path, google_cloud):
     domains = Domains(tmp_path, google_cloud)
     for box in (domains.owner, domains.receiver):
