@@ -44,6 +44,19 @@ class InputVersion(NamedTuple):
     """The stored days outside `days` that were read too, such as those that hold late events."""
 
 
+class Mark(NamedTuple):
+    """A column that was marked personal when a day was built, and where its values went."""
+
+    origin: str
+    """`LAYER.TABLE.COLUMN`, in the day's table or upstream of it."""
+    definition: str
+    """Of that column, to tell a mark that was removed from a column that was redefined."""
+    columns: tuple[str, ...] = ()
+    """The day's columns that hold its values, in lower case."""
+    suspects: tuple[str, ...] = ()
+    """Those that may, since they come from rows that are older than the mark."""
+
+
 class Restatement(NamedTuple):
     at: str
     by: str
@@ -77,8 +90,8 @@ class BuildRecord:
     """The values of each column by which a reader picks its events."""
     lacks: str = ""
     """The gap in its inputs that keeps it provisional."""
-    personal: tuple[str, ...] | None = None
-    """The columns that hold personal values as it was built. None if that was not noted."""
+    personal: tuple[Mark, ...] | None = None
+    """Which columns hold personal values as it was built. None if that was not noted."""
     delivery: Mapping[str, Any] = field(default_factory=dict)
     """What the rules for deliveries remember of a lake day's files, as JSON."""
     damage: str = ""
@@ -143,6 +156,7 @@ class BuildRecord:
                 "Upgrade Tabflow to use them."
             )
         late, personal = stored.get("late_days", {}), stored.get("personal")
+        marks = tuple(Mark(o, d, tuple(sure), tuple(maybe)) for o, d, sure, maybe in personal or ())
         since = stored.get("unchanged_since")
         return cls(
             day=parse_day_label(stored["day"]),
@@ -168,7 +182,7 @@ class BuildRecord:
             unchanged_since=datetime.fromisoformat(since) if since else None,
             spans={name: tuple(map(tuple, own)) for name, own in stored.get("spans", {}).items()},
             lacks=stored.get("lacks", ""),
-            personal=None if personal is None else tuple(personal),
+            personal=None if personal is None else marks,
             delivery=stored.get("delivery", {}),
             format=stored["format"],
         )

@@ -147,7 +147,8 @@ def _plan_exports(
         days = days_to_export(export, selection, request)
         records = planned.records.get(export.settings.table, {})
         failures = facts.failures.get(name, {})
-        outcomes[name] = plan_export(session, export, days, request, records, failures).outcome
+        found = plan_export(session, export, days, request, records, failures, planned.records)
+        outcomes[name] = found.outcome
     return outcomes
 
 

@@ -70,6 +70,10 @@ def read_header(rows: Sequence[Row], reading: Reading) -> Header:
     except Fault as fault:
         fault.line = line
         raise
+    if table.personal:
+        # The faults of rows name a column by its header.
+        find = reading.names.find
+        names = [n if not n or find(n) else f"number {at}" for at, n in enumerate(names, 1)]
     header = Header(line, names, {name: named[at] for name, at in found.items()})
     for row in rows[:index]:
         _check_is_title(row, header, reading)

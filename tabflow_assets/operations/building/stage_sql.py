@@ -3,8 +3,9 @@
 from tabflow_assets.model.days import DayKey
 from tabflow_assets.model.errors import DataError, TabflowError
 from tabflow_assets.model.table import SqlSource
-from tabflow_assets.operations.building.personal_errors import WITHHELD, may_quote_personal_values
+from tabflow_assets.operations.building.personal_errors import withheld_text
 from tabflow_assets.operations.building.staging import Staging
+from tabflow_assets.operations.personal_values import PersonalValues
 
 
 def stage_sql(staging: Staging, source: SqlSource) -> None:
@@ -12,9 +13,11 @@ def stage_sql(staging: Staging, source: SqlSource) -> None:
     for days in source.batches(list(staging.records)):
         _stage_range(staging, days)
     failed = [day for day, error in staging.errors.items() if isinstance(error, DataError)]
-    project = staging.session.project
-    if failed and may_quote_personal_values(project, source.text, source.functions.values()):
-        withheld = DataError(f"{staging.table.file('.sql')}: {WITHHELD}")
+    if not failed:
+        return
+    project = PersonalValues.of(staging.session).for_messages(staging.table.inputs)
+    if said := withheld_text(project, source.text, source.functions.values()):
+        withheld = DataError(f"{staging.table.file('.sql')}: {said}")
         staging.errors.update(dict.fromkeys(failed, withheld))
 
 

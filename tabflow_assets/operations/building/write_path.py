@@ -12,12 +12,13 @@ from tabflow_assets.model.errors import DataError, TabflowError
 from tabflow_assets.model.records import BuildRecord, Records, new_version
 from tabflow_assets.model.rejected import rejected_rows_table
 from tabflow_assets.model.table import SqlSource, Table
-from tabflow_assets.operations.building.checks import SCHEMA_CHECK, run_checks
+from tabflow_assets.operations.building.checks import SCHEMA_CHECK, checked_as, run_checks
 from tabflow_assets.operations.building.news import tell_of_data
 from tabflow_assets.operations.building.stage_sql import stage_sql
 from tabflow_assets.operations.building.staging import Staging
 from tabflow_assets.operations.locks import table_lock
 from tabflow_assets.operations.outcome import Notice, TableOutcome
+from tabflow_assets.operations.personal_values import PersonalValues
 from tabflow_assets.operations.reporter import Reporter
 from tabflow_assets.operations.session import Session
 from tabflow_assets.planning.planner import new_record
@@ -53,6 +54,8 @@ class WritePath:
         table, version, now = self.table, new_version(), self.session.now()
         by_day = {verdict.day: verdict for verdict in verdicts}
         records = {d: new_record(table, v, self.request, version, now) for d, v in by_day.items()}
+        personal = PersonalValues.of(self.session)
+        records = {day: personal.noted(table, record) for day, record in records.items()}
         stage.replaces = self._replaced(verdicts)
         staging = Staging(self.session, table, stage, self.reporter, by_day, records)
         _stage(staging)
@@ -89,9 +92,8 @@ class WritePath:
         }
         if not staged:
             return []
-        findings = run_checks(
-            self.session.project, staging.stage, self.table, staged, decoded=staging.decoded
-        )
+        project, table = checked_as(self.session, self.table, staged)
+        findings = run_checks(project, staging.stage, table, staged, decoded=staging.decoded)
         for check, notices in findings.items():
             self._found(check, notices)
             for day, message in notices:

@@ -10,6 +10,7 @@ from tabflow_assets.model.errors import DataError, InvalidCall
 from tabflow_assets.model.schema import ColumnType, Schema, find_column
 from tabflow_assets.operations.changing.migrate import tables_to_change
 from tabflow_assets.operations.outcome import TableOutcome
+from tabflow_assets.operations.personal_values import PersonalValues
 from tabflow_assets.operations.preflight import require_safe_schemas
 from tabflow_assets.operations.reporter import Reporter
 from tabflow_assets.operations.session import Session
@@ -130,7 +131,8 @@ class Restating:
         present: Schema,
         days: Sequence[DayKey],
     ) -> dict[DayKey, Figures]:
-        table = self._table
+        name = self._table.name
+        table = PersonalValues.of(self._session).for_messages([name]).tables[name]
         assert table.partition is not None
         summed = [
             column

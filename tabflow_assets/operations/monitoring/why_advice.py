@@ -41,7 +41,15 @@ class Advice:
         run = self._command("run", self._asked_about)
         if on_outage:
             yield f"Run {run} once the outage is over. `tabflow up` keeps trying by itself."
-        if on_data := set(failed).difference(on_outage):
+        on_data = set(failed).difference(on_outage)
+        if export := standing.project.exports.get(name):
+            # An export's only lasting failure is that a frozen day's figures would change.
+            for span in consecutive_ranges(sorted(filter(None, on_data & failures.keys()))):
+                flags = f"--from {span.first} --to {span.last} --reason TEXT"
+                restate = self._command("restate", export.settings.table, flags)
+                yield f"To replace the delivered figures, run {restate}."
+            on_data -= failures.keys()
+        if on_data:
             table = standing.project.tables.get(name)
             what = "the definition" if table is None else "the query or its inputs"
             if table and table.source is None:
