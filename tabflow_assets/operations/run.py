@@ -135,7 +135,9 @@ class Run:
 
         export = self.session.project.exports[name]
         days = days_to_export(export, self.selection, self.request)
-        outcome = ExportRun(self.session, export, self.request, run_id).run(days)
+        outcome = ExportRun(self.session, export, self.request, run_id, self._known_caveats()).run(
+            days
+        )
         self.report.exports[name] = outcome
         self._reached.add(name)
         return outcome

@@ -147,7 +147,9 @@ def _plan_exports(
         days = days_to_export(export, selection, request)
         records = planned.records.get(export.settings.table, {})
         failures = facts.failures.get(name, {})
-        found = plan_export(session, export, days, request, records, failures, planned.records)
+        found = plan_export(
+            session, export, days, request, records, failures, planned.caveats, planned.records
+        )
         outcomes[name] = found.outcome
     return outcomes
 

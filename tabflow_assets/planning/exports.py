@@ -1,8 +1,8 @@
 """Decides which days an export sends, from its table's records and the manifests in the bucket."""
 
 import re
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from datetime import datetime
 from enum import Enum, auto
 from typing import NamedTuple
@@ -15,6 +15,7 @@ from tabflow_assets.model.records import BuildRecord, Failure, digest_of
 from tabflow_assets.model.schema import Schema, find_column, walk_columns
 from tabflow_assets.model.table import Table
 from tabflow_assets.planning.request import Request
+from tabflow_assets.planning.verdict import Caveat
 
 _OUR_FILE = re.compile(r"part-[0-9a-f]{32}\.parquet")
 
@@ -84,6 +85,8 @@ class ExportPlanner:
     """Any day's manifest. A mere doubt about a day that has left holds none of its readers."""
     provisional: tuple[str, DayKey] | None = None
     """A provisional day that keeps an unpartitioned table from leaving."""
+    caveats: Mapping[DayKey, Caveat] = field(default_factory=dict)
+    """Of the table's days."""
 
     def decide(
         self, day: DayKey, record: BuildRecord | None, found: ExportedDay, failure: Failure | None
@@ -91,6 +94,8 @@ class ExportPlanner:
         table = self.export.settings.table
         if record is None:
             return ExportVerdict(Step.WAIT, f"{table} has not built it yet")
+        if (caveat := self.caveats.get(day)) and caveat.holds:
+            return ExportVerdict(Step.WAIT, f"it is {caveat.state} in {table}")
         if record.lacks and not record.complete:
             return ExportVerdict(Step.HOLD, f"{table} is provisional over a gap: {record.lacks}")
         if not record.complete:

@@ -10,7 +10,6 @@ from tabflow_assets.operations.building.watch import has_unwatched_days, watch_t
 from tabflow_assets.operations.notices import data_warnings
 from tabflow_assets.operations.outcome import Notice, TableOutcome
 from tabflow_assets.operations.session import Session
-from tabflow_assets.planning.origins import Origins
 from tabflow_assets.planning.planner import Plan
 from tabflow_assets.planning.verdict import Action, Verdict
 from tabflow_assets.state.notices import Notices
@@ -25,13 +24,12 @@ News = Mapping[str, tuple[DayKey, str]]
 def tables_with_news(session: Session, plan: Plan) -> frozenset[str]:
     """Those that need a step for it, even with no day to build. It starts no query."""
     tables = (session.project.tables[name] for name, days in plan.verdicts.items() if days)
-    origins = Origins(session.project.tables, plan.records, session.now())
     return frozenset(
         table.name
         for table in tables
         if not session.project.is_external(table)
         and (
-            _untold(session, table.name, _held_changes(table, plan.verdicts[table.name], origins))
+            _untold(session, table.name, _held_changes(table, plan.verdicts[table.name]))
             or _untold(session, table.name, _as_news(data_warnings(plan.verdicts[table.name])))
             or has_unwatched_days(session, table, plan.records[table.name])
         )
@@ -65,11 +63,7 @@ def _as_news(warnings: Iterable[Notice]) -> News:
 def tell_of_frozen_days(
     session: Session, table: Table, verdicts: Sequence[Verdict], outcome: TableOutcome
 ) -> None:
-    if any(verdict.action is Action.HOLD for verdict in verdicts):
-        records = session.warehouse.records(session.project.upstream_of(table.inputs))
-        origins = Origins(session.project.tables, records, session.now())
-        news = _held_changes(table, verdicts, origins)
-        _tell(session, _untold(session, table.name, news), outcome)
+    _tell(session, _untold(session, table.name, _held_changes(table, verdicts)), outcome)
 
 
 def tell_of_drift(session: Session, table: Table, outcome: TableOutcome) -> None:
@@ -105,14 +99,14 @@ def _told_before(table: Table, records: Records, state_began: datetime) -> set[D
     return {day for day, record in records.items() if settled(record) < state_began}
 
 
-def _held_changes(table: Table, verdicts: Sequence[Verdict], origins: Origins) -> News:
+def _held_changes(table: Table, verdicts: Sequence[Verdict]) -> News:
     news = {}
     for verdict in verdicts:
         day, sources = verdict.day, verdict.sources
         if verdict.action is Action.HOLD and verdict.record and sources.change:
             seen = [verdict.record.version, *(file.digest for file in sources.files)]
-            seen += origins.of_inputs(table, day)
-            seen += (str(late) for read in sources.inputs.values() for late in read.late_days)
+            # Not inputs that are read whole, whose daily changes would repeat this for ever.
+            seen += (read.digest for read in sources.inputs.values() if read.days)
             news[f"frozen {day} {digest_of(sorted(set(seen)))}"] = (
                 day,
                 f"It is frozen, so it keeps its figures although {sources.change}. To take that "

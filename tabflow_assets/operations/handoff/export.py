@@ -18,6 +18,7 @@ from tabflow_assets.operations.outcome import Outcome
 from tabflow_assets.operations.session import Session
 from tabflow_assets.planning.exports import Step, restatement_digests, superseded_files
 from tabflow_assets.planning.request import Request
+from tabflow_assets.planning.verdict import Caveats
 
 _DAYS_PER_QUERY = 128
 
@@ -34,11 +35,14 @@ class ExportOutcome(Outcome):
 
 
 class ExportRun:
-    def __init__(self, session: Session, export: Export, request: Request, run_id: str) -> None:
+    def __init__(
+        self, session: Session, export: Export, request: Request, run_id: str, caveats: Caveats
+    ) -> None:
         self._session = session
         self._export = export
         self._request = request
         self._run_id = run_id
+        self._caveats = caveats
         self._table = session.project.tables[export.settings.table]
         self._outcome = ExportOutcome(export.name)
         self._plan = ExportPlan(self._outcome)
@@ -59,7 +63,9 @@ class ExportRun:
         session, export = self._session, self._export
         self._records = session.warehouse.records([self._table])[self._table.name]
         failures = session.failures.of(export.name)
-        self._plan = plan_export(session, export, days, self._request, self._records, failures)
+        self._plan = plan_export(
+            session, export, days, self._request, self._records, failures, self._caveats
+        )
         self._outcome = ExportOutcome(**vars(self._plan.outcome))
 
     def _carry_out(self) -> None:

@@ -17,6 +17,7 @@ from tabflow_assets.planning.exports import ExportPlanner, ExportVerdict, Step
 from tabflow_assets.planning.provisional import ProvisionalInputs
 from tabflow_assets.planning.request import Request
 from tabflow_assets.planning.selection import Selection
+from tabflow_assets.planning.verdict import Caveats
 
 
 @dataclass
@@ -40,6 +41,7 @@ def plan_export(
     request: Request,
     records: Records,
     failures: Mapping[DayKey, Failure],
+    caveats: Caveats,
     planned: Mapping[str, Records] | None = None,
 ) -> ExportPlan:
     """A folder that cannot be listed holds up its own export, and nothing else.
@@ -62,7 +64,14 @@ def plan_export(
         return found.manifest if found else None
 
     planner = ExportPlanner(
-        session.project, export, request, session.now(), exposures, delivered, provisional
+        session.project,
+        export,
+        request,
+        session.now(),
+        exposures,
+        delivered,
+        provisional,
+        caveats.get(table.name, {}),
     )
     held: dict[str, list[DayKey]] = {}
     for day, found in plan.folders.items():
