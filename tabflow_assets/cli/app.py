@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from tabflow_assets.model.errors import InvalidCall, TabflowError
+from tabflow_assets.model.errors import InvalidCall, TabflowError, disk_failure
 from tabflow_assets.model.version import VERSION
 
 # By help panel: the words that a user types, and the module whose `command` serves them.
@@ -89,6 +89,11 @@ def main() -> None:
     except TabflowError as error:
         typer.echo(str(error), err=True)
         sys.exit(2 if isinstance(error, InvalidCall) else 1)
+    except OSError as error:
+        if (failure := disk_failure(error)) is None:
+            raise
+        typer.echo(str(failure), err=True)
+        sys.exit(1)
 
 
 def _not_an_option(argument: str) -> str:

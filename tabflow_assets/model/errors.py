@@ -1,6 +1,8 @@
 """Errors whose text is meant for users, so they are shown without a traceback."""
 
+import errno
 import logging
+import os
 from collections.abc import Iterable
 from dataclasses import dataclass
 from difflib import get_close_matches
@@ -8,6 +10,8 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from tabflow_assets.model.project import Project
+
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 class TabflowError(Exception):
@@ -26,10 +30,22 @@ class Outage(TabflowError):
     """Something outside the data failed, so the same work may succeed later."""
 
 
+def disk_failure(error: BaseException) -> Outage | None:
+    """The error in plain words, if it says that a disk takes no more."""
+    if not isinstance(error, OSError) or error.errno not in _NO_ROOM:
+        return None
+    return Outage(
+        f"{error.filename or 'A file'} cannot be written: {os.strerror(error.errno)}. "
+        "Make room on the disk, and run again."
+    )
+
+
 def as_failure(error: Exception) -> TabflowError:
     """Lets a fault of our own fail one day, where it would otherwise stop many."""
     if isinstance(error, TabflowError):
         return error
+    if failure := disk_failure(error):
+        return failure
     logging.getLogger("tabflow").debug("Unexpected failure", exc_info=error)
     return Outage(f"unexpected {type(error).__name__}: {error}")
 

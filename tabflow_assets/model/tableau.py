@@ -1,5 +1,6 @@
 """Settings for a Tableau site and its datasources."""
 
+import json
 import re
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -194,6 +195,13 @@ class Datasource:
     @property
     def reads(self) -> tuple[str, ...]:
         return self.settings.reads
+
+    def address(self, site: TableauSettings | None) -> str:
+        """What it points at, and so what its history is about. With no site, on the simulator."""
+        settings = self.settings
+        where = [site.server.lower(), site.site] if site else []
+        what = [settings.id] if settings.id else [*settings.project_path, settings.name]
+        return json.dumps([where, settings.kind, what])
 
     @property
     def file(self) -> str:

@@ -1,9 +1,13 @@
 """Executes a command's work as a Dagster run, in this process."""
 
+import sys
 import warnings
+from contextlib import redirect_stderr
+from typing import Any, TextIO, cast
 
 import dagster as dg
 
+from tabflow_assets.model.errors import Outage
 from tabflow_assets.operations.run import Run
 from tabflow_assets.operations.survey import Work
 from tabflow_assets.orchestration.definitions import asset_definitions
@@ -12,11 +16,29 @@ from tabflow_assets.orchestration.keys import asset_key
 from tabflow_assets.orchestration.run_resource import run_tags
 
 _QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
+_UNSTORED_EVENT = "Exception while writing logger call to event log"
+
+
+class _WithoutUnstoredEvents:
+    """A stream less Dagster's line for each event that it cannot store. It raises the cause too."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+
+    def write(self, text: str) -> int:
+        return len(text) if text.startswith(_UNSTORED_EVENT) else self._stream.write(text)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
 
 
 def execute(run: Run, work: Work) -> None:
     project = run.session.project
-    with warnings.catch_warnings(action="ignore"), open_instance(project) as instance:
+    with (
+        warnings.catch_warnings(action="ignore"),
+        redirect_stderr(cast(TextIO, _WithoutUnstoredEvents(sys.stderr))),
+        open_instance(project) as instance,
+    ):
         job = asset_definitions(project, work.names, run).resolve_implicit_global_asset_job_def()
         result = job.execute_in_process(
             run_config=_QUIET,
@@ -34,11 +56,14 @@ def _failures(result: dg.ExecuteInProcessResult, *, explained: bool) -> list[str
     causes = []
     for event in result.all_events:
         error = getattr(event.event_specific_data, "error", None)
-        while error is not None and error.cause is not None:
+        while error is not None and error.cause is not None and error.cls_name != Outage.__name__:
             error = error.cause
         if error is None or (explained and error.cls_name == "Failure"):
             continue
         if error.cls_name in ("KeyboardInterrupt", "DagsterExecutionInterruptedError"):
             raise KeyboardInterrupt
-        causes.append(f"{error.message.strip()} (in Dagster run {result.run_id})")
+        if error.cls_name == Outage.__name__:
+            causes.append(error.message.partition(": ")[2].strip())
+        else:
+            causes.append(f"{error.message.strip()} (in Dagster run {result.run_id})")
     return list(dict.fromkeys(causes))

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from zoneinfo import ZoneInfo
 
+from tabflow_assets.model.clock import is_ahead, wait_left
 from tabflow_assets.model.refresh import RefreshState
 from tabflow_assets.model.settings import format_duration
 from tabflow_assets.model.tableau import (
@@ -50,9 +51,9 @@ def decide_refresh(
         return RefreshDecision(False, f"{need.reason}, but it waits for its hours, {hours}")
     if automatic and state.failed_at and state.failed_runs:
         delay = tableau.retry_delay if tableau else DEFAULT_RETRY_DELAY
-        retry_at = state.failed_at + delay * 2 ** min(state.failed_runs - 1, _MOST_DOUBLINGS)
-        if now < retry_at:
-            left = format_duration(retry_at - now)
+        delay *= 2 ** min(state.failed_runs - 1, _MOST_DOUBLINGS)
+        if wait := wait_left(delay, state.failed_at, now):
+            left = format_duration(wait)
             return RefreshDecision(False, f"{need.reason}, and it is tried again in {left}")
     return need
 
@@ -66,7 +67,7 @@ def is_urgent(
         return False
     if state.succeeded_at is None:
         return True
-    return now - state.succeeded_at >= limit - _head_start(limit, state, tableau)
+    return not wait_left(limit - _head_start(limit, state, tableau), state.succeeded_at, now)
 
 
 def overdue_by(
@@ -108,6 +109,8 @@ def _need(
         )
     if state.succeeded_at is None:
         return RefreshDecision(True, NEVER_REFRESHED)
+    if settings.fresh_within and is_ahead(state.succeeded_at, now):
+        return RefreshDecision(True, "the clock was set back, so its age is not known")
     age = max(now - state.succeeded_at, timedelta(0))
     if settings.fresh_within and is_urgent(datasource, state, now=now, tableau=tableau):
         limit = format_duration(settings.fresh_within)
@@ -116,8 +119,8 @@ def _need(
         )
     if not settings.reads or tables_version == state.tables_version:
         return RefreshDecision(False, "it is up to date")
-    if settings.min_interval and age < settings.min_interval:
-        left = format_duration(settings.min_interval - age)
+    if wait := wait_left(settings.min_interval or timedelta(0), state.succeeded_at, now):
+        left = format_duration(wait)
         return RefreshDecision(False, f"its tables changed, but `min_interval` holds it for {left}")
     return RefreshDecision(True, "a table that it reads has published")
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from datetime import date, datetime, timedelta
 from zoneinfo import ZoneInfo
 
+from tabflow_assets.model.clock import is_ahead, wait_left
 from tabflow_assets.model.days import ONE_DAY, DayKey, day_at, day_end, day_start
 from tabflow_assets.model.extract import Extract, FileSource, extraction_name
 from tabflow_assets.model.files import Arrival, StoredFile
@@ -14,6 +15,7 @@ from tabflow_assets.planning.lake import compare_files
 from tabflow_assets.planning.request import Request
 
 _FIRST_RETRY = timedelta(minutes=1)
+_CLOCK_WAS_AHEAD = "it was last fetched while the clock was ahead"
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,6 +32,11 @@ class DayFacts:
         return bool(
             self.receipt and self.receipt.content and start < self.receipt.fetched_at <= end
         )
+
+    def fetched_ahead_of(self, now: datetime) -> bool:
+        """Whether the clock was set back since, so that the day may not have been over at all."""
+        receipt = self.receipt
+        return bool(receipt and receipt.content and is_ahead(receipt.fetched_at, now))
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,6 +85,8 @@ class ExtractionRules:
             return Need(f"{newest.path} came", routine=True) if is_new else None
         if day is None or self.extract.snapshot:
             return Need("the source may have changed", routine=True)
+        if facts.fetched_ahead_of(now):
+            return Need(_CLOCK_WAS_AHEAD)
         return self._need_by_clock(day, facts.receipt, now)
 
     def is_held_back(
@@ -85,7 +94,7 @@ class ExtractionRules:
     ) -> bool:
         """Whether automation should leave a needed day for later."""
         if failure and failure.attempt == self.attempt:
-            return now < failure.at + self._retry_delay(failure)
+            return bool(wait_left(self._retry_delay(failure), failure.at, now))
         if not need.routine or facts.receipt is None or facts.receipt.fetched_at > now:
             return False
         then, every = facts.receipt.fetched_at, self._cadence(day, now)
@@ -107,6 +116,8 @@ class ExtractionRules:
             return None
         if facts.receipt is None:
             return "it has not been fetched yet"
+        if facts.fetched_ahead_of(now) and not self.extract.files:
+            return _CLOCK_WAS_AHEAD
         if facts.receipt.final or self.table.is_over(day, facts.receipt.fetched_at):
             return None
         return "it was last fetched before it was complete"

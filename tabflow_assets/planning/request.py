@@ -4,6 +4,7 @@ import json
 from dataclasses import asdict, dataclass
 from datetime import date, datetime, timedelta
 
+from tabflow_assets.model.clock import wait_left
 from tabflow_assets.model.days import DayKey
 from tabflow_assets.model.records import Failure, Restatement
 
@@ -47,7 +48,7 @@ class Request:
         if self.retry_failed or not self.automatic:
             return True
         delay: timedelta = _FIRST_RETRY * 2 ** min(failure.count - 1, 10)
-        return failure.outage and now >= failure.at + min(delay, _LONGEST_RETRY)
+        return failure.outage and not wait_left(min(delay, _LONGEST_RETRY), failure.at, now)
 
     def to_json(self) -> str:
         return json.dumps({key: value for key, value in asdict(self).items() if value}, default=str)

@@ -8,7 +8,29 @@ from typing import Any
 
 from tabflow_assets.model.errors import InvalidCall
 
-STATE_FORMAT = 1
+STATE_FORMAT = 2
+
+# What brings the format before each one up to it. A store creates its tables when it is first
+# used, so a table that is to be altered may not exist yet.
+_MIGRATIONS = {
+    2: (
+        "CREATE TABLE IF NOT EXISTS local_records "
+        "(name TEXT, day TEXT, stamp TEXT, record TEXT, PRIMARY KEY (name, day))",
+        "ALTER TABLE local_records ADD COLUMN checksum TEXT DEFAULT ''",
+        "ALTER TABLE local_records ADD COLUMN readable BIGINT DEFAULT 1",
+        "ALTER TABLE local_records ADD COLUMN damage TEXT DEFAULT ''",
+        # Format 1 never looked at the rows, and kept the records of dropped tables.
+        "UPDATE local_records SET stamp = ''",
+        "CREATE TABLE IF NOT EXISTS refresh_history (name TEXT PRIMARY KEY, tables_version TEXT, "
+        "succeeded_at DOUBLE PRECISION, failed_at DOUBLE PRECISION, failure TEXT, "
+        "failed_runs BIGINT NOT NULL, typical_duration DOUBLE PRECISION, "
+        "typical_wait DOUBLE PRECISION, simulated BIGINT NOT NULL)",
+        "ALTER TABLE refresh_history ADD COLUMN address TEXT NOT NULL DEFAULT ''",
+        "CREATE TABLE IF NOT EXISTS refresh_site (topic TEXT PRIMARY KEY, value TEXT NOT NULL)",
+        # A pause now says when it began, too.
+        "UPDATE refresh_site SET value = '[0, ' || value || ']' WHERE topic LIKE '%pause %'",
+    ),
+}
 
 Row = tuple[Any, ...]
 
@@ -74,13 +96,15 @@ class StateDatabase(ABC):
             return True
 
     def _check_format(self) -> None:
-        self.create_tables("state_format (version BIGINT PRIMARY KEY)")
-        ((stored,),) = self.execute("SELECT MAX(version) FROM state_format")
-        if stored is None:
-            self.execute(
-                "INSERT INTO state_format VALUES (?) ON CONFLICT DO NOTHING", [STATE_FORMAT]
-            )
-        elif stored > STATE_FORMAT:
+        with self.transaction():
+            self.create_tables("state_format (version BIGINT PRIMARY KEY)")
+            ((stored,),) = self.execute("SELECT MAX(version) FROM state_format")
+            if stored is None or stored < STATE_FORMAT:
+                for version in range((stored or STATE_FORMAT) + 1, STATE_FORMAT + 1):
+                    for statement in _MIGRATIONS[version]:
+                        self.execute(statement)
+                self.execute("INSERT INTO state_format VALUES (?)", [STATE_FORMAT])
+        if stored and stored > STATE_FORMAT:
             raise InvalidCall(
                 f"A newer Tabflow wrote the state database (format {stored}). "
                 "Upgrade Tabflow to use it."

@@ -1,9 +1,11 @@
 """Messages that Slack has yet to accept, in the order in which they arose."""
 
+import time
 from collections.abc import Iterable
 from contextlib import AbstractContextManager
 from typing import NamedTuple
 
+from tabflow_assets.model.clock import is_ahead
 from tabflow_assets.state.database import StateDatabase
 
 
@@ -36,7 +38,10 @@ class Outbox:
 
     def first(self) -> Letter | None:
         rows = self._state.execute("SELECT * FROM outbox ORDER BY number LIMIT 1")
-        return Letter(*rows[0]) if rows else None
+        letter = Letter(*rows[0]) if rows else None
+        if letter and is_ahead(letter.tried_at, time.time()):
+            return letter._replace(tried_at=0, not_before=0)
+        return letter
 
     def count(self) -> int:
         return int(self._state.execute("SELECT COUNT(*) FROM outbox")[0][0])
@@ -49,7 +54,7 @@ class Outbox:
 
     def put_off(self, letter: Letter, error: str, now: float, not_before: float) -> None:
         self._state.execute(
-            "UPDATE outbox SET tries = tries + 1, tried_at = ?, not_before = ?, error = ? "
-            "WHERE number = ?",
-            [now, not_before, error, letter.number],
+            "UPDATE outbox SET tries = tries + 1, tried_at = ?, not_before = ?, error = ?, "
+            "queued_at = ? WHERE number = ?",
+            [now, not_before, error, min(letter.queued_at, now), letter.number],
         )

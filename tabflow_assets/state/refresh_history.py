@@ -1,34 +1,60 @@
 """The last success and failure of each datasource, and how long its refreshes take."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
+from typing import Self
 
+from tabflow_assets.model.project import Project
 from tabflow_assets.model.refresh import RefreshState
 from tabflow_assets.state.database import Row, StateDatabase
 
 _TABLE = """refresh_history (
     name TEXT PRIMARY KEY, tables_version TEXT, succeeded_at DOUBLE PRECISION,
     failed_at DOUBLE PRECISION, failure TEXT, failed_runs BIGINT NOT NULL,
-    typical_duration DOUBLE PRECISION, typical_wait DOUBLE PRECISION, simulated BIGINT NOT NULL
+    typical_duration DOUBLE PRECISION, typical_wait DOUBLE PRECISION, simulated BIGINT NOT NULL,
+    address TEXT NOT NULL
 )"""
 
 
 class RefreshHistory:
-    """What the simulator did says nothing about a real server, nor the other way round."""
+    """A history belongs to the address that was refreshed, and says nothing about another.
 
-    def __init__(self, state: StateDatabase, *, simulated: bool = False) -> None:
+    One that has no address yet takes the first that it is seen with.
+    """
+
+    def __init__(
+        self,
+        state: StateDatabase,
+        *,
+        simulated: bool = False,
+        addresses: Mapping[str, str] | None = None,
+    ) -> None:
         self._state = state
         self._simulated = simulated
+        self._addresses = addresses or {}
         state.create_tables(_TABLE)
+
+    @classmethod
+    def of(cls, project: Project, state: StateDatabase) -> Self:
+        site = project.environment.tableau
+        addresses = {name: each.address(site) for name, each in project.datasources.items()}
+        return cls(state, simulated=site is None, addresses=addresses)
 
     def states(self, names: Iterable[str]) -> dict[str, RefreshState]:
         rows = {row[0]: row for row in self._state.execute("SELECT * FROM refresh_history")}
+        self._state.execute_many(
+            "UPDATE refresh_history SET address = ? WHERE name = ? AND address = ''",
+            [
+                (address, name)
+                for name, address in self._addresses.items()
+                if name in rows and rows[name][-2:] == (self._simulated, "")
+            ],
+        )
         return {name: self._own(rows.get(name)) for name in names}
 
     def state_of(self, name: str) -> RefreshState:
-        rows = self._state.execute("SELECT * FROM refresh_history WHERE name = ?", [name])
-        return self._own(rows[0] if rows else None)
+        return self.states([name])[name]
 
     def record_success(
         self,
@@ -60,7 +86,9 @@ class RefreshHistory:
 
     def _own(self, row: Row | None) -> RefreshState:
         if row and (state := _from_row(row)).simulated == self._simulated:
-            return state
+            name, *_, address = row
+            if address in ("", self._addresses.get(name, address)):
+                return state
         return RefreshState(simulated=self._simulated)
 
     def _store(self, name: str, state: RefreshState) -> None:
@@ -70,10 +98,11 @@ class RefreshHistory:
             for span in (state.typical_duration, state.typical_wait)
         ]
         failure = [state.failure, state.failed_runs]
+        owner = [int(state.simulated), self._addresses.get(name, "")]
         self._state.execute("DELETE FROM refresh_history WHERE name = ?", [name])
         self._state.execute(
-            "INSERT INTO refresh_history VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
-            [name, state.tables_version, *instants, *failure, *spans, int(state.simulated)],
+            "INSERT INTO refresh_history VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            [name, state.tables_version, *instants, *failure, *spans, *owner],
         )
 
 
@@ -82,7 +111,7 @@ def _blend(typical: timedelta | None, latest: timedelta) -> timedelta:
 
 
 def _from_row(row: Row) -> RefreshState:
-    _, version, succeeded_at, failed_at, failure, failed_runs, duration, wait, simulated = row
+    _, version, succeeded_at, failed_at, failure, failed_runs, duration, wait, simulated, _ = row
     return RefreshState(
         tables_version=version,
         succeeded_at=None if succeeded_at is None else datetime.fromtimestamp(succeeded_at, UTC),

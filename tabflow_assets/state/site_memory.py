@@ -1,9 +1,11 @@
 """What every process must know alike about the Tableau site: its session, limit and pauses."""
 
 import json
+import time
 from collections.abc import Mapping
 from typing import Any, Literal
 
+from tabflow_assets.model.clock import is_ahead
 from tabflow_assets.state.database import StateDatabase
 
 Topic = Literal["session", "read_limit"]
@@ -26,18 +28,19 @@ class SiteMemory:
 
     def starts(self) -> list[float]:
         """When recent starts were sent."""
-        return list(self._read("starts") or ())
+        return [at for at in self._read("starts") or () if not is_ahead(at, time.time())]
 
     def set_starts(self, times: list[float]) -> None:
         self._write("starts", times)
 
     def paused_until(self, what: Pause) -> float:
-        return float(self._read(f"pause {what}") or 0)
+        began, until = self._read(f"pause {what}") or (0, 0)
+        return 0.0 if is_ahead(began, time.time()) else float(until)
 
     def pause(self, what: Pause, until: float) -> None:
         """Never shortens a pause."""
         with self._state.transaction():
-            self._write(f"pause {what}", max(until, self.paused_until(what)))
+            self._write(f"pause {what}", [time.time(), max(until, self.paused_until(what))])
 
     def _read(self, topic: str) -> Any:
         rows = self._state.execute(

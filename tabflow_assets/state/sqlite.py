@@ -7,10 +7,33 @@ from contextlib import contextmanager
 from pathlib import Path
 from urllib.parse import quote
 
-from tabflow_assets.model.errors import InvalidCall, Outage
+from tabflow_assets.model.errors import Outage
 from tabflow_assets.state.database import LockBusy, Row, StateDatabase
 
 _BUSY_SECONDS = 60
+_DAMAGED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+_UNUSABLE = (
+    sqlite3.SQLITE_FULL,
+    sqlite3.SQLITE_IOERR,
+    sqlite3.SQLITE_CANTOPEN,
+    sqlite3.SQLITE_READONLY,
+    sqlite3.SQLITE_BUSY,
+)
+
+
+def file_failure(error: BaseException, file: Path, if_damaged: str) -> Outage | None:
+    """SQLite's error in plain words, if the fault is in the file or its disk."""
+    # The low byte is the primary code.
+    code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+    garbled = ("Could not decode to UTF-8", "unsupported file format")
+    if code in _DAMAGED or (isinstance(error, sqlite3.Error) and str(error).startswith(garbled)):
+        return Outage(f"{file} is damaged. {if_damaged}")
+    if code in _UNUSABLE:
+        return Outage(
+            f"{file} cannot be used: {error}. Check that its disk has room and can be written, "
+            "and that no other program holds it."
+        )
+    return None
 
 
 class SqliteState(StateDatabase):
@@ -21,18 +44,16 @@ class SqliteState(StateDatabase):
         self._guard = threading.RLock()
         if not path.exists():
             path.touch(mode=0o600)
-        self._connection = sqlite3.connect(
-            path, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False
-        )
+        with self._using():
+            self._connection = sqlite3.connect(
+                path, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False
+            )
         try:
             self._use_write_ahead_log()
             self._check_format()
-        except (sqlite3.DatabaseError, Outage) as error:
+        except BaseException:
             self._connection.close()
-            raise InvalidCall(
-                f"{path} cannot be used: {error.__cause__ or error}. If it is damaged, delete it: "
-                "it is a cache, so no table is rebuilt and no row is lost."
-            ) from None
+            raise
 
     def _use_write_ahead_log(self) -> None:
         if self.execute("PRAGMA journal_mode") != [("wal",)]:
@@ -83,8 +104,13 @@ class SqliteState(StateDatabase):
         try:
             with self._guard:
                 yield
-        except sqlite3.OperationalError as error:
-            raise Outage(
-                f"{self._path} cannot be used: {error}. Check that its disk has room, "
-                "and that no other program holds it."
-            ) from error
+        except sqlite3.DatabaseError as error:
+            fix = (
+                f"Stop Tabflow and delete {self._path.name}*: no table is rebuilt and no row is "
+                "lost, and each datasource is refreshed once more."
+            )
+            if failure := file_failure(error, self._path, fix):
+                raise failure from None
+            if isinstance(error, sqlite3.OperationalError):
+                raise Outage(f"{self._path} cannot be used: {error}.") from error
+            raise

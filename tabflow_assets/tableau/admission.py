@@ -4,6 +4,7 @@ import time
 from dataclasses import asdict, replace
 from typing import Any
 
+from tabflow_assets.model.clock import is_ahead
 from tabflow_assets.model.tableau import TableauSettings
 from tabflow_assets.state.database import StateDatabase
 from tabflow_assets.state.refresh_slots import RefreshSlots, Slot
@@ -68,7 +69,7 @@ class Admission:
         """Takes the slots whose queue has gone, if there is a way to learn when their jobs end."""
         adopted = []
         with self._state.transaction():
-            for slot in self._slots.all():
+            for slot in map(self._on_this_clock, self._slots.all()):
                 if slot.seat is None and (slot.job_id or can_list_jobs):
                     adopted.append(self._take(slot))
                 elif slot.seat is None and slot.held_until < time.time():
@@ -133,9 +134,17 @@ class Admission:
         self._seat = _NO_SEAT
 
     def _take(self, slot: Slot) -> Slot:
-        taken = replace(slot, seat=self._seat)
+        taken = replace(self._on_this_clock(slot), seat=self._seat)
         self._slots.put(taken)
         return taken
+
+    def _on_this_clock(self, slot: Slot) -> Slot:
+        """A start from before the clock was set back counts as sent now, since its job may run."""
+        now = time.time()
+        if slot.sent_at is not None and is_ahead(slot.sent_at, now):
+            slot = replace(slot, sent_at=now, held_until=now + slot.held_until - slot.sent_at)
+            self._slots.put(slot)
+        return slot
 
     def _recent_starts(self) -> list[float]:
         return [at for at in self._memory.starts() if at > time.time() - _HOUR]

@@ -32,7 +32,14 @@ class Attempt:
         self.slot = slot
         self.timed_out = False
         self._job_may_run = slot.sent_at is not None
-        self._lost_at = slot.sent_at or 0.0
+        # Waits go by the monotonic clock, which nobody sets.
+        earlier = 0.0 if slot.sent_at is None else max(0.0, time.time() - slot.sent_at)
+        self._sent_at = self._lost_at = time.monotonic() - earlier
+
+    @property
+    def age(self) -> float:
+        """Seconds since the start was last sent."""
+        return time.monotonic() - self._sent_at
 
     def start(self, target: Target, tables_version: Callable[[], str | None]) -> str:
         """Gets a job of our own. While an earlier start is in doubt, it keeps the slot."""
@@ -55,13 +62,13 @@ class Attempt:
 
     def follow(self, job_id: str) -> Job:
         """Waits for a job of ours to end, and cancels it once it is past `timeout`."""
-        sent_at = self.slot.sent_at or time.time()
-        job = self._poll(job_id, sent_at, until=sent_at + self._policy.timeout)
+        job = self._poll(job_id, self._sent_at, until=self._sent_at + self._policy.timeout)
         if job is None:
             self.timed_out = True
             self._cancel(job_id)
             # A cancelled job goes on reading for a while, so its slot is not free yet.
-            job = self._poll(job_id, time.time(), until=time.time() + self._policy.patience)
+            now = time.monotonic()
+            job = self._poll(job_id, now, until=now + self._policy.patience)
         self._job_may_run = False
         if job is None:
             raise errors.Terminal(
@@ -89,11 +96,11 @@ class Attempt:
         hold = self._policy.unseen_job_lasts(self._typical)
         while not (sent := self._admission.note_sending(self.slot, tables_version(), hold)):
             self._sleep(self._admission.starts_resume_in())
-        self.slot = sent
+        self.slot, self._sent_at = sent, time.monotonic()
         try:
             job_id = self._client.jobs.start(target)
         except errors.NoReply:
-            self._job_may_run, self._lost_at = True, time.time()
+            self._job_may_run, self._lost_at = True, time.monotonic()
             raise
         except errors.Forbidden:
             # Tableau has been seen to queue the job all the same.
@@ -120,7 +127,7 @@ class Attempt:
             found = False
         if self._job_may_run:
             # 409093 may cover only queued jobs, so let a running one have its usual time.
-            self._sleep(self._lost_at + (self._typical or 0) - time.time())
+            self._sleep(self._lost_at + (self._typical or 0) - time.monotonic())
             return False
         return not found
 
@@ -129,22 +136,22 @@ class Attempt:
         job_id = self._client.jobs.find_active(self.slot.content_id)
         if job_id:
             # It may be someone else's, so it is neither cancelled nor counted as done.
-            until = time.time() + self._policy.timeout + self._policy.patience
-            self._poll(job_id, self.slot.sent_at or time.time(), until)
+            until = time.monotonic() + self._policy.timeout + self._policy.patience
+            self._poll(job_id, self._sent_at, until)
         if self._client.jobs.can_list:
             self._job_may_run = False
         return job_id is not None
 
     def _poll(self, job_id: str, began: float, until: float) -> Job | None:
         """The job once it has ended; None if it has not by then."""
-        answered_at = time.time()
+        answered_at = time.monotonic()
         while True:
-            pause = self._policy.poll_pause(time.time() - began, self._typical)
-            self._sleep(min(pause, until - time.time()))
+            pause = self._policy.poll_pause(time.monotonic() - began, self._typical)
+            self._sleep(min(pause, until - time.monotonic()))
             try:
                 job = self._client.jobs.read(job_id)
             except errors.Transient as error:
-                silence = time.time() - answered_at
+                silence = time.monotonic() - answered_at
                 if silence > self._policy.patience and self._client.connection.is_down():
                     raise self._given_up(error) from None
             except errors.Terminal as error:
@@ -152,8 +159,8 @@ class Attempt:
             else:
                 if job.ended:
                     return job
-                answered_at = time.time()
-            if time.time() >= until:
+                answered_at = time.monotonic()
+            if time.monotonic() >= until:
                 return None
 
     def _cancel(self, job_id: str) -> None:

@@ -85,8 +85,8 @@ class Dispatcher:
             self._mailbox.deliver(self._outcomes.failed(self._waiting.pop(0), error))
 
     def _start_what_may_start(self) -> None:
-        settings, busy, now = self._client.settings, self._admission.busy_content(), time.time()
-        ready = [ticket for ticket in self._waiting if ticket.not_before <= now]
+        settings, busy = self._client.settings, self._admission.busy_content()
+        ready = [ticket for ticket in self._waiting if ticket.not_before <= time.monotonic()]
         for ticket in sorted(ready, key=lambda ticket: ticket.rank(settings)):
             target = ticket.target
             if target is None or target.content.id in busy:

@@ -35,7 +35,7 @@ class RefreshQueue:
         on_event: Callable[[RefreshEvent], None],
     ) -> None:
         self._project, self._client, self._state, self._tables = project, client, state, tables
-        self._history = RefreshHistory(state, simulated=client.simulated)
+        self._history = RefreshHistory.of(project, state)
         self._mailbox = Mailbox(on_event)
         self._unfinished: dict[str, Ticket] = {}
         self._thread = self._mailbox.spawn(self._dispatch)

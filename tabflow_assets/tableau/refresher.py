@@ -91,8 +91,7 @@ class Refresher:
             number = f", attempt {ticket.jobs_started}" if ticket.jobs_started > 1 else ""
             self._outcomes.voice(ticket.name).tell(f"started job {job_id}{number}")
             job = attempt.follow(job_id)
-            seconds = time.time() - (attempt.slot.sent_at or 0)
-            return self._conclude(ticket, target, attempt, job, seconds)
+            return self._conclude(ticket, target, attempt, job, attempt.age)
         except errors.TableauError as error:
             failure = error
         finally:
@@ -112,7 +111,7 @@ class Refresher:
             job = attempt.follow(slot.job_id)
             if ticket and ticket.target:
                 # It may have ended long ago. Tableau's times are in whole seconds.
-                seconds = time.time() - (slot.sent_at or 0)
+                seconds = attempt.age
                 if job.lifetime is not None:
                     seconds = min(seconds, job.lifetime.total_seconds() + 1)
                 ticket.jobs_started = 1
@@ -184,13 +183,13 @@ class Refresher:
             self.give_up_on_site(error)
         ticket.last_error = error
         ticket.tally, pause = self._client.policy.after_failure(
-            error, ticket.tally, now=time.time(), jitter=random.random()
+            error, ticket.tally, now=time.monotonic(), jitter=random.random()
         )
         if pause is None:
             return self._outcomes.failed(ticket, error)
         if isinstance(error, errors.Throttled) and not error.wait:
             self._admission.pause_starts(pause)
-        ticket.not_before = time.time() + pause
+        ticket.not_before = time.monotonic() + pause
         self._outcomes.voice(ticket.name).warn(
             f"{str(error).rstrip('.')}. It will be retried in {seconds_text(pause)}"
         )

@@ -24,6 +24,7 @@ class Ticket:
     submitted_at: float = field(default_factory=time.time)
     target: Target | None = None
     not_before: float = 0.0
+    """On the monotonic clock."""
     tally: Tally = field(default_factory=Tally)
     jobs_started: int = 0
     job_id: str | None = None

@@ -99,3 +99,15 @@ def test_it_is_overdue_only_when_its_hours_gave_it_the_chance(clock, age, late):
     now = NOON + timedelta(hours=clock - 12)
     sales = datasource(fresh_within="2h", hours="09:00-21:00")
     assert overdue_by(sales, refreshed(age, now), now=now, zone=TOKYO) == (late and late * MINUTE)
+
+
+def test_what_was_noted_while_the_clock_was_ahead_holds_no_refresh_back():
+    ahead = refreshed(-14_400)
+    assert is_due(ahead, "v2", min_interval="1h")
+    assert is_due(ahead, fresh_within="2h")
+    assert is_due(RefreshState(failed_at=ahead.succeeded_at, failed_runs=3), automatic=True)
+    assert not is_due(ahead)
+
+
+def test_a_clock_that_is_a_few_seconds_behind_another_machines_changes_nothing():
+    assert not is_due(refreshed(-0.2), "v2", min_interval="1h", fresh_within="2h")

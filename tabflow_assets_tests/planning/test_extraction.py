@@ -124,3 +124,18 @@ def test_a_buckets_files_follow_the_rules_for_late_and_vanished_files(
     rules = rules_for({"files": {"from": "vendor/{date}/*"}})
     need = rules.need(DAY, facts, Request(accept_loss=accept_loss), at(30))
     assert (need and ("fail" if need.fault else "copy")) == outcome
+
+
+def test_a_day_that_was_fetched_while_the_clock_was_ahead_is_not_final():
+    rules, facts = rules_for(), DayFacts(Receipt(at(18), final=True, content="c"))
+    assert "clock was ahead" in rules.need(DAY, facts, Request(), at(9)).reason
+    assert "clock was ahead" in rules.unfinished(DAY, facts, at(9))
+
+
+def test_a_failure_from_while_the_clock_was_ahead_is_tried_again_at_once():
+    rules, automation = rules_for(), Request(automatic=True)
+    need = rules.need(DAY, DayFacts(), automation, at(9))
+    for failed_at, waits in ((at(9), True), (at(19), False)):
+        failure = Failure(rules.attempt, "down", failed_at, outage=True)
+        assert rules.is_held_back(DAY, need, DayFacts(), failure, at(9)) is waits
+        assert automation.retries(failure, at(9)) is not waits

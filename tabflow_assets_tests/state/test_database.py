@@ -50,7 +50,7 @@ def test_transactions_exclude_each_other_across_threads_and_connections(state, c
 def test_first_openings_may_coincide(connect):
     with ThreadPoolExecutor(4) as pool:
         databases = list(pool.map(lambda _: connect(), range(4)))
-    assert databases[0].execute("SELECT * FROM state_format") == [(1,)]
+    assert databases[0].execute("SELECT * FROM state_format") == [(2,)]
 
 
 def test_locks_nest_and_exclude_their_own_process_too(state, connect):

@@ -1,11 +1,13 @@
 """Each store's SQL, in SQLite and in Postgres."""
 
+import time
 from dataclasses import replace
 from datetime import UTC, date, datetime
 
+from tabflow_assets.alerts.delivery import is_due
 from tabflow_assets.model.incidents import Incident, Kind, Subject
 from tabflow_assets.model.profile import Profile
-from tabflow_assets.model.records import Failure
+from tabflow_assets.model.records import BuildRecord, Failure
 from tabflow_assets.state.bigquery_cache import BigQueryCache
 from tabflow_assets.state.digests import FileDigests
 from tabflow_assets.state.extractions import Extractions
@@ -15,7 +17,7 @@ from tabflow_assets.state.manifests import ManifestCache
 from tabflow_assets.state.notices import Notices
 from tabflow_assets.state.outbox import Outbox
 from tabflow_assets.state.profiles import Profiles
-from tabflow_assets.state.record_cache import RecordCache
+from tabflow_assets.state.record_cache import RecordCache, StoredDay
 from tabflow_assets.state.run_seats import RunSeats
 from tabflow_assets.state.timed_builds import TimedBuilds
 
@@ -53,10 +55,13 @@ def test_digests_are_found_by_prefix_in_any_script(state):
 
 def test_cached_records_are_replaced_and_forgotten(state):
     cache = RecordCache(state)
-    cache.remember("t", {"1": ("s", "old"), "2": ("s", "r")})
-    cache.remember("t", {"1": ("s2", "new")})
+    record = BuildRecord(None, "v", "d", datetime(2026, 3, 1, tzinfo=UTC), complete=True)
+    whole = StoredDay("s", record)
+    damaged = StoredDay("s2", replace(record, damage="cut"), "0a1b2c3d", readable=False)
+    cache.remember("t", {"1": whole, "2": whole})
+    cache.remember("t", {"1": damaged})
     cache.forget("t", ["2"])
-    assert cache.of("t") == {"1": ("s2", "new")}
+    assert cache.of("t") == {"1": damaged}
 
 
 def test_receipts_and_tokens_are_replaced(state):
@@ -132,3 +137,11 @@ def test_what_is_cached_of_bigquery_needs_its_stamp(state):
     cache.put("t", {"a": 1}, "old")
     cache.put("t", {"a": 2}, "new")
     assert (cache.get("t", "new"), cache.get("t", "old")) == ({"a": 2}, None)
+
+
+def test_a_letter_that_was_put_off_while_the_clock_was_ahead_is_due(state):
+    outbox = Outbox(state)
+    outbox.add(["text"], time.time())
+    for tried_at, due in ((time.time(), False), (time.time() + 86400, True)):
+        outbox.put_off(outbox.first(), "Slack is down", tried_at, tried_at + 600)
+        assert is_due(outbox.first()) is due

@@ -4,6 +4,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
+from tabflow_assets.model.clock import wait_left
 from tabflow_assets.operations.unattended.dispatch import Launch
 
 _FIRST_PAUSE = timedelta(seconds=30)
@@ -17,12 +18,12 @@ class _Tried:
     at: datetime
 
     @property
-    def next_at(self) -> datetime:
+    def pause(self) -> timedelta:
         """The first repeat comes at once, since a single kill says nothing about the work."""
         doublings = min(self.times - 2, 10)
         if doublings < 0:
-            return self.at
-        return self.at + min(_FIRST_PAUSE * (1 << doublings), _LONGEST_PAUSE)
+            return timedelta(0)
+        return min(_FIRST_PAUSE * (1 << doublings), _LONGEST_PAUSE)
 
 
 class Repeats:
@@ -41,7 +42,7 @@ class Repeats:
         admitted = []
         for launch in launches:
             tried = self._tried.get(launch.signature)
-            if tried is None or now >= tried.next_at:
+            if tried is None or not wait_left(tried.pause, tried.at, now):
                 times = tried.times + 1 if tried else 1
                 self._tried[launch.signature] = _Tried(frozenset(launch.work.names), times, now)
                 admitted.append(launch)

@@ -1,10 +1,13 @@
 """Keeps Dagster's storage from growing with time: old runs go, and what they built still shows."""
 
+import time
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
+from typing import Any
 
 import dagster as dg
 import sqlalchemy as db
+from dagster._core.scheduler.instigation import ScheduleInstigatorData, SensorInstigatorData
 from dagster._core.storage.dagster_run import FINISHED_STATUSES
 from dagster._core.storage.event_log import SqlEventLogStorage
 from dagster._core.storage.event_log.schema import (
@@ -13,7 +16,10 @@ from dagster._core.storage.event_log.schema import (
 )
 from dagster._core.storage.runs import SqlRunStorage
 from dagster._core.storage.runs.schema import RunsTable, RunTagsTable, SnapshotsTable
+from dagster._core.storage.schedules import SqlScheduleStorage
+from dagster._core.storage.schedules.schema import JobTickTable
 
+from tabflow_assets.model.clock import is_ahead
 from tabflow_assets.orchestration.history.event_log import PooledEventLog
 
 _RUNS_AT_ONCE = 200
@@ -27,6 +33,26 @@ def forget_old_runs(instance: dg.DagsterInstance, keep: timedelta) -> bool:
         _forget_events(instance, [run.run_id for run in runs])
         _forget_runs(instance, runs)
     return len(runs) == _RUNS_AT_ONCE
+
+
+def forget_future_ticks(instance: dg.DagsterInstance) -> None:
+    """Dagster counts from the last tick, so after the clock was set back none would come."""
+    now, storage = time.time(), instance.schedule_storage
+    assert isinstance(storage, SqlScheduleStorage)
+    for state in instance.all_instigator_state():
+        data = state.instigator_data
+        if isinstance(data, SensorInstigatorData | ScheduleInstigatorData):
+            ahead: dict[str, Any] = {
+                field: now
+                for field, at in data._asdict().items()
+                if field.endswith("_timestamp") and at and is_ahead(at, now)
+            }
+            if ahead:
+                instance.update_instigator_state(state.with_data(data._replace(**ahead)))
+        ticks = instance.get_ticks(state.instigator_origin_id, state.selector_id, after=now)
+        if ids := [tick.tick_id for tick in ticks if is_ahead(tick.timestamp, now)]:
+            with storage.connect() as connection:
+                connection.execute(JobTickTable.delete().where(JobTickTable.c.id.in_(ids)))
 
 
 def _forget_events(instance: dg.DagsterInstance, run_ids: list[str]) -> None:

@@ -1,6 +1,5 @@
 """One Dagster instance for each environment, shared by the command line and the UI."""
 
-import uuid
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -76,7 +75,10 @@ def _write_settings(home: Path, storage: Mapping[str, object]) -> None:
         **storage,
     }
     file, text = home / "dagster.yaml", _HEADER + yaml.safe_dump(settings)
-    if not file.exists() or file.read_text(encoding="utf-8") != text:
-        draft = file.with_name(f".{uuid.uuid4().hex}.tmp")
-        draft.write_text(text, encoding="utf-8")
+    # The caller holds the lock, so any draft is one that a killed process left.
+    for draft in home.glob(".*.tmp"):
+        draft.unlink()
+    if not file.exists() or file.read_bytes() != text.encode():
+        draft = file.with_name(".dagster.yaml.tmp")
+        draft.write_bytes(text.encode())
         draft.replace(file)

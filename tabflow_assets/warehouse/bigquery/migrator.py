@@ -119,6 +119,9 @@ class BigQueryMigrator(Migrator):
             gone = holding.entries is not None and holding.entries.records
             return [f"{holding.place} was deleted, so it will be built again."] if gone else []
         found = self._rows_in(holding.place, holding.stored)
+        # Rows and records change in one transaction, so the same revision means the same rows.
+        if self._warehouse.ledger(table.name).read() != holding.entries:
+            return []
         written = sum(record.rows for record in holding.records.values())
         expires = holding.stored.get("timePartitioning", {}).get("expirationMs")
         if found == written or (expires and found < written):

@@ -11,6 +11,7 @@ import pyarrow.parquet as pq
 
 from tabflow_assets.model.records import BuildRecord
 from tabflow_assets.warehouse.local.folder import RECORD_KEY
+from tabflow_assets.warehouse.local.integrity import BLANK_CHECKSUM, CHECKSUM_KEY, seal
 
 _GROUP_ROWS = 120_000
 _GROUP_BYTES = 32 << 20
@@ -25,13 +26,19 @@ def write_day(
     """Returns the record as the footer holds it, with the rows counted."""
     rows = 0
     try:
-        with file.open("wb") as sink:
+        with file.open("w+b") as sink:
             with _writer(sink, schema) as writer:
                 for group in _row_groups(batches):
                     writer.write_table(pa.Table.from_batches(group, schema))
                     rows += sum(batch.num_rows for batch in group)
                 record = replace(record_of_rows(), rows=rows)
-                writer.add_key_value_metadata({RECORD_KEY.decode(): record.to_json()})
+                writer.add_key_value_metadata(
+                    {
+                        RECORD_KEY.decode(): record.to_json(),
+                        CHECKSUM_KEY.decode(): BLANK_CHECKSUM.decode(),
+                    }
+                )
+            seal(sink)
             sink.flush()
             # Or a power cut could leave the new name on an empty file.
             os.fsync(sink.fileno())

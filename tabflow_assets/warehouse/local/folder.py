@@ -1,7 +1,7 @@
 """A table on disk.
 
     LAYER/NAME/table.json            its schema and partition column
-    LAYER/NAME/DAY.parquet           a day's rows, with their record in the footer
+    LAYER/NAME/DAY.parquet           a day's rows, with their record and a checksum in the footer
     LAYER/NAME/DAY.amended.json      a correction to that record, valid for that version only
 
 Rows and record share a file, so one rename publishes both and they can never disagree.
@@ -11,16 +11,22 @@ import json
 import os
 import uuid
 from collections.abc import Container
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
 from pathlib import Path
 
-from tabflow_assets.model.days import DayKey, day_label
+from tabflow_assets.model.days import DayKey, day_label, parse_day_label
 from tabflow_assets.model.errors import InvalidCall
 from tabflow_assets.model.records import BuildRecord
 from tabflow_assets.model.schema import Schema, schema_from_json, schema_to_json
+from tabflow_assets.state.record_cache import StoredDay
 
 LAYOUT_FORMAT = 1
 RECORD_KEY = b"tabflow.record"
+GONE = "gone"
+"""The stamp of a day whose file was deleted."""
+
+_GARBLED = (ValueError, KeyError, TypeError, AttributeError)
 
 
 @dataclass(frozen=True)
@@ -43,16 +49,16 @@ class TableFolder:
         file = self.path / "table.json"
         try:
             stored = json.loads(file.read_bytes())
+            if stored["format"] > LAYOUT_FORMAT:
+                raise InvalidCall(f"A newer Tabflow stored {self.name}. Upgrade Tabflow to use it.")
+            schema = schema_from_json(stored["schema"])
+            return Layout(schema, stored["partition_column"], stored["mixed"])
         except FileNotFoundError:
             return None
-        except ValueError:
+        except _GARBLED:
             raise InvalidCall(
                 f"{file} is damaged. Delete it, and the next run rewrites it."
             ) from None
-        if stored["format"] > LAYOUT_FORMAT:
-            raise InvalidCall(f"A newer Tabflow stored {self.name}. Upgrade Tabflow to use it.")
-        schema = schema_from_json(stored["schema"])
-        return Layout(schema, stored["partition_column"], stored["mixed"])
 
     def write_layout(self, layout: Layout) -> None:
         stored = {
@@ -88,24 +94,35 @@ class TableFolder:
         return stamps
 
     def read_record(self, label: str) -> BuildRecord | None:
-        """None if the file is damaged, so that the day is built again."""
-        import pyarrow.parquet as pq
-
+        """None if it cannot be read. The rows are not looked at."""
         try:
-            footer = pq.read_metadata(self.path / f"{label}.parquet").metadata or {}
-            record = BuildRecord.from_json(footer[RECORD_KEY])
-        except (ValueError, KeyError, FileNotFoundError):
+            record = BuildRecord.from_json(self._footer(label)[RECORD_KEY])
+        except (*_GARBLED, OSError):
             return None
-        except OSError as error:
-            # Arrow's error for a garbled footer has no number. One that has is not damage.
-            if error.errno is None:
-                return None
-            raise
-        try:
-            amended = BuildRecord.from_json((self.path / f"{label}.amended.json").read_bytes())
-        except (FileNotFoundError, ValueError):
-            return record
-        return amended if amended.version == record.version else record
+        return self._amended(label, record) or record
+
+    def examine(self, label: str, stamp: str, before: StoredDay | None) -> StoredDay:
+        """The day as it is now, with any damage named in its record."""
+        if stamp == GONE:
+            return self._unreadable(label, stamp, before, "was deleted")
+        if (written := self._verified(label, stamp, before)) is None:
+            return self._unreadable(label, stamp, before, "is damaged")
+        record, checksum = written
+        amended, cause = self._amended(label, record), "is damaged"
+        if before and _same_build(before.record, record):
+            if amended is record and before.record.to_json() != record.to_json():
+                amended, cause = None, "was lost"
+            record = before.record
+        if amended is None:
+            # The correction may have said that it is complete, and so frozen.
+            damage = f"{self._shown(label)}.amended.json {cause}"
+            amended = replace(record, complete=True, damage=damage)
+        return StoredDay(stamp, amended, checksum)
+
+    def remove_drafts(self) -> None:
+        """Those that killed processes left. The caller holds the table's lock."""
+        for draft in self.path.glob(".*.tmp"):
+            draft.unlink(missing_ok=True)
 
     def amend(self, record: BuildRecord) -> None:
         self._write(f"{day_label(record.day)}.amended.json", record.to_json())
@@ -114,17 +131,108 @@ class TableFolder:
         staged.replace(self.day_file(day))
         (self.path / f"{day_label(day)}.amended.json").unlink(missing_ok=True)
 
+    def _footer(self, label: str) -> dict[bytes, bytes]:
+        import pyarrow.parquet as pq
+
+        return pq.read_metadata(self.path / f"{label}.parquet").metadata or {}
+
+    def _verified(
+        self, label: str, stamp: str, before: StoredDay | None
+    ) -> tuple[BuildRecord, str] | None:
+        """The footer's record and the checksum to remember, or None if the file is damaged."""
+        import pyarrow as pa
+
+        from tabflow_assets.warehouse.local.integrity import (
+            CHECKSUM_KEY,
+            checksum_of,
+            decodes_soundly,
+        )
+
+        file = self.path / f"{label}.parquet"
+        try:
+            footer = self._footer(label)
+            if before and before.readable and _of_rows(before.stamp) == _of_rows(stamp):
+                return BuildRecord.from_json(footer[RECORD_KEY]), before.checksum
+            sealed = CHECKSUM_KEY in footer
+            checksum = checksum_of(file, sealed=sealed)
+            if sealed and checksum.encode() != footer[CHECKSUM_KEY]:
+                return None
+            record = BuildRecord.from_json(footer[RECORD_KEY])
+            if day_label(record.day) != label:
+                return None
+            if sealed:
+                return record, ""
+            if before and before.checksum and _same_build(before.record, record):
+                return (record, checksum) if checksum == before.checksum else None
+            return (record, checksum) if decodes_soundly(file, record.rows) else None
+        except MemoryError:
+            raise
+        except (*_GARBLED, OverflowError, pa.ArrowException, FileNotFoundError):
+            return None
+        except OSError as error:
+            # Arrow's error for garbled bytes has no number. One that has is not damage.
+            if error.errno is None:
+                return None
+            raise
+
+    def _amended(self, label: str, record: BuildRecord) -> BuildRecord | None:
+        """The record itself if no correction applies, and None if that cannot be read."""
+        try:
+            amended = BuildRecord.from_json((self.path / f"{label}.amended.json").read_bytes())
+        except FileNotFoundError:
+            return record
+        except _GARBLED:
+            return None
+        return amended if amended.version == record.version else record
+
+    def _unreadable(
+        self, label: str, stamp: str, before: StoredDay | None, cause: str
+    ) -> StoredDay:
+        if before:
+            record = before.record
+        else:
+            # It counts as complete, so that a day which may have been frozen stays so.
+            never = datetime.fromtimestamp(0, UTC)
+            record = BuildRecord(parse_day_label(label), "damaged", "", never, complete=True)
+        damaged = replace(record, damage=f"{self._shown(label)}.parquet {cause}")
+        return StoredDay(stamp, damaged, before.checksum if before else "", readable=False)
+
+    def _shown(self, label: str) -> str:
+        """From `.tabflow` on, so that it stays true when the project is moved."""
+        return "/".join([*self.path.parts[-5:], label])
+
     def _entries(self) -> list[os.DirEntry[str]]:
+        """The days' files. Others, such as a copy that someone made, are no part of the table."""
         try:
             with os.scandir(self.path) as scan:
-                return [entry for entry in scan if not entry.name.startswith(".")]
+                return [entry for entry in scan if _is_a_days_file(entry.name)]
         except FileNotFoundError:
             return []
 
     def _write(self, name: str, text: str) -> None:
-        hidden = self.path / f".{uuid.uuid4().hex}.tmp"
-        with hidden.open("w", encoding="utf-8") as file:
-            file.write(text)
-            file.flush()
-            os.fsync(file.fileno())
-        hidden.replace(self.path / name)
+        draft = self.path / f".{uuid.uuid4().hex}.tmp"
+        try:
+            with draft.open("w", encoding="utf-8") as file:
+                file.write(text)
+                file.flush()
+                os.fsync(file.fileno())
+            draft.replace(self.path / name)
+        finally:
+            draft.unlink(missing_ok=True)
+
+
+def _is_a_days_file(name: str) -> bool:
+    label, _, kind = name.partition(".")
+    try:
+        return kind in ("parquet", "amended.json") and day_label(parse_day_label(label)) == label
+    except ValueError:
+        return False
+
+
+def _of_rows(stamp: str) -> str:
+    """The part of a stamp that stands for the Parquet file."""
+    return stamp.partition(";")[0]
+
+
+def _same_build(one: BuildRecord, other: BuildRecord) -> bool:
+    return (one.version, one.built_at) == (other.version, other.built_at)

@@ -60,15 +60,13 @@ class LocalMigrator(Migrator):
             new = store.folder(table.name)
             if new.labels():
                 return False
+            store.forget(old)
+            store.forget(table.name)
             store.discard(new.path)
             new.path.parent.mkdir(exist_ok=True)
             store.folder(old).path.rename(new.path)
         return True
 
     def damage(self, table: Table) -> list[str]:
-        folder = self._store.folder(table.name)
-        return [
-            f"{folder.path / label}.parquet is not as Tabflow wrote it, so it will be built again."
-            for label in folder.labels()
-            if folder.read_record(label) is None
-        ]
+        records = self._store.records(table.name).values()
+        return sorted(f"{record.damage}." for record in records if record.damage)

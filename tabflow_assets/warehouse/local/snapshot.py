@@ -1,6 +1,7 @@
 """DuckDB over tables as they stood at one moment."""
 
 import os
+import re
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -11,6 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from tabflow_assets.model.arrow import arrow_schema
+from tabflow_assets.model.days import day_label
 from tabflow_assets.model.errors import DataError, Outage
 from tabflow_assets.model.schema import Column, walk_columns
 from tabflow_assets.sql.local.engine import connect, explain_failure
@@ -18,6 +20,7 @@ from tabflow_assets.warehouse.local.folder import Layout
 
 _BATCH_ROWS = 30_000
 _FILE_COLUMN = "_tabflow_file"
+_DAMAGE_MARK = "tabflow damage: "
 
 
 class OutOfMemory(Outage):
@@ -40,12 +43,24 @@ class Snapshot:
         self.connection = connect(folder / "spill")
         self.connection.execute("SET enable_external_file_cache = false")
         self._result: pa.RecordBatchReader | None = None
+        self._views: dict[str, tuple[Layout, Path, Sequence[str]]] = {}
+        self._barred: dict[str, dict[str, str]] = {}
+
+    def bar(self, name: str, damage: Mapping[str, str]) -> None:
+        """Makes a query fail if it would read one of these days, which are given by label."""
+        if not damage:
+            return
+        self._barred.setdefault(name, {}).update(damage)
+        for label in damage:
+            (self._folder / name / f"{label}.parquet").unlink(missing_ok=True)
+        if name in self._views:
+            self.create_view(name, *self._views[name])
 
     def link(self, name: str, source: Path, labels: Sequence[str]) -> Path:
         """Returns a folder that keeps these days' files as they were when first linked."""
         links = self._folder / name
         links.mkdir(exist_ok=True)
-        for label in labels:
+        for label in set(labels).difference(self._barred.get(name, ())):
             original, link = f"{source}/{label}.parquet", f"{links}/{label}.parquet"
             try:
                 os.link(original, link)
@@ -57,18 +72,22 @@ class Snapshot:
         return links
 
     def create_view(self, name: str, layout: Layout, links: Path, labels: Sequence[str]) -> None:
-        if layout.mixed or not labels:
+        self._views[name] = layout, links, labels
+        barred = sorted(self._barred.get(name, {}).items())
+        if layout.mixed or barred or not labels:
             # A file with no rows supplies the columns that no stored day has.
             pq.ParquetWriter(links / "0001-01-01.parquet", arrow_schema(layout.schema)).close()
         folder = "".join(f"[{c}]" if c in "*?[" else c for c in str(links))
         columns = ", ".join(
             f"{_expression(column, layout)} AS {quoted(column.name)}" for column in layout.schema
         )
+        traps = "".join(f"{_trap(name, layout, *day)} UNION ALL " for day in barred)
         layer, _, table = name.partition(".")
         with plain_errors():
             self.connection.execute(
                 f"CREATE SCHEMA IF NOT EXISTS {quoted(layer)};"
-                f"CREATE VIEW {quoted(layer)}.{quoted(table)} AS SELECT {columns} "
+                f"CREATE OR REPLACE VIEW {quoted(layer)}.{quoted(table)} AS {traps}"
+                f"SELECT {columns} "
                 f"FROM read_parquet({_literal(folder + '/*.parquet')}, hive_partitioning = false, "
                 f"union_by_name = {layout.mixed}, filename = '{_FILE_COLUMN}')"
             )
@@ -101,6 +120,24 @@ class Snapshot:
         self.connection.close()
 
 
+def _trap(name: str, layout: Layout, label: str, damage: str) -> str:
+    """A query that stands for a damaged day. It fails, unless a filter on the day rules it out."""
+    whole = label == day_label(None)
+    message = (
+        f"{name if whole else f'{name} {label}'} cannot be read, since {damage}. "
+        "Put the file back from a backup, or `tabflow run` builds it again if it may."
+    )
+    failure = f"error({_literal(_DAMAGE_MARK + message)})"
+    day_column = None if whole else (layout.partition_column or "").lower()
+    # No other column is a constant, or a filter on that one could rule the day out too.
+    columns = ", ".join(
+        f"{f'DATE {_literal(label)}' if column.name.lower() == day_column else failure} "
+        f"AS {quoted(column.name)}"
+        for column in layout.schema
+    )
+    return f"SELECT {columns} FROM range(1) WHERE {failure}"
+
+
 def _expression(column: Column, layout: Layout) -> str:
     if column.name.lower() == (layout.partition_column or "").lower():
         # Taken from the file's name, so that DuckDB skips other days' files without opening them.
@@ -126,6 +163,8 @@ def plain_errors() -> Iterator[None]:
     try:
         yield
     except (duckdb.Error, OSError, pa.ArrowException) as error:
+        if damage := re.search(f"Invalid Input Error: {_DAMAGE_MARK}(.*)", str(error)):
+            raise Outage(damage[1]) from None
         # Once rows are streaming, DuckDB's errors come wrapped in Arrow's.
         failure = error if isinstance(error, duckdb.Error) else duckdb.Error(str(error))
         if "Out of Memory Error" in str(error):

@@ -4,18 +4,18 @@ A table is replaced whole by moving its successor to `incoming/`. Whoever next h
 steady completes that: the table goes to `backups/`, and the successor takes its place.
 """
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeVar
 
 from tabflow_assets.model.days import DayKey, day_label
-from tabflow_assets.model.errors import Outage
+from tabflow_assets.model.errors import Outage, disk_failure
 from tabflow_assets.model.records import BuildRecord, Records
 from tabflow_assets.model.table import Table
 from tabflow_assets.state.database import StateDatabase
-from tabflow_assets.state.record_cache import RecordCache
-from tabflow_assets.warehouse.local.folder import Layout, TableFolder
+from tabflow_assets.state.record_cache import RecordCache, StoredDay
+from tabflow_assets.warehouse.local.folder import GONE, Layout, TableFolder
 
 T = TypeVar("T")
 
@@ -32,7 +32,7 @@ class TableStore:
         self._backups = home / "backups"
         self._state = state
         self._cache = RecordCache(state)
-        self._known: dict[str, dict[str, tuple[str, BuildRecord]]] = {}
+        self._known: dict[str, dict[str, StoredDay]] = {}
 
     def folder(self, name: str) -> TableFolder:
         return TableFolder(self._root, name)
@@ -67,24 +67,18 @@ class TableStore:
     def layout(self, name: str) -> Layout | None:
         return self._settled(name, TableFolder.layout)
 
+    def forget(self, name: str) -> None:
+        """Precedes removing a table's files on purpose, under `steady`, so none seems lost."""
+        self._cache.forget_table(name)
+        self._known.pop(name, None)
+
     def records(self, name: str) -> Records:
-        folder, stamps = self.folder(name), self._settled(name, TableFolder.stamps)
-        known = self._known.get(name)
-        if known is None:
-            known = {
-                label: (stamp, BuildRecord.from_json(text))
-                for label, (stamp, text) in self._cache.of(name).items()
-            }
-        current, learned = {}, {}
-        for label, stamp in stamps.items():
-            if label in known and known[label][0] == stamp:
-                current[label] = known[label]
-            elif record := folder.read_record(label):
-                current[label] = learned[label] = stamp, record
-        self._remember(name, learned)
-        self._cache.forget(name, known.keys() - current.keys())
-        self._known[name] = current
-        return {record.day: record for _, record in current.values()}
+        return {day.record.day: day.record for day in self._days(name).values()}
+
+    def unreadable(self, name: str) -> dict[str, str]:
+        """By label, what is wrong with each day whose rows must not be read."""
+        days = self._days(name).items()
+        return {label: day.record.damage for label, day in days if not day.readable}
 
     def publish(self, name: str, days: Mapping[DayKey, tuple[Path, BuildRecord]]) -> None:
         folder = self.folder(name)
@@ -92,11 +86,49 @@ class TableStore:
             for day, (file, _) in days.items():
                 folder.replace_day(day, file)
             stamps = folder.stamps(set(map(day_label, days)))
-        labelled = {day_label(day): record for day, (_, record) in days.items()}
-        learned = {label: (stamps[label], record) for label, record in labelled.items()}
-        self._remember(name, learned)
+            labelled = {day_label(day): record for day, (_, record) in days.items()}
+            learned = {label: StoredDay(stamps[label], new) for label, new in labelled.items()}
+            self._cache.remember(name, learned)
         if name in self._known:
             self._known[name] = {**self._known[name], **learned}
+
+    def amend(self, name: str, records: Sequence[BuildRecord]) -> None:
+        """The caller holds the table's lock."""
+        folder = self.folder(name)
+        with writing(name):
+            folder.remove_drafts()
+            for record in records:
+                folder.amend(record)
+
+    def _days(self, name: str) -> dict[str, StoredDay]:
+        """Opens only the files whose stamps have moved since they were written or examined."""
+        folder, stamps = self.folder(name), self._settled(name, TableFolder.stamps)
+        known = self._known.get(name)
+        if known is None or _moved(known, stamps):
+            known = self._cache.of(name)
+        while _moved(known, stamps):
+            # Both at one moment, so that another process's work is not taken for damage.
+            with self.steady(name):
+                known, stamps = self._cache.of(name), folder.stamps()
+            moved = _moved(known, stamps)
+            # The examination may take long, so it holds no lock, and counts if nothing changed.
+            found = {
+                label: folder.examine(label, stamp, known.get(label))
+                for label, stamp in moved.items()
+                if stamp != GONE or known[label].stamp
+            }
+            with self.steady(name):
+                stamps, latest = folder.stamps(), self._cache.of(name)
+                standing = {
+                    label
+                    for label, stamp in moved.items()
+                    if stamps.get(label, GONE) == stamp and latest.get(label) == known.get(label)
+                }
+                self._cache.remember(name, {k: day for k, day in found.items() if k in standing})
+                self._cache.forget(name, standing - found.keys())
+                known = self._cache.of(name)
+        self._known[name] = known
+        return known
 
     def _settled(self, name: str, read: Callable[[TableFolder], T]) -> T:
         """Takes the lock only if the table is being swapped, or seems absent and so might be."""
@@ -111,14 +143,21 @@ class TableStore:
         incoming, live = TableFolder(self._incoming, name).path, self.folder(name).path
         if not incoming.exists():
             return
+        self.forget(name)
         if live.exists():
             self.discard(self.backup(name).path)
             _move(live, self.backup(name).path)
         _move(incoming, live)
 
-    def _remember(self, name: str, learned: Mapping[str, tuple[str, BuildRecord]]) -> None:
-        entries = {label: (stamp, record.to_json()) for label, (stamp, record) in learned.items()}
-        self._cache.remember(name, entries)
+
+def _moved(known: Mapping[str, StoredDay], stamps: Mapping[str, str]) -> dict[str, str]:
+    """The present stamp of each day that is not as it was last found."""
+    present = dict.fromkeys(known, GONE) | dict(stamps)
+    return {
+        label: stamp
+        for label, stamp in present.items()
+        if label not in known or known[label].stamp != stamp
+    }
 
 
 def _move(folder: Path, target: Path) -> None:
@@ -131,4 +170,4 @@ def writing(name: str) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise Outage(f"{name} cannot be written: {error}.") from None
+        raise disk_failure(error) or Outage(f"{name} cannot be written: {error}.") from None

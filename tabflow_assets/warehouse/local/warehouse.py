@@ -12,7 +12,7 @@ from tabflow_assets.model.table import Table
 from tabflow_assets.planning.schema_changes import require_safe
 from tabflow_assets.state.database import StateDatabase
 from tabflow_assets.warehouse.interface import Parameters, Rows, Stage, Warehouse
-from tabflow_assets.warehouse.local.store import TableStore, declared_layout
+from tabflow_assets.warehouse.local.store import TableStore, declared_layout, writing
 
 
 class LocalWarehouse(Warehouse):
@@ -35,8 +35,7 @@ class LocalWarehouse(Warehouse):
         return {day: measure_file(file(day), table.schema, table.event_columns) for day in days}
 
     def amend(self, table: Table, records: Sequence[BuildRecord]) -> None:
-        for record in records:
-            self._store.folder(table.name).amend(record)
+        self._store.amend(table.name, records)
 
     def layouts(self, tables: Sequence[Table]) -> dict[str, StoredTable]:
         return {
@@ -47,6 +46,7 @@ class LocalWarehouse(Warehouse):
 
     def prepare(self, table: Table) -> None:
         folder = self._store.folder(table.name)
+        folder.remove_drafts()
         if stored := self._store.layout(table.name):
             # A migration may have run since this process read the project.
             require_safe(table, StoredTable(table.name, stored.schema, stored.partition_column))
@@ -54,7 +54,7 @@ class LocalWarehouse(Warehouse):
                 return
         same_columns = stored is not None and _shape(stored.schema) == _shape(table.schema)
         mixed = stored.mixed if stored and same_columns else bool(folder.labels())
-        with self._store.steady(table.name):
+        with writing(table.name), self._store.steady(table.name):
             folder.write_layout(declared_layout(table, mixed=mixed))
 
     @contextmanager
@@ -91,6 +91,7 @@ class LocalWarehouse(Warehouse):
 
     def drop(self, name: str) -> None:
         with self._store.steady(name):
+            self._store.forget(name)
             self._store.discard(self._store.folder(name).path)
 
 

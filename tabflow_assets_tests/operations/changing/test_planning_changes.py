@@ -87,7 +87,7 @@ def test_a_deprecated_column_shows_in_its_description_and_warns_its_readers(anyw
 def test_a_damaged_local_file_is_reported(sandbox):
     open_shop(sandbox).write(".tabflow/local/warehouse/lake/orders/2026-03-01.parquet", "edited")
     (finding,) = plans(sandbox)["lake.orders"].altered
-    assert "2026-03-01.parquet is not as Tabflow wrote it" in finding
+    assert "2026-03-01.parquet is damaged" in finding
 
 
 @pytest.fixture

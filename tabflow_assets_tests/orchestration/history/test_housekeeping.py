@@ -1,11 +1,26 @@
+import time
 from datetime import timedelta
 
 import dagster as dg
 import pytest
+from dagster._core.remote_origin import (
+    RegisteredCodeLocationOrigin,
+    RemoteInstigatorOrigin,
+    RemoteRepositoryOrigin,
+)
+from dagster._core.scheduler.instigation import (
+    InstigatorState,
+    InstigatorStatus,
+    InstigatorType,
+    SensorInstigatorData,
+    TickData,
+    TickStatus,
+)
+from dagster._daemon.sensor import get_elapsed
 
 from tabflow_assets.operations.run import bring_up_to_date, open_run
 from tabflow_assets.orchestration.execute import execute
-from tabflow_assets.orchestration.history.housekeeping import forget_old_runs
+from tabflow_assets.orchestration.history.housekeeping import forget_future_ticks, forget_old_runs
 from tabflow_assets.orchestration.history.instance import dagster_home, open_instance
 from tabflow_assets.planning.request import Request
 from tabflow_assets_tests.projects.feeds import day, define_feed, deliver
@@ -33,3 +48,23 @@ def test_old_runs_go_and_the_days_that_they_built_still_show(sandbox, storage, r
         assert not instance.has_job_snapshot(kept.job_snapshot_id)
         assert not instance.all_logs(kept.run_id, of_type=dg.DagsterEventType.STEP_START)
         assert instance.get_materialized_partitions(ORDERS) == {str(day(1))}
+
+
+def test_ticks_from_while_the_clock_was_ahead_do_not_hold_a_sensor_back(sandbox):
+    earlier, ahead = time.time() - 60, time.time() + 86400
+    location = RegisteredCodeLocationOrigin("project")
+    origin = RemoteInstigatorOrigin(RemoteRepositoryOrigin(location, "repository"), "arrivals")
+    data = SensorInstigatorData(ahead, cursor="kept", last_tick_start_timestamp=ahead)
+    state = InstigatorState(origin, InstigatorType.SENSOR, InstigatorStatus.RUNNING, data)
+    ids = state.instigator_origin_id, state.selector_id
+    with open_instance(sandbox.load()) as instance:
+        instance.add_instigator_state(state)
+        for at in (earlier, ahead):
+            kind, status = InstigatorType.SENSOR, TickStatus.SKIPPED
+            instance.create_tick(TickData(ids[0], "arrivals", kind, status, at, selector_id=ids[1]))
+
+        forget_future_ticks(instance)
+
+        after = instance.get_instigator_state(*ids)
+        assert (get_elapsed(after) >= 0, after.instigator_data.cursor) == (True, "kept")
+        assert [tick.timestamp for tick in instance.get_ticks(*ids)] == [earlier]

@@ -1,0 +1,26 @@
+"""Waits that are counted from a stored moment, on a clock that may have been wrong.
+
+A moment that lies ahead was noted before the clock was set back. Nobody knows when it really was,
+so no wait is counted from it.
+"""
+
+from datetime import datetime, timedelta
+
+# Machines that share a state database disagree a little, and `now` may have been read a while ago.
+_SKEW_SECONDS = 60
+
+
+def is_ahead(moment: datetime | float, now: datetime | float) -> bool:
+    """Whether something is noted to have happened in the future. Numbers are seconds since 1970."""
+    return _seconds(moment) > _seconds(now) + _SKEW_SECONDS
+
+
+def wait_left(wait: timedelta, since: datetime, now: datetime) -> timedelta:
+    """What remains of a wait that began at `since`; zero once it is over."""
+    if is_ahead(since, now):
+        return timedelta(0)
+    return max(timedelta(0), wait - max(timedelta(0), now - since))
+
+
+def _seconds(moment: datetime | float) -> float:
+    return moment.timestamp() if isinstance(moment, datetime) else moment
