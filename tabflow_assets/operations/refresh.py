@@ -38,7 +38,7 @@ def refresh_states(session: Session, names: Collection[str]) -> dict[str, Refres
     environment = session.project.environment
     if environment.skips_tableau or not names:
         return dict.fromkeys(names, RefreshState())
-    return RefreshHistory(session.state, simulated=environment.simulates_tableau).states(names)
+    return RefreshHistory.of(session.project, session.state).states(names)
 
 
 def decide_refreshes(

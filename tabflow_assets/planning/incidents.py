@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 
+from tabflow_assets.model.clock import wait_left
 from tabflow_assets.model.days import describe_days
 from tabflow_assets.model.incidents import Incident, Kind, Subject, Trouble
 
@@ -124,7 +125,7 @@ def _joins(trouble: Trouble, incident: Incident) -> bool:
 
 
 def _keep(incident: Incident, troubles: Sequence[Trouble], now: datetime, result: Review) -> None:
-    if not incident.title and any(now >= incident.since + t.grace for t in troubles):
+    if not incident.title and any(not wait_left(t.grace, incident.since, now) for t in troubles):
         incident = replace(incident, title=title_of(trouble.subject for trouble in troubles))
         result.begun.append(_in_order(troubles))
     result.incidents.append(incident)

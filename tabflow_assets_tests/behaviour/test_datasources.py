@@ -62,3 +62,13 @@ def test_a_datasource_does_not_wait_for_tables_that_it_does_not_read(sandbox):
     publish(sandbox, "products", "lake.products")
     sandbox.run(reporter=(reporter := SlowTotal()))
     assert reporter.started_before_total
+
+
+def test_a_simulated_datasource_that_is_pointed_at_another_is_due(sandbox):
+    built_shop(sandbox)
+    publish(sandbox, "total", "mart.total")
+    sandbox.run()
+    for project, status in (("Archive", "refreshed"), (["Archive"], "skipped")):
+        settings = {"name": "total", "project": project, "reads": ["mart.total"]}
+        sandbox.write("datasources/total.yaml", settings)
+        assert statuses(sandbox.run()) == {"tableau.total": status}

@@ -117,7 +117,13 @@ class Restating:
             after = self._figures(stage.query, table.schema, days)
         layout = session.warehouse.layouts([table]).get(table.name)
         columns = layout.schema if layout else ()
-        return Preview(self._figures(session.warehouse.query, columns, days), after, warnings)
+        # A damaged day cannot be read, so only its record says what it held.
+        damaged = {v.day: v.record for v in due if v.record and v.record.damage}
+        before: dict[DayKey, Figures] = {day: {ROWS: old.rows} for day, old in damaged.items()}
+        warnings += [f"The sums before are not known, since {r.damage}." for r in damaged.values()]
+        if readable := [day for day in days if day not in damaged]:
+            before |= self._figures(session.warehouse.query, columns, readable)
+        return Preview(before, after, warnings)
 
     def follow_up(self) -> Request | None:
         """The run in which all that depends on these days follows."""

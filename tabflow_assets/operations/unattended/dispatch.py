@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import date, timedelta
 
+from tabflow_assets.model.clock import wait_left
 from tabflow_assets.model.days import DayRange, day_at
 from tabflow_assets.model.records import digest_of, version_of
 from tabflow_assets.operations.refresh import decide_refreshes, refresh_states, tables_version
@@ -172,10 +173,9 @@ class Dispatch:
         for name in (name for name in names if decisions[name].due):
             datasource, state = project.datasources[name], history[name]
             upstream = {table.name for table in project.upstream_of(datasource.reads)}
-            age = facts.now - (state.succeeded_at or facts.now)
-            waits = upstream & soon or (
-                upstream & self._backlog and age < _BETWEEN_REFRESHES_IN_A_BACKFILL
-            )
+            last = state.succeeded_at or facts.now
+            rests = wait_left(_BETWEEN_REFRESHES_IN_A_BACKFILL, last, facts.now)
+            waits = upstream & soon or (upstream & self._backlog and rests)
             tableau = project.environment.tableau
             if not waits or is_urgent(datasource, state, now=facts.now, tableau=tableau):
                 due[name] = f"{name} {tables_version(datasource, facts.records)} {state}"

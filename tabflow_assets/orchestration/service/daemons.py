@@ -10,6 +10,7 @@ from dagster._daemon.controller import DagsterDaemonController, create_daemon_of
 from dagster._daemon.daemon import BackfillDaemon, DaemonIterator, IntervalDaemon
 
 from tabflow_assets.model.project import Project
+from tabflow_assets.orchestration.history.housekeeping import forget_future_ticks
 from tabflow_assets.orchestration.service.launcher import WorkerLauncher
 from tabflow_assets.orchestration.triggers.run_queue import queue_settings
 
@@ -33,6 +34,7 @@ def running_daemons(workspace: WorkspaceProcessContext) -> Iterator[DagsterDaemo
     instance = workspace.instance
     # The daemons would upload whatever other instances left in ~/.dagster, whatever ours says.
     os.environ["DAGSTER_DISABLE_TELEMETRY"] = "1"
+    forget_future_ticks(instance)
     with ExitStack() as stack:
         daemons = [
             _PromptBackfills(_BACKFILL_SECONDS)

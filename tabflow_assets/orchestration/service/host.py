@@ -11,6 +11,7 @@ import dagster as dg
 from dagster._core.workspace.context import WorkspaceProcessContext
 from dagster._core.workspace.load_target import InProcessWorkspaceLoadTarget
 
+from tabflow_assets.model.clock import is_ahead
 from tabflow_assets.model.errors import InvalidCall, Outage, TabflowError
 from tabflow_assets.model.project import Project
 from tabflow_assets.operations.monitoring.alerting import project_invalid
@@ -59,13 +60,20 @@ class Host:
             target = InProcessWorkspaceLoadTarget(location.ORIGIN)
             workspace = stack.enter_context(_Workspace(self._instance, target, dg.__version__))
             ui = stack.enter_context(serving_ui(workspace, listener))
-            daemons = stack.enter_context(running_daemons(workspace))
+            running = stack.enter_context(ExitStack())
+            daemons, last_round = running.enter_context(running_daemons(workspace)), time.time()
             # Runs wind down while the daemons do.
             stack.callback(self._launcher.interrupt_all)
             on_ready()
             while not stop.wait(_ROUND_SECONDS):
                 if not ui.is_alive():
                     raise Outage("The UI's server stopped. Start `tabflow up` again.")
+                if is_ahead(last_round, time.time()):
+                    # The daemons would sleep until the clock had caught up.
+                    logger.warning("The clock was set back, so Dagster's daemons start again.")
+                    running.close()
+                    daemons = running.enter_context(running_daemons(workspace))
+                last_round = time.time()
                 daemons.check_daemon_threads()
                 self._launcher.keep_one_ready()
                 if self._files.changed():

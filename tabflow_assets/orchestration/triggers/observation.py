@@ -5,6 +5,7 @@ import time
 
 import dagster as dg
 
+from tabflow_assets.model.clock import is_ahead
 from tabflow_assets.model.errors import TabflowError
 from tabflow_assets.model.project import Project
 from tabflow_assets.model.tableau import TableauSettings
@@ -31,7 +32,8 @@ def observation_sensor(project: Project, settings: TableauSettings) -> dg.Sensor
 
         cursor = json.loads(context.cursor or "{}")
         known = cursor["facts"] if cursor.get("format") == _CURSOR_FORMAT else {}
-        if time.time() < cursor.get("not_before", 0):
+        not_before, now = cursor.get("not_before", 0), time.time()
+        if now < not_before and not is_ahead(not_before - _SECONDS_AFTER_A_REFUSAL, now):
             return dg.SkipReason(cursor["reason"])
         try:
             with Session(project) as session:

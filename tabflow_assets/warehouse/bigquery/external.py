@@ -4,6 +4,7 @@ from datetime import UTC, date, datetime, timedelta
 from typing import Any, NamedTuple, TypedDict
 
 from tabflow_assets.model.bigquery import TableId
+from tabflow_assets.model.clock import is_ahead
 from tabflow_assets.model.days import DayKey, day_label, parse_day_label
 from tabflow_assets.model.errors import InvalidCall
 from tabflow_assets.model.records import BuildRecord, Records, digest_of
@@ -86,7 +87,8 @@ class Observer:
         def look(day: date) -> _ShardLook | None:
             shard, listed = shards[day]
             created, last = listed.get("creationTime"), known.get(str(day))
-            if last and day not in recent and last["created"] == created and last["at"] > due:
+            lately = last is not None and last["at"] > due and not is_ahead(last["at"], now)
+            if last and lately and day not in recent and last["created"] == created:
                 return last
             if (stored := self._connection.table(shard)) is None:
                 return None

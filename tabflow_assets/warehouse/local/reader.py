@@ -47,6 +47,7 @@ class Reader:
             self._open(table.name, days if by_day else None)
             return
         folder = self._store.folder(table.name)
+        self._bar_damaged_days(table.name, days)
         with self._store.steady(table.name):
             self.snapshot.link(table.name, folder.path, _within(folder.labels(), days))
 
@@ -96,6 +97,7 @@ class Reader:
         if table is None and name not in self._store.names():
             return None
         folder = self._store.folder(name)
+        self._bar_damaged_days(name, days)
         with self._store.steady(name):
             labels = folder.labels() if days is None else _within(folder.labels(), days)
             links = self.snapshot.link(name, folder.path, labels)
@@ -107,6 +109,11 @@ class Reader:
         self.snapshot.create_view(name, layout, links, labels)
         self._layouts[name] = layout
         return layout
+
+    def _bar_damaged_days(self, name: str, days: Collection[date] | None) -> None:
+        damage = self._store.unreadable(name)
+        labels = list(damage) if days is None else _within(list(damage), days)
+        self.snapshot.bar(name, {label: damage[label] for label in labels})
 
 
 def _within(labels: list[str], days: Collection[date]) -> list[str]:
