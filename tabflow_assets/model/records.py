@@ -85,7 +85,7 @@ class BuildRecord:
     content: str = ""
     """Equal for equal rows, in any order. Empty if it is not known."""
     unchanged_since: datetime | None = None
-    """When the version began, if this build gave the same rows again."""
+    """When the version began, if not with this build: it gave the same rows, or was converted."""
     spans: Mapping[str, tuple[Span, ...]] = field(default_factory=dict)
     """The values of each column by which a reader picks its events."""
     lacks: str = ""

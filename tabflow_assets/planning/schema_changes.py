@@ -34,6 +34,8 @@ class SchemaChange:
     column: str
     """A nested field's path has dots."""
     description: str
+    alters_values: bool = False
+    """Whether a migration gives a stored column other values."""
 
     @property
     def breaking(self) -> bool:
@@ -118,12 +120,19 @@ def _column_changes(
         kind = ChangeKind.RESIZE if old.type is new.type else ChangeKind.RETYPE
         convert = settings_of(settings, path).convert
         description = f"changes from {full_type(old)} to {full_type(new)}"
-        yield SchemaChange(kind, path, description + (f", by {convert}" if convert else ""))
+        yield SchemaChange(
+            kind,
+            path,
+            description + (f", by {convert}" if convert else ""),
+            kind is ChangeKind.RETYPE or bool(convert),
+        )
     elif new.type is ColumnType.RECORD:
         yield from schema_changes(old.fields, new.fields, settings, f"{path}.")
     if old.mode is not new.mode:
         kind = ChangeKind.RELAX if old.required and not new.repeated else ChangeKind.MODE
-        yield SchemaChange(kind, path, f"changes from {old.mode} to {new.mode}")
+        is_filled = new.required and settings_of(settings, path).fill is not None
+        alters_values = old.repeated or new.repeated or is_filled
+        yield SchemaChange(kind, path, f"changes from {old.mode} to {new.mode}", alters_values)
     # BigQuery keeps the start of a long description, and one that the project leaves unsaid.
     if new.description and old.description[:1024] != new.description[:1024]:
         yield SchemaChange(ChangeKind.DESCRIBE, path, "has a new description")

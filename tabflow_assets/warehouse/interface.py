@@ -50,6 +50,7 @@ class Stage(ABC):
     the query are at fault, and `Outage` that trying later may do.
     """
 
+    rows_pass = False
     replaces: Records = MappingProxyType({})
     """The records of the stored days. One whose rows are staged again keeps its version."""
 
@@ -76,8 +77,12 @@ class Stage(ABC):
         """Of every staged day, empty ones too."""
 
     @abstractmethod
-    def measures(self) -> dict[DayKey, Measures]:
-        """Of every staged day, empty ones too."""
+    def measures(self, broken_when: str = "FALSE") -> dict[DayKey, Measures]:
+        """Of every staged day, empty ones too.
+
+        A stage that must query its rows for this also tests them for the condition, which is
+        BigQuery SQL on the alias `t`, and sets `rows_pass` if none meets it.
+        """
 
     def may_hold_null(self, column: str) -> bool:
         """False if the stage saw, as its rows passed, that the column is filled in every one."""

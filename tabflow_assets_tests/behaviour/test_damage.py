@@ -2,8 +2,9 @@ import os
 
 import pytest
 
+from tabflow_assets.model.errors import InvalidCall
 from tabflow_assets_tests.projects.orders_and_totals import ROWS, deliver, lose_state, open_shop
-from tabflow_assets_tests.sandbox import days_in
+from tabflow_assets_tests.sandbox import Sandbox, days_in
 
 TABLES = ".tabflow/local/warehouse"
 
@@ -58,3 +59,13 @@ def test_a_damaged_frozen_day_can_be_restated(sandbox):
     days = ["--from", "2026-03-01", "--to", "2026-03-02"]
     sandbox.cli("restate", "mart.totals", *days, "--reason", "Damage", "--yes")
     assert sandbox.rows("mart.totals") == [("2026-03-01", 1.5), ("2026-03-02", 4.0)]
+
+
+def test_a_bigquery_table_with_frozen_days_is_not_built_again_in_silence(google_cloud, tmp_path):
+    box = Sandbox(tmp_path, google_cloud)
+    open_shop(box, totals={"frozen_through": "2026-03-31"})
+    with box.session() as session:
+        connection = session.warehouse.connection
+        connection.delete_table(connection.place_of(session.project.tables["mart.totals"]))
+    with pytest.raises(InvalidCall, match="is gone from BigQuery, and mart.totals is frozen"):
+        box.run()

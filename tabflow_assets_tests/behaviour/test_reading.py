@@ -2,6 +2,7 @@
 
 import pytest
 
+from tabflow_assets.operations.changing.migrate import apply_schemas
 from tabflow_assets_tests.projects.amounts import (
     BY_DAY,
     DAILY,
@@ -12,7 +13,7 @@ from tabflow_assets_tests.projects.amounts import (
     reason,
     states,
 )
-from tabflow_assets_tests.sandbox import days_in
+from tabflow_assets_tests.sandbox import days_in, schema_json
 
 TOTAL_OF = "SELECT @partition_date AS day, SUM(amount) AS total FROM lake.sales WHERE "
 EVENTS = """SELECT DATE(ts, 'Asia/Tokyo') AS day, SUM(amount) AS total FROM lake.log
@@ -231,3 +232,19 @@ def test_a_reader_of_outdated_days_is_not_called_current(sandbox):
     box.run()
     mart(box, DAILY.replace("SUM(amount)", "SUM(amount) * 2"), "warehouse.w")
     assert states(box, "mart.t") == {"outdated": [1, 2, 3, 4]}
+
+
+def test_readers_follow_values_that_a_migration_converts(sandbox):
+    box = amounts(sandbox)
+    box.table(
+        "mart.all", "total NUMERIC", "SELECT SUM(amount) + NUMERIC '0' AS total FROM lake.sales"
+    )
+    box.run()
+    for day in range(1, 5):
+        box.remove(f"sales/2026-03-0{day}/a.csv")
+    box.write("lake/sales.schema.json", schema_json("day DATE, amount NUMERIC"))
+    box.amend("lake.sales", columns={"amount": {"convert": "amount * 100"}})
+    with box.session() as session:
+        list(apply_schemas(session, breaking=True))
+    box.run()
+    assert box.rows("mart.all") == [("1000",)]

@@ -56,9 +56,8 @@ def run_checks(
     """What each check found. `decoded` says that our readers have enforced the schema already."""
     found: dict[str, list[Notice]] = {name: [] for name in check_names(table)}
     if any(record.rows for record in records.values()):
-        unsure = [c for c in table.schema if c.fields or c.repeated or stage.may_hold_null(c.name)]
-        rules = [] if decoded else list(_required_rules(table, tuple(unsure), "t", ""))
-        for check, notice in _broken_rules(stage, table, [*rules, *_accepted_value_rules(table)]):
+        rules = [] if stage.rows_pass else _row_rules(stage, table, decoded=decoded)
+        for check, notice in _broken_rules(stage, table, rules):
             found[check].append(notice)
         if table.settings.checks.unique:
             found["unique"] += _repeated_keys(stage, table)
@@ -83,6 +82,18 @@ class _RowRule:
     complaint: str
     fix: str
     example: str = "CAST(NULL AS STRING)"
+
+
+def any_rule_broken(stage: Stage, table: Table, *, decoded: bool) -> str:
+    """The condition on a row `t` under which `run_checks` has anything to say of it."""
+    rules = _row_rules(stage, table, decoded=decoded)
+    return " OR ".join(f"({rule.broken_when})" for rule in rules) or "FALSE"
+
+
+def _row_rules(stage: Stage, table: Table, *, decoded: bool) -> list[_RowRule]:
+    unsure = [c for c in table.schema if c.fields or c.repeated or stage.may_hold_null(c.name)]
+    required = [] if decoded else _required_rules(table, tuple(unsure), "t", "")
+    return [*required, *_accepted_value_rules(table)]
 
 
 def _required_rules(table: Table, columns: Schema, owner: str, path: str) -> Iterator[_RowRule]:

@@ -12,7 +12,12 @@ from tabflow_assets.model.errors import DataError, TabflowError
 from tabflow_assets.model.records import BuildRecord, Records, new_version
 from tabflow_assets.model.rejected import rejected_rows_table
 from tabflow_assets.model.table import SqlSource, Table
-from tabflow_assets.operations.building.checks import SCHEMA_CHECK, checked_as, run_checks
+from tabflow_assets.operations.building.checks import (
+    SCHEMA_CHECK,
+    any_rule_broken,
+    checked_as,
+    run_checks,
+)
 from tabflow_assets.operations.building.news import tell_of_data
 from tabflow_assets.operations.building.stage_sql import stage_sql
 from tabflow_assets.operations.building.staging import Staging
@@ -83,11 +88,12 @@ class WritePath:
         if self.table.source is None:
             unreadable = [(d, e) for d, e in staging.errors.items() if isinstance(e, DataError)]
             self._found(SCHEMA_CHECK, [Notice(day, str(error)) for day, error in unreadable])
+        broken_when = any_rule_broken(staging.stage, self.table, decoded=staging.decoded)
         staged = {
             day: replace(
                 staging.records[day], rejected_rows=len(staging.rejected.get(day, ()))
             ).with_rows(rows, staging.stage.replaces.get(day))
-            for day, rows in staging.stage.measures().items()
+            for day, rows in staging.stage.measures(broken_when).items()
             if day not in staging.errors
         }
         if not staged:

@@ -16,7 +16,7 @@ from tabflow_assets.operations.locks import table_lock
 from tabflow_assets.operations.personal_values import PersonalValues
 from tabflow_assets.operations.reporter import Reporter
 from tabflow_assets.operations.session import Session
-from tabflow_assets.planning.schema_changes import keeps_its_days
+from tabflow_assets.planning.schema_changes import keeps_its_days, table_changes
 from tabflow_assets.sql.script import SqlError
 
 _Row = dict[str, object]
@@ -86,6 +86,12 @@ class TableConversion:
             day: BuildRecord(day, version, "", now, self._table.is_over(day, now), adopted=True)
             for day in self._rows
         }
+        if any(change.alters_values for change in table_changes(self.stored, self._table)):
+            # What was built from the old values must follow.
+            kept = {
+                day: replace(record, version=version, unchanged_since=now)
+                for day, record in kept.items()
+            }
         records = {**adopted, **kept}
         for day, record in records.items():
             # A new day's rows may come from any old one.

@@ -86,9 +86,9 @@ def built_since_backup(session: Session, table: Table) -> list[DayKey]:
     if (backup := migrator.backup(table.name)) is None:
         raise InvalidCall(f"{table.name} has no backup, so there is no migration to undo.")
     stored = migrator.stored(table.name)
-    versions = {day: record.version for day, record in backup.records.items()}
+    times = {day: record.built_at for day, record in backup.records.items()}
     records = stored.records.items() if stored else ()
-    return [day for day, record in records if versions.get(day) != record.version]
+    return [day for day, record in records if times.get(day) != record.built_at]
 
 
 def undo(session: Session, table: Table) -> None:

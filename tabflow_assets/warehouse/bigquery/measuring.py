@@ -12,12 +12,24 @@ from tabflow_assets.sql.expressions import day_of_row, on_days
 from tabflow_assets.sql.quoting import quote_name
 
 
-def measuring_query(table: Table, relation: str, days: Sequence[DayKey], *, content: bool) -> str:
+def measuring_query(
+    table: Table,
+    relation: str,
+    days: Sequence[DayKey],
+    broken_when: str = "FALSE",
+    *,
+    content: bool,
+) -> str:
     """Without `content` it reads only the event columns, and is billed for no more."""
     values = ", ".join(f"t.{quote_name(c.name)}" for c in in_digest_order(table.schema))
     row_hash = f"FARM_FINGERPRINT(TO_JSON_STRING(STRUCT({values})))" if content else "0"
-    inner = [f"{day_of_row(table)} AS day", f"{row_hash} AS row_hash"]
-    outer = ["day", "COUNT(*) AS total", "SUM(CAST(row_hash AS NUMERIC)) AS hashes"]
+    inner = [f"{day_of_row(table)} AS day", f"{row_hash} AS row_hash", f"{broken_when} AS fails"]
+    outer = [
+        "day",
+        "COUNT(*) AS total",
+        "SUM(CAST(row_hash AS NUMERIC)) AS hashes",
+        "COUNTIF(fails) AS broken",
+    ]
     keys = ["day"]
     for n, (path, column) in enumerate(columns_at(table.schema, table.event_columns).items()):
         value = ".".join(["t", *map(quote_name, path.split("."))])
@@ -35,6 +47,6 @@ def measures_of(
     """From the rows of that query."""
     tallies = {day: Tally(table.schema, table.event_columns) for day in days}
     for group in groups:
-        day, count, hashes, *extremes = group.values()
+        day, count, hashes, _, *extremes = group.values()
         tallies[day].add(count, int(hashes), *extremes)
     return {day: tally.measures() for day, tally in tallies.items()}

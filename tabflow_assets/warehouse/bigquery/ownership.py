@@ -1,8 +1,10 @@
 """Whose a stored table is. Tabflow writes only to those that it created or adopted."""
 
 from dataclasses import dataclass
+from datetime import UTC, datetime
 
 from tabflow_assets.model.bigquery import BigQuerySettings, TableId
+from tabflow_assets.model.days import DayKey, describe_days
 from tabflow_assets.model.errors import InvalidCall
 from tabflow_assets.model.project import Project
 from tabflow_assets.model.records import Records, digest_of
@@ -81,4 +83,15 @@ def holding_of(connection: Connection, ledger: Ledger, table: Table) -> Holding:
             f"{table.name} will not write to it. Run {adopt} to take it over with its rows, "
             f"or name another table with `table:` in {table.file('.yaml')}."
         )
+    elif entries and not stored and (frozen := _frozen_days(table, entries)):
+        objection = (
+            f"{place} is gone from BigQuery, and {table.name} is frozen on {describe_days(frozen)}, "
+            f"so a new build might give other figures. Restore it and run {adopt}, or run "
+            f"`tabflow drop {table.name}` to build it afresh."
+        )
     return Holding(table, place, stored, entries, objection)
+
+
+def _frozen_days(table: Table, entries: Entries) -> list[DayKey]:
+    now, records = datetime.now(UTC), entries.records.items()
+    return [day for day, record in records if record.complete and table.is_past_freeze(day, now)]

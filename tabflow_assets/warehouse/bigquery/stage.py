@@ -134,13 +134,15 @@ class BigQueryStage(Stage):
             self._counts = {day: found.get(day, 0) for day in self._counts}
         return {day: rows or 0 for day, rows in self._counts.items()}
 
-    def measures(self) -> dict[DayKey, Measures]:
+    def measures(self, broken_when: str = "FALSE") -> dict[DayKey, Measures]:
         self._load_spooled()
         table, days = self._table, list(self._counts)
         if all(rows == 0 for rows in self._counts.values()):
             return measures_of(table, days, ())
-        sql = measuring_query(table, self._staging.place.sql, days, content=True)
-        return measures_of(table, days, dicts_of(self._connection, self._jobs.query("check", sql)))
+        sql = measuring_query(table, self._staging.place.sql, days, broken_when, content=True)
+        groups = dicts_of(self._connection, self._jobs.query("check", sql))
+        self.rows_pass = not any(group["broken"] for group in groups)
+        return measures_of(table, days, groups)
 
     def query(self, sql: str, parameters: Parameters | None = None) -> AbstractContextManager[Rows]:
         self._load_spooled()

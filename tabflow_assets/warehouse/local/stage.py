@@ -60,7 +60,7 @@ class LocalStage(Stage):
     def row_counts(self) -> dict[DayKey, int]:
         return {day: record.rows for day, record in self._staged.items()}
 
-    def measures(self) -> dict[DayKey, Measures]:
+    def measures(self, broken_when: str = "FALSE") -> dict[DayKey, Measures]:
         return {day: Measures(r.rows, r.content, r.spans) for day, r in self._staged.items()}
 
     def may_hold_null(self, column: str) -> bool:
