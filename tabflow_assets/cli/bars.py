@@ -8,6 +8,7 @@ from rich.progress import Progress, Task, TaskID
 from rich.table import Table
 from rich.text import Text
 
+from tabflow_assets.cli.terminal import printable
 from tabflow_assets.model.refresh import RefreshEvent, RefreshOutcome
 from tabflow_assets.operations.outcome import Outcome
 from tabflow_assets.operations.reporter import Reporter
@@ -36,7 +37,7 @@ class Bars(Progress, Reporter):
 
     def refresh_event(self, event: RefreshEvent) -> None:
         if event.level == "warning":
-            self.console.print(event.message, style="yellow", markup=False)
+            self.console.print(Text(printable(event.message), "yellow"))
             return
         if event.name not in self._rows:
             self._rows[event.name] = self.add_task(event.name, total=None)
@@ -67,7 +68,8 @@ class Bars(Progress, Reporter):
 
     def _state(self, task: Task) -> RenderableType:
         if task.total is None:
-            return Text(task.fields.get("news", ""), "dim", no_wrap=True, overflow="ellipsis")
+            news = printable(task.fields.get("news", ""))
+            return Text(news, "dim", no_wrap=True, overflow="ellipsis")
         days = Table.grid(padding=(0, 1))
         days.add_row(self._bar(task), self._days(task))
         return days

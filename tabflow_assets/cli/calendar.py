@@ -4,8 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from datetime import date, timedelta
 from itertools import groupby
 
-import typer
-
+from tabflow_assets.cli.terminal import style
 from tabflow_assets.model.days import DayRange
 from tabflow_assets.operations.monitoring.standing import Days, days_by_state
 from tabflow_assets.planning.verdict import DayState
@@ -25,7 +24,7 @@ _ROOM_FOR_COUNTS = 32
 
 
 def coloured(state: DayState, text: str | None = None) -> str:
-    return typer.style(text or state.value, fg=_MARKS[state][1])
+    return style(text or state.value, _MARKS[state][1])
 
 
 def calendar(things: Mapping[str, Days], last: date | None, columns: int) -> Iterator[str]:

@@ -5,10 +5,9 @@ from datetime import datetime
 from textwrap import indent
 from zoneinfo import ZoneInfo
 
-import typer
-
 from tabflow_assets.cli.calendar import coloured
 from tabflow_assets.cli.summary import days_phrase
+from tabflow_assets.cli.terminal import style
 from tabflow_assets.model.days import DayKey
 from tabflow_assets.model.records import BuildRecord, Restatement
 from tabflow_assets.model.wording import count
@@ -36,7 +35,7 @@ class Chain:
 
     def _tree(self, name: str, margin: str) -> Iterator[str]:
         link, asked = self._explanation.chain[name], self._explanation
-        heading = f"{margin}{'reads ' if margin else ''}{typer.style(name, bold=True)}"
+        heading = f"{margin}{'reads ' if margin else ''}{style(name, bold=True)}"
         if name in self._shown:
             yield f"{heading}, as above"
             return

@@ -11,6 +11,7 @@ import typer
 from tabflow_assets.cli import options
 from tabflow_assets.cli.perform import conclude, perform
 from tabflow_assets.cli.rows import print_table
+from tabflow_assets.cli.terminal import style
 from tabflow_assets.example.install import install_example
 from tabflow_assets.planning.request import Request
 
@@ -47,4 +48,4 @@ def command(
 
 
 def _heading(text: str) -> None:
-    typer.secho(f"\n{text}", bold=True)
+    typer.echo(f"\n{style(text, bold=True)}")

@@ -6,6 +6,7 @@ import typer
 
 from tabflow_assets.cli import options
 from tabflow_assets.cli.output import print_json
+from tabflow_assets.cli.terminal import style
 
 _COLOURS = {"ok": "green", "warning": "yellow", "error": "red"}
 
@@ -28,7 +29,7 @@ def command(
         for finding in diagnose(session):
             findings.append(finding)
             if not as_json:
-                level = typer.style(f"{finding.level:7}", fg=_COLOURS[finding.level])
+                level = style(f"{finding.level:7}", _COLOURS[finding.level])
                 message = finding.message.replace("\n", "\n" + " " * 10)
                 typer.echo(f"{level} {finding.subject}: {message}")
     if as_json:

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 
 import typer
 
+from tabflow_assets.cli.terminal import guard_streams, unguarded
 from tabflow_assets.model.refresh import RefreshEvent
 from tabflow_assets.operations.reporter import Reporter
 
@@ -27,5 +28,7 @@ def show_progress() -> Iterator[Reporter]:
 
     from tabflow_assets.cli.bars import Bars
 
-    with Bars(Console(stderr=True, highlight=False)) as bars:
+    with Bars(Console(file=unguarded(sys.stderr), highlight=False)) as bars:
+        # Rich has put streams of its own in place, until it stops.
+        guard_streams()
         yield bars

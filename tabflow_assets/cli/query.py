@@ -18,15 +18,16 @@ class Format(StrEnum):
     JSON = "json"
 
 
-_PRINTERS = {Format.TABLE: print_table, Format.CSV: print_csv, Format.JSON: print_json_rows}
-
-
 def command(
     sql: Annotated[str, typer.Argument(help="One BigQuery query, or - to read standard input.")],
     output: Annotated[
         Format, typer.Option("--format", help="How to write the rows.")
     ] = Format.TABLE,
     as_json: Annotated[bool, typer.Option("--json", help="The same as --format json.")] = False,
+    raw: Annotated[
+        bool,
+        typer.Option("--raw", help="Write exact values, even formulas and control characters."),
+    ] = False,
     project: options.ProjectOption = options.HERE,
     env: options.EnvOption = None,
 ) -> None:
@@ -42,4 +43,7 @@ def command(
         for name in never_built(session, text):
             warn(f"{name} was never built, so it is empty. `tabflow run {name}` builds it.")
         with session.warehouse.query(text) as rows:
-            _PRINTERS[Format.JSON if as_json else output](rows)
+            if as_json or output is Format.JSON:
+                print_json_rows(rows)
+            else:
+                (print_csv if output is Format.CSV else print_table)(rows, raw=raw)

@@ -1,23 +1,26 @@
 """Prints a query's rows."""
 
 import csv
-import json
+import re
 import shutil
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import islice
 from tempfile import SpooledTemporaryFile
+from types import SimpleNamespace
 from typing import IO
 
-import typer
-
+from tabflow_assets.cli.output import json_text
+from tabflow_assets.cli.terminal import printable, unguarded
 from tabflow_assets.model.schema import NUMBER_TYPES
 from tabflow_assets.model.wording import count
 from tabflow_assets.sql.json_values import json_value
 from tabflow_assets.warehouse.interface import Rows
 
 _MOST_TABLE_ROWS = 1000
+# Spreadsheets pass over leading space, and in East Asia take the full-width signs too.
+_FORMULA = re.compile(r"[\t\r]|\s*[-=+@－＝＋＠]")
 
 
 def print_json_rows(rows: Rows) -> None:
@@ -27,26 +30,33 @@ def print_json_rows(rows: Rows) -> None:
         output.write("[")
         for values in _values(rows):
             row = dict(zip(names, values, strict=True))
-            output.write(separator + json.dumps(row, ensure_ascii=False))
+            output.write(separator + json_text(row))
             separator = ",\n"
         output.write("\n]\n")
 
 
-def print_csv(rows: Rows) -> None:
+def print_csv(rows: Rows, *, raw: bool = False) -> None:
+    # Numbers that JSON cannot hold exactly come as strings too.
+    holds_text = [column.type not in NUMBER_TYPES for column in rows.schema]
+
+    def cell(value: object, is_text: bool = True) -> str:
+        return _inert(value) if is_text and not raw and isinstance(value, str) else _text(value, "")
+
     with _whole_or_nothing() as output:
-        writer = csv.writer(output, lineterminator="\n")
-        writer.writerow(column.name for column in rows.schema)
-        writer.writerows([_text(value, "") for value in values] for values in _values(rows))
+        # Python 3.11 quotes a carriage return only if the line end has one, so that is cut later.
+        lines = SimpleNamespace(write=lambda line: output.write(line.removesuffix("\r\n") + "\n"))
+        writer = csv.writer(lines, lineterminator="\r\n")
+        writer.writerow(cell(column.name) for column in rows.schema)
+        writer.writerows(map(cell, values, holds_text) for values in _values(rows))
 
 
-def print_table(rows: Rows) -> None:
+def print_table(rows: Rows, *, raw: bool = False) -> None:
     from rich.cells import cell_len
 
-    values = _values(rows)
-    cells = [[_text(value, "NULL") for value in row] for row in islice(values, _MOST_TABLE_ROWS)]
-    cells = [[_printable(cell) for cell in row] for row in cells]
+    values, shown, stdout = _values(rows), str if raw else _on_one_line, unguarded(sys.stdout)
+    cells = [[shown(_text(v, "NULL")) for v in row] for row in islice(values, _MOST_TABLE_ROWS)]
     hidden = sum(1 for _ in values)
-    header = [column.name for column in rows.schema]
+    header = [shown(column.name) for column in rows.schema]
     widths = [max(map(cell_len, column)) for column in zip(header, *cells, strict=True)]
     for row in (header, ["-" * width for width in widths], *cells):
         padded = [
@@ -54,9 +64,9 @@ def print_table(rows: Rows) -> None:
             for cell, width, column in zip(row, widths, rows.schema, strict=True)
             for gap in [" " * (width - cell_len(cell))]
         ]
-        typer.echo("  ".join(padded).rstrip())
+        print("  ".join(padded).rstrip(" "), file=stdout)
     if hidden:
-        typer.echo(f"... and {count(hidden, 'more row')}, which --format csv writes.")
+        print(f"... and {count(hidden, 'more row')}, which --format csv writes.")
 
 
 def _values(rows: Rows) -> Iterator[list[object]]:
@@ -71,12 +81,16 @@ def _values(rows: Rows) -> Iterator[list[object]]:
 def _text(value: object, null: str) -> str:
     if value is None:
         return null
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    return value if isinstance(value, str) else json_text(value)
 
 
-def _printable(text: str) -> str:
-    """Data must not move the terminal's cursor."""
-    return "".join(repr(c)[1:-1] if c < " " or "\x7f" <= c <= "\x9f" else c for c in text)
+def _inert(text: str) -> str:
+    """The text in a form that neither a spreadsheet nor a terminal acts on."""
+    return ("'" if _FORMULA.match(text) else "") + printable(text)
+
+
+def _on_one_line(text: str) -> str:
+    return printable(text.replace("\t", "\\t").replace("\n", "\\n"))
 
 
 @contextmanager
@@ -85,5 +99,6 @@ def _whole_or_nothing() -> Iterator[IO[str]]:
     with SpooledTemporaryFile(8 << 20, "w+", encoding="utf-8", newline="") as spool:
         yield spool
         spool.seek(0)
-        getattr(sys.stdout, "reconfigure", dict)(encoding="utf-8")
-        shutil.copyfileobj(spool, sys.stdout)
+        stdout = unguarded(sys.stdout)
+        getattr(stdout, "reconfigure", dict)(encoding="utf-8")
+        shutil.copyfileobj(spool, stdout)

@@ -9,6 +9,7 @@ import typer
 
 from tabflow_assets.cli import options
 from tabflow_assets.cli.output import print_json
+from tabflow_assets.cli.terminal import style
 from tabflow_assets.model.errors import InvalidCall, InvalidProject
 from tabflow_assets.model.project import Project
 from tabflow_assets.operations.session import Session
@@ -88,7 +89,7 @@ def _plans(
 
 def _report(plans: Sequence["TablePlan"], against: str | None) -> Iterator[str]:
     for plan in plans:
-        yield typer.style(plan.name, bold=True)
+        yield style(plan.name, bold=True)
         yield from (f"  {label:8}  {text}" for label, text in _lines(plan))
     changes = [change for plan in plans for change, _ in plan.changes]
     if any(change.breaking for change in changes):

@@ -10,6 +10,7 @@ import typer
 
 from tabflow_assets.cli import options
 from tabflow_assets.cli.output import print_json
+from tabflow_assets.cli.terminal import style
 
 if TYPE_CHECKING:
     from tabflow_assets.operations.monitoring.status import Concern, Status
@@ -84,4 +85,4 @@ def _concern(concern: "Concern") -> str:
     if held:
         more = f" and {len(held) - _MOST_NAMES} more" if len(held) > _MOST_NAMES else ""
         details += f"\nHolds up {', '.join(held[:_MOST_NAMES])}{more}."
-    return f"{typer.style(concern.headline, bold=True)}\n{indent(details, '  ')}"
+    return f"{style(concern.headline, bold=True)}\n{indent(details, '  ')}"

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from tabflow_assets.cli import options
+from tabflow_assets.cli.terminal import style
 from tabflow_assets.model.errors import InvalidCall
 
 if TYPE_CHECKING:
@@ -56,11 +57,11 @@ def command(
 
 def _show(verdict: "SqlTestResult") -> None:
     test = verdict.test
-    word = typer.style("ok    ", "green") if verdict.passed else typer.style("FAILED", "red")
+    word = style("ok    ", "green") if verdict.passed else style("FAILED", "red")
     typer.echo(f"{word}  {test.file}  ({test.table.name}{f', {test.day}' if test.day else ''})")
     if not verdict.passed:
         diff = (verdict.diff or "").splitlines()
-        lines = [typer.style(line, _DIFF_COLOURS.get(line[:1])) for line in diff]
+        lines = [style(line, _DIFF_COLOURS.get(line[:1])) for line in diff]
         details = filter(None, [test.description.strip(), verdict.error, *lines])
         typer.echo(indent("\n".join(details), " " * 8) + "\n")
 
