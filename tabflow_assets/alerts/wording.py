@@ -18,6 +18,7 @@ _LONGEST_QUOTE, _LONGEST_LIST = 2000, 3000
 _MOST_CAUSES = 3
 _MOST_MESSAGES = 8
 _MOST_NAMES = 12
+_OF_NO_TABLE = (Kind.INVALID, Kind.STOPPED, Kind.PAUSED)
 _ENDINGS = {
     Kind.FAILED: "no longer fails",
     Kind.LATE: "is no longer late",
@@ -28,6 +29,7 @@ _ENDINGS = {
     Kind.CRASHED: "has no work left",
     Kind.INVALID: "is valid again",
     Kind.STOPPED: "runs again",
+    Kind.PAUSED: "is on again",
 }
 
 
@@ -79,7 +81,7 @@ class Wording:
         return "\n".join(lines)
 
     def _ending(self, incident: Incident, now: datetime) -> str:
-        is_gone = incident.kind not in (Kind.INVALID, Kind.STOPPED) and self._known.isdisjoint(
+        is_gone = incident.kind not in _OF_NO_TABLE and self._known.isdisjoint(
             subject.name for subject in incident.subjects
         )
         ending = "has left the project" if is_gone else _ENDINGS[incident.kind]

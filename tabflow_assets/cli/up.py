@@ -8,18 +8,19 @@ import socket
 import threading
 import time
 from contextlib import ExitStack, suppress
+from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from tabflow_assets.cli import options
-from tabflow_assets.cli.output import warn
 from tabflow_assets.cli.up_log import log_to_terminal
 from tabflow_assets.model.errors import InvalidCall
 from tabflow_assets.operations.locks import UP_LOCK
 from tabflow_assets.state.database import LockBusy
 
 if TYPE_CHECKING:
+    from tabflow_assets.model.project import Project
     from tabflow_assets.operations.session import Session
 
 _SECONDS_TO_STOP = 9
@@ -29,8 +30,15 @@ _LOCK_TRIES = 5
 def command(
     port: Annotated[int, typer.Option("--port", min=0, max=65535, help="The UI's port.")] = 3000,
     host: Annotated[
-        str, typer.Option("--host", help="The address to listen on. The UI has no log-in.")
+        str, typer.Option("--host", help="The address to listen on. Off loopback, set ui_password.")
     ] = "127.0.0.1",
+    behind_proxy: Annotated[
+        bool,
+        typer.Option(
+            "--behind-auth-proxy",
+            help="Need no password: only a proxy that signs people in can reach the port.",
+        ),
+    ] = False,
     project: options.ProjectOption = options.HERE,
     env: options.EnvOption = None,
 ) -> None:
@@ -48,14 +56,40 @@ def command(
     # Noted before they are read, so that an edit in between is not missed.
     files = ProjectFiles(project.expanduser().resolve())
     with alerting_if_invalid(), options.open_session(project, env) as session, ExitStack() as held:
+        address = _resolve(host)
+        is_public = not ipaddress.ip_address(address).is_loopback
+        require_sign_in = partial(_require_sign_in, host, is_public and not behind_proxy)
+        require_sign_in(session.project)
         _be_the_only_one(session, held)
-        listener = held.enter_context(_listen(host, port))
-        url = _url_of(listener)
+        server = held.enter_context(_listen(address, port))
+        url = _url_of(server)
         log_to_terminal()
-        from tabflow_assets.orchestration.service.host import Host
+        from tabflow_assets.orchestration.service.host import Host, Listener
 
+        names = {host, socket.gethostname()} if is_public else set()
+        listener = Listener(server, url, names, require_sign_in)
         greeting = f"Tabflow is watching {session.project.name}. The UI is at {url}"
-        Host(session, files, url).serve(listener, stop, lambda: typer.echo(greeting))
+        Host(session, files, listener).serve(stop, lambda: typer.echo(greeting))
+
+
+def _resolve(host: str) -> str:
+    """The address that a name stands for, so that the one we judge is the one we listen on."""
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        found = socket.getaddrinfo(host or None, 0, family, flags=socket.AI_PASSIVE)
+    except (OSError, UnicodeError):
+        raise InvalidCall(f'"{host}" is no address of this machine. Check --host.') from None
+    return str(found[0][4][0])
+
+
+def _require_sign_in(host: str, is_open: bool, project: "Project") -> None:
+    if is_open and project.environment.ui_password is None:
+        raise InvalidCall(
+            f"With --host {host}, other machines could start runs and read their logs. Add "
+            f'`ui_password: ${{TABFLOW_UI_PASSWORD}}` to the "{project.env_name}" environment in '
+            "tabflow.yaml, and set that variable in .env. Or, if only a proxy that signs people in "
+            "can reach the port, pass --behind-auth-proxy."
+        )
 
 
 def _be_the_only_one(session: "Session", held: ExitStack) -> None:
@@ -87,8 +121,6 @@ def _listen(host: str, port: int) -> socket.socket:
 def _url_of(listener: socket.socket) -> str:
     host, port = listener.getsockname()[:2]
     address = ipaddress.ip_address(host)
-    if not address.is_loopback:
-        warn("The UI has no log-in: whoever can reach this port can start and stop runs.")
     if address.is_unspecified:
         return f"http://{socket.gethostname()}:{port}"
     return f"http://[{host}]:{port}" if address.version == 6 else f"http://{host}:{port}"

@@ -1,6 +1,8 @@
 """What `tabflow.yaml` holds."""
 
-from pydantic import Field, SecretStr
+from typing import Annotated
+
+from pydantic import AfterValidator, Field, SecretStr
 
 from tabflow_assets.model.bigquery import BigQuerySettings
 from tabflow_assets.model.schedules import Automation
@@ -8,6 +10,13 @@ from tabflow_assets.model.settings import Settings
 from tabflow_assets.model.tableau import TableauSettings
 
 DEFAULT_ENVIRONMENT = "local"
+_SHORTEST_PASSWORD = 8
+
+
+def _long_enough(password: SecretStr) -> SecretStr:
+    if len(password.get_secret_value().strip()) < _SHORTEST_PASSWORD:
+        raise ValueError(f"it is too easy to guess. Give at least {_SHORTEST_PASSWORD} characters")
+    return password
 
 
 class AlertSettings(Settings):
@@ -16,7 +25,7 @@ class AlertSettings(Settings):
     ui_url: str | None = Field(
         None,
         pattern=r"^https?://[^\s<>|]+$",
-        description="Where the links in alerts lead. By default, where `tabflow up` listens.",
+        description="Where people reach the UI. By default, where `tabflow up` listens.",
     )
 
 
@@ -27,6 +36,9 @@ class Environment(Settings):
     state: SecretStr | None = Field(None, description="A Postgres URL. By default, SQLite.")
     extract: bool = Field(
         True, description="With false, lake tables load the files that are there and ask no source."
+    )
+    ui_password: Annotated[SecretStr, AfterValidator(_long_enough)] | None = Field(
+        None, description="What the UI of `tabflow up` asks for."
     )
     tableau: TableauSettings | None = None
     automation: Automation = Field(default_factory=Automation)

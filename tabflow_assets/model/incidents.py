@@ -7,6 +7,11 @@ from typing import NamedTuple
 
 from tabflow_assets.model.days import DayKey
 
+SENSOR_STOPPED = (
+    "New files are not loaded, and datasources are not refreshed when they fall due. "
+    "Turn on tabflow_arrivals under Automation in the UI."
+)
+
 
 class Kind(StrEnum):
     FAILED = "failed"
@@ -23,6 +28,8 @@ class Kind(StrEnum):
     INVALID = "invalid"
     STOPPED = "stopped"
     """No plan could be made or begun."""
+    PAUSED = "paused"
+    """The arrival sensor is turned off."""
 
 
 class Subject(NamedTuple):

@@ -2,6 +2,7 @@
 
 import os
 import warnings
+from collections.abc import Callable
 
 import dagster as dg
 
@@ -28,12 +29,15 @@ def load_definitions(
 
 
 def automated_definitions(
-    project: Project, instance: dg.DagsterInstance | None = None, ui_url: str | None = None
+    project: Project,
+    instance: dg.DagsterInstance | None = None,
+    ui_url: str | None = None,
+    may_tick: Callable[[], bool] = lambda: True,
 ) -> dg.Definitions:
     plain = asset_definitions(project)
     assets = [a for a in plain.assets or () if isinstance(a, dg.AssetsDefinition | dg.AssetSpec)]
     keys = [key for a in assets if isinstance(a, dg.AssetsDefinition) for key in a.keys]
-    sensors = [arrival_sensor(project, dg.AssetSelection.assets(*keys), instance, ui_url)]
+    sensors = [arrival_sensor(project, dg.AssetSelection.assets(*keys), instance, ui_url, may_tick)]
     if project.environment.tableau and project.datasources:
         sensors.append(observation_sensor(project, project.environment.tableau))
     return dg.Definitions(

@@ -21,6 +21,7 @@ _HEADLINES = {
     Kind.CRASHED: "was left undone by a run that broke off",
     Kind.INVALID: "is invalid",
     Kind.STOPPED: "cannot run",
+    Kind.PAUSED: "is stopped",
 }
 
 

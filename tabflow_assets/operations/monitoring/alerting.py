@@ -2,12 +2,16 @@
 
 import time
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime, timedelta
 
 from tabflow_assets.alerts.delivery import send_heartbeat
+from tabflow_assets.alerts.endpoints import post_to_slack
+from tabflow_assets.alerts.wording import Wording
 from tabflow_assets.model.errors import TabflowError
-from tabflow_assets.model.incidents import Kind, Subject, Trouble
+from tabflow_assets.model.incidents import SENSOR_STOPPED, Kind, Subject, Trouble
+from tabflow_assets.model.project import Project
 from tabflow_assets.operations.monitoring.alert_desk import (
     SECONDS_OF_A_TICK,
     AlertDesk,
@@ -17,9 +21,9 @@ from tabflow_assets.operations.monitoring.alert_desk import (
 from tabflow_assets.operations.monitoring.sla import slow_builds
 from tabflow_assets.operations.monitoring.troubles import Troubles
 from tabflow_assets.operations.report import RunReport
-from tabflow_assets.operations.session import Session
+from tabflow_assets.operations.session import Session, wall_clock
 from tabflow_assets.operations.survey import Survey, survey
-from tabflow_assets.planning.incidents import Observation
+from tabflow_assets.planning.incidents import Observation, review
 from tabflow_assets.planning.request import Request
 from tabflow_assets.planning.selection import select
 from tabflow_assets.state.incidents import Incidents
@@ -27,13 +31,14 @@ from tabflow_assets.state.notices import Notices
 from tabflow_assets.state.outbox import Outbox
 
 _BETWEEN_HEARTBEATS = timedelta(seconds=20)
-_SECONDS_FOR_A_HEARTBEAT = 15
+_SECONDS_FOR_A_HEARTBEAT = _SECONDS_FOR_LAST_WORDS = 15
 _SECONDS_WITHOUT_SLACK = 15 * 60
 # With a look every few seconds, one bad answer from a service is no incident.
 _LISTING_GRACE, _PLANNING_GRACE = timedelta(seconds=12), timedelta(minutes=1)
 
 _INVALID = Subject("The project", None, Kind.INVALID)
 _STOPPED = Subject("Tabflow", None, Kind.STOPPED)
+_PAUSED = Subject("The arrival sensor", None, Kind.PAUSED)
 
 
 @never_raising()
@@ -66,6 +71,33 @@ def project_invalid(session: Session, error: Exception | None) -> None:
 def tick_failed(session: Session, error: Exception) -> None:
     trouble = Trouble(_STOPPED, Kind.STOPPED, str(error), grace=_PLANNING_GRACE)
     _tell(session, Observation(session.now(), [trouble]))
+
+
+def sensor_seen(session: Session, *, stopped: bool) -> None:
+    """What `up` finds when it asks Dagster. No tick will send the alert, so this has to."""
+    troubles = [Trouble(_PAUSED, Kind.PAUSED, SENSOR_STOPPED)] if stopped else []
+    _tell(session, Observation(session.now(), troubles, lambda subject: subject == _PAUSED))
+
+
+def up_failed(project: Project, error: Exception, ui_url: str, *, has_state: bool) -> None:
+    """The last words of an `up` that exits. The next one's first tick clears the incident."""
+    seen = Observation(wall_clock(), [Trouble(_STOPPED, Kind.STOPPED, str(error))])
+
+    def tell() -> None:
+        if has_state:
+            with suppress(TabflowError), Session(project) as session:
+                desk = AlertDesk(session)
+                desk.note(seen)
+                desk.send_now()
+                return
+        # With nowhere to keep an incident, Slack gets one try.
+        alerts = project.environment.alerts
+        assert alerts.slack_webhook is not None
+        for text in Wording(project, alerts.ui_url or ui_url).of_review(review([], seen), seen.at):
+            post_to_slack(alerts.slack_webhook.get_secret_value(), text)
+
+    if project.environment.alerts.slack_webhook:
+        in_background(tell, wait=_SECONDS_FOR_LAST_WORDS)
 
 
 def run_crashed(session: Session, names: Iterable[str], message: str) -> None:
@@ -144,7 +176,11 @@ def _observe(session: Session, found: Survey, *, whole: bool) -> Observation:
             f"lost {s.day}": (s.day, why) for s, why in troubles.days.lost.items() if s.name == name
         }
         Notices(session.state).add(name, lost)
-    return Observation(found.facts.now, [*troubles.all, *slow_builds(session)], troubles.is_well)
+    return Observation(
+        found.facts.now,
+        [*troubles.all, *slow_builds(session)],
+        lambda subject: subject != _PAUSED and troubles.is_well(subject),
+    )
 
 
 def _stopped(request: Request) -> Subject:

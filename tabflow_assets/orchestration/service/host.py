@@ -1,20 +1,27 @@
 """`tabflow up`: the UI, the daemons and the project in one process, and each run in another."""
 
 import logging
+import os
 import socket
 import threading
 import time
-from collections.abc import Callable
-from contextlib import ExitStack
+from collections.abc import Callable, Collection, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from datetime import timedelta
+from itertools import count
+from typing import NoReturn
 
 import dagster as dg
 from dagster._core.workspace.context import WorkspaceProcessContext
 from dagster._core.workspace.load_target import InProcessWorkspaceLoadTarget
+from dagster._daemon.controller import DagsterDaemonController
 
 from tabflow_assets.model.clock import is_ahead
-from tabflow_assets.model.errors import InvalidCall, Outage, TabflowError
+from tabflow_assets.model.errors import InvalidCall, Outage, TabflowError, as_failure
+from tabflow_assets.model.incidents import SENSOR_STOPPED
 from tabflow_assets.model.project import Project
-from tabflow_assets.operations.monitoring.alerting import project_invalid
+from tabflow_assets.operations.monitoring.alerting import project_invalid, sensor_seen, up_failed
 from tabflow_assets.operations.session import Session
 from tabflow_assets.operations.unattended.reloading import ProjectFiles
 from tabflow_assets.orchestration.automated import automated_definitions
@@ -24,64 +31,160 @@ from tabflow_assets.orchestration.service import location
 from tabflow_assets.orchestration.service.daemons import daemon_settings, running_daemons
 from tabflow_assets.orchestration.service.launcher import WorkerLauncher
 from tabflow_assets.orchestration.service.run_log import describe_run
+from tabflow_assets.orchestration.service.watchdog import Pulse, StoredFiles, require_alive
 from tabflow_assets.orchestration.service.web_ui import serving_ui
 from tabflow_assets.orchestration.triggers.run_monitor import DIED, UNDER_WAY, fail_unless_finished
 from tabflow_assets.project.loader import load_project
+from tabflow_assets.state.incidents import Incidents
 
-_ROUND_SECONDS = 1
+_ROUND = timedelta(seconds=1)
+_ROUNDS_TO_A_CHECK = 3
 _HOUSEKEEPING_SECONDS = 3600
 
 logger = logging.getLogger(__name__)
 
 
+@dataclass(frozen=True)
+class Listener:
+    """The UI's socket, and who can reach it."""
+
+    socket: socket.socket
+    url: str
+    public_names: Collection[str]
+    """The machine's names, unless it listens on loopback."""
+    require_sign_in: Callable[[Project], None]
+    """Raises if the project's settings would leave the UI open to other machines."""
+
+
 class Host:
-    def __init__(self, session: Session, files: ProjectFiles, url: str) -> None:
-        self._session, self._files, self._url = session, files, url
-        self._instance = open_instance(self._project, daemon_settings(self._project))
+    def __init__(self, session: Session, files: ProjectFiles, listener: Listener) -> None:
+        self._session, self._files, self._listener = session, files, listener
+        self._url = listener.url
+        self._stored = StoredFiles(self._project)
+        with self._blaming_storage():
+            self._instance = open_instance(self._project, daemon_settings(self._project))
+        self._stored.note_open()
+        self._pulse = Pulse(self._instance)
         launcher = self._instance.run_launcher
         assert isinstance(launcher, WorkerLauncher)
         self._launcher = launcher
         launcher.on_end = self._tell_of_run
         self._next_housekeeping = 0.0
+        self._has_failed = False
+        self._sensor_was_stopped: bool | None = None
 
     @property
     def _project(self) -> Project:
         """The last valid one."""
         return self._session.project
 
-    def serve(
-        self, listener: socket.socket, stop: threading.Event, on_ready: Callable[[], None]
-    ) -> None:
-        with self._instance, ExitStack() as stack:
+    def serve(self, stop: threading.Event, on_ready: Callable[[], None]) -> None:
+        """Returns once `stop` is set. If it can no longer work, it ends the process with 1."""
+        with self._blaming_storage(), self._instance, ExitStack() as stack:
             stack.callback(self._launcher.stop_all)
             self._launcher.keep_one_ready()
             self._fail_abandoned_runs()
             self._adopt(self._project)
             target = InProcessWorkspaceLoadTarget(location.ORIGIN)
             workspace = stack.enter_context(_Workspace(self._instance, target, dg.__version__))
-            ui = stack.enter_context(serving_ui(workspace, listener))
+            ui = stack.enter_context(
+                serving_ui(
+                    workspace,
+                    self._listener.socket,
+                    lambda: self._project.environment,
+                    self._listener.public_names,
+                )
+            )
             running = stack.enter_context(ExitStack())
-            daemons, last_round = running.enter_context(running_daemons(workspace)), time.time()
+            daemons = running.enter_context(running_daemons(workspace))
             # Runs wind down while the daemons do.
             stack.callback(self._launcher.interrupt_all)
             on_ready()
-            while not stop.wait(_ROUND_SECONDS):
-                if not ui.is_alive():
-                    raise Outage("The UI's server stopped. Start `tabflow up` again.")
-                if is_ahead(last_round, time.time()):
-                    # The daemons would sleep until the clock had caught up.
-                    logger.warning("The clock was set back, so Dagster's daemons start again.")
-                    running.close()
-                    daemons = running.enter_context(running_daemons(workspace))
-                last_round = time.time()
-                daemons.check_daemon_threads()
-                self._launcher.keep_one_ready()
-                if self._files.changed():
-                    self._reload(workspace)
-                self._keep_house()
+            try:
+                with self._blaming_storage():
+                    while self._watch(workspace, ui, daemons, stop):
+                        # They would sleep until the clock had caught up.
+                        logger.warning("The clock was set back, so Dagster's daemons start again.")
+                        running.close()
+                        daemons = running.enter_context(running_daemons(workspace))
+            except Exception as error:
+                self._give_up(as_failure(error))
+
+    def _watch(
+        self,
+        workspace: WorkspaceProcessContext,
+        ui: threading.Thread,
+        daemons: DagsterDaemonController,
+        stop: threading.Event,
+    ) -> bool:
+        """Returns False when it is told to stop, and True if the clock was set back."""
+        last_round = time.time()
+        for round_ in count():
+            if stop.wait(_ROUND.total_seconds()):
+                break
+            if is_ahead(last_round, last_round := time.time()):
+                return True
+            require_alive(ui, daemons)
+            if round_ % _ROUNDS_TO_A_CHECK == 0:
+                self._stored.require_sound()
+                self._take_pulse()
+            self._launcher.keep_one_ready()
+            if self._files.changed():
+                self._reload(workspace)
+            self._keep_house()
+        return False
+
+    def _take_pulse(self) -> None:
+        environment = self._project.environment
+        try:
+            self._pulse.take(_ROUND * _ROUNDS_TO_A_CHECK, environment.automation.look_every)
+        except Exception as error:
+            # A server comes back by itself, and no tick sends a heartbeat while it is away.
+            if isinstance(error, TabflowError) or environment.state is None:
+                raise
+        else:
+            self._tell_of_sensor(self._pulse.is_sensor_stopped)
+
+    def _tell_of_sensor(self, stopped: bool) -> None:
+        if stopped != self._sensor_was_stopped:
+            try:
+                Incidents(self._session.state).remember("sensor", "stopped" if stopped else "on")
+            except Outage:
+                return
+            if stopped:
+                logger.warning("The arrival sensor is stopped. %s", SENSOR_STOPPED)
+            elif self._sensor_was_stopped:
+                logger.info("The arrival sensor is on again.")
+            self._sensor_was_stopped = stopped
+        sensor_seen(self._session, stopped=stopped)
+
+    def _may_tick(self) -> bool:
+        """False once storage is lost, so that no tick sends a heartbeat before we exit."""
+        try:
+            self._stored.require_usable()
+        except Outage:
+            return False
+        return not self._has_failed
+
+    @contextmanager
+    def _blaming_storage(self) -> Iterator[None]:
+        """A lost or damaged file shows as all kinds of errors, none of which names it."""
+        try:
+            yield
+        except Exception:
+            self._stored.require_sound(now=True)
+            raise
+
+    def _give_up(self, error: TabflowError) -> NoReturn:
+        self._has_failed = True
+        logger.error("Tabflow can no longer work: %s", " ".join(str(error).split()))
+        logging.disable()
+        up_failed(self._project, error, self._url, has_state=not self._stored.has_lost_state)
+        # Winding down would need what is broken. Workers end with us, as they do after a kill.
+        os._exit(1)
 
     def _adopt(self, project: Project) -> None:
-        location.serve(automated_definitions(project, self._instance, self._url))
+        location.serve(automated_definitions(project, self._instance, self._url, self._may_tick))
         self._launcher.project = self._session.project = project
         project_invalid(self._session, None)
 
@@ -90,6 +193,7 @@ class Host:
             project = load_project(self._project.folder, self._project.env_name)
             if _home_of(project) != _home_of(self._project):
                 raise InvalidCall("`state` or the project's name changed. Restart `tabflow up`.")
+            self._listener.require_sign_in(project)
             self._adopt(project)
         except Exception as error:
             cause = error if isinstance(error, TabflowError) else InvalidCall(repr(error))

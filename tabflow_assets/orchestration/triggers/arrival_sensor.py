@@ -5,7 +5,7 @@ import logging
 import threading
 import time
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack
 
 import dagster as dg
@@ -20,6 +20,7 @@ from tabflow_assets.orchestration.keys import asset_key
 from tabflow_assets.orchestration.triggers.run_monitor import RunMonitor
 from tabflow_assets.orchestration.triggers.run_queue import run_request
 
+SENSOR_NAME = "tabflow_arrivals"
 _CURSOR_FORMAT = 1
 # Dagster's daemon comes round every 5 s, and would skip a round that came a moment too soon.
 _SLACK_SECONDS = 2
@@ -34,19 +35,22 @@ def arrival_sensor(
     assets: dg.AssetSelection,
     instance: dg.DagsterInstance | None = None,
     ui_url: str | None = None,
+    may_tick: Callable[[], bool] = lambda: True,
 ) -> dg.SensorDefinition:
     """Given the `instance`, ticks do not each open it anew."""
     sensing = _Sensing(project, ui_url)
     interval = project.environment.automation.look_every.total_seconds()
 
     @dg.sensor(
-        name="tabflow_arrivals",
+        name=SENSOR_NAME,
         description="Builds the days whose files or inputs changed, and refreshes what is due.",
         asset_selection=assets,
         minimum_interval_seconds=max(1, int(interval) - _SLACK_SECONDS),
         default_status=dg.DefaultSensorStatus.RUNNING,
     )
     def arrivals(context: dg.SensorEvaluationContext) -> dg.SensorResult | dg.SkipReason:
+        if not may_tick():
+            return dg.SkipReason("`tabflow up` can no longer work, and is about to exit.")
         tick = sensing.tick(instance or context.instance)
         if isinstance(tick, dg.SkipReason):
             return tick
