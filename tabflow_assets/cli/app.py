@@ -8,6 +8,7 @@ from typing import Annotated
 
 import typer
 
+from tabflow_assets.cli.terminal import guarded
 from tabflow_assets.model.errors import InvalidCall, TabflowError, disk_failure
 from tabflow_assets.model.version import VERSION
 
@@ -57,12 +58,13 @@ def build_app(typed: str | None = None) -> typer.Typer:
         callback=_global_options,
         no_args_is_help=True,
         pretty_exceptions_enable=False,
-        context_settings={"help_option_names": ["--help", "-h"]},
+        # `color` keeps Typer from dropping escape sequences, which the streams spell out instead.
+        context_settings={"help_option_names": ["--help", "-h"], "color": True},
     )
     entries = [(panel, *entry) for panel, group in _COMMANDS.items() for entry in group.items()]
     groups: dict[str, typer.Typer] = {}
     for panel, words, module in [e for e in entries if e[1].split()[0] == typed] or entries:
-        command = import_module(f"tabflow_assets.cli.{module}").command
+        command = guarded(import_module(f"tabflow_assets.cli.{module}").command)
         group, _, name = words.rpartition(" ")
         if not group:
             app.command(name, rich_help_panel=panel)(command)
@@ -87,7 +89,7 @@ def main() -> None:
     except KeyboardInterrupt:
         sys.exit(130)
     except TabflowError as error:
-        typer.echo(str(error), err=True)
+        typer.echo(str(error), err=True, color=True)
         sys.exit(2 if isinstance(error, InvalidCall) else 1)
     except OSError as error:
         if (failure := disk_failure(error)) is None:

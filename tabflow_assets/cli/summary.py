@@ -1,18 +1,17 @@
 """A run's report, for people."""
 
-from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 import typer
 
 from tabflow_assets.cli.output import complain, warn
+from tabflow_assets.cli.terminal import style
 from tabflow_assets.model.days import DayKey, describe_days
 from tabflow_assets.model.refresh import RefreshOutcome
 from tabflow_assets.model.wording import count
 from tabflow_assets.operations.outcome import Outcome
-from tabflow_assets.operations.report import Message, RunReport
+from tabflow_assets.operations.report import RunReport, worded
 
-_MOST_MESSAGES_EACH = 20
 _VERBS = {"extract": ("fetch", "fetched"), "export": ("export", "exported")}
 
 
@@ -30,8 +29,10 @@ def print_aligned(rows: Sequence[tuple[str, Sequence[str]]]) -> None:
 
 
 def print_messages(report: RunReport) -> None:
-    _print_some(report.warnings, warn)
-    _print_some(report.errors, complain)
+    for text in worded(report.warnings):
+        warn(text)
+    for text in worded(report.errors):
+        complain(text)
 
 
 def verbs(outcome: Outcome) -> tuple[str, str]:
@@ -43,18 +44,6 @@ def days_phrase(days: Sequence[DayKey]) -> str:
     if None in days or len(days) == 1:
         return describe_days(days)
     return f"{count(len(days), 'day')} ({describe_days(days)})"
-
-
-def _print_some(messages: Sequence[Message], write: Callable[[str], None]) -> None:
-    seen: Counter[str | None] = Counter()
-    for name, day, text in messages:
-        seen[name] += 1
-        if seen[name] <= _MOST_MESSAGES_EACH:
-            subject = " ".join(part for part in (name, day) if part and part != "all")
-            write(text if text.startswith(subject) else f"{subject}: {text}")
-    for name, total in seen.items():
-        if total > _MOST_MESSAGES_EACH:
-            write(f"{name}: and {total - _MOST_MESSAGES_EACH} more, which --json lists.")
 
 
 def _table_lines(outcome: Outcome) -> Iterator[str]:
@@ -86,4 +75,4 @@ def _refresh_line(outcome: RefreshOutcome) -> str:
 
 
 def _word(word: str, colour: str) -> str:
-    return typer.style(word, fg=colour)
+    return style(word, colour)

@@ -1,6 +1,7 @@
 """All that a run did, and its JSON form."""
 
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from datetime import date
 
@@ -10,6 +11,8 @@ from tabflow_assets.operations.outcome import Outcome, TableOutcome
 
 Message = tuple[str | None, str | None, str]
 """The name and the day's label that it is about, and the text."""
+
+_MOST_MESSAGES_EACH = 20
 
 
 @dataclass
@@ -65,6 +68,19 @@ class RunReport:
             "warnings": [{"table": n, "day": day, "message": m} for n, day, m in self.warnings],
             "errors": [{"name": n, "day": day, "message": m} for n, day, m in self.errors],
         }
+
+
+def worded(messages: Iterable[Message], where_the_rest_is: str = "--json lists") -> Iterator[str]:
+    """The first few messages about each thing, each led by what it is about."""
+    seen: Counter[str | None] = Counter()
+    for name, day, text in messages:
+        seen[name] += 1
+        if seen[name] <= _MOST_MESSAGES_EACH:
+            subject = " ".join(part for part in (name, day) if part and part != "all")
+            yield text if text.startswith(subject) else f"{subject}: {text}"
+    for name, total in seen.items():
+        if total > _MOST_MESSAGES_EACH:
+            yield f"{name}: and {total - _MOST_MESSAGES_EACH} more, which {where_the_rest_is}."
 
 
 def _in_order(days: Iterable[DayKey]) -> list[DayKey]:

@@ -25,6 +25,7 @@ from tabflow_assets.orchestration.assets.partitions import (
     range_tags,
 )
 from tabflow_assets.orchestration.keys import REQUEST_TAG, RUN_RESOURCE, name_of
+from tabflow_assets.orchestration.service.run_log import record_warnings
 from tabflow_assets.planning.request import Request
 from tabflow_assets.state.run_seats import RunSeats
 
@@ -62,6 +63,8 @@ def run_resource(project: Project, given: Run | None = None) -> dg.ResourceDefin
                 if given:
                     given.report.general_errors.append(str(error))
                 raise dg.Failure(str(error), allow_retries=False) from None
+            if given is None:
+                held.callback(record_warnings, instance, record, run.report)
             run.reporters.listeners.append(_RunLog(context.log))
             # A datasource can start early only where one process runs all the steps.
             run.expect(names if in_one_process else [])

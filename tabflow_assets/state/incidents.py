@@ -9,7 +9,7 @@ from tabflow_assets.model.days import day_label, parse_day_label
 from tabflow_assets.model.incidents import Incident, Kind, Subject
 from tabflow_assets.state.database import Row, StateDatabase
 
-Mark = Literal["ui_url", "heartbeat_at"]
+Mark = Literal["ui_url", "heartbeat_at", "sensor"]
 
 
 class Incidents:

@@ -6,7 +6,7 @@ from datetime import timedelta
 
 from tabflow_assets.model.days import DayKey, day_label, describe_days
 from tabflow_assets.model.errors import InvalidCall
-from tabflow_assets.model.incidents import Kind
+from tabflow_assets.model.incidents import SENSOR_STOPPED, Kind
 from tabflow_assets.model.wording import count
 from tabflow_assets.operations.locks import UP_LOCK
 from tabflow_assets.operations.look import days_of_files
@@ -16,6 +16,7 @@ from tabflow_assets.operations.preflight import require_safe_schemas
 from tabflow_assets.operations.session import Session
 from tabflow_assets.planning.incidents import grouped, headline
 from tabflow_assets.planning.verdict import Action, DayState, Verdict
+from tabflow_assets.state.incidents import Incidents
 from tabflow_assets.state.notices import Notices, StoredNotice
 from tabflow_assets.state.outbox import Outbox
 
@@ -90,6 +91,8 @@ def refused_schemas(session: Session, standing: Standing) -> str | None:
 def _of_the_environment(session: Session, standing: Standing) -> Iterator[Concern]:
     if refusal := refused_schemas(session, standing):
         yield Concern(None, "A schema change stops runs", refusal)
+    if Incidents(session.state).recall("sensor") == "stopped" and session.state.is_locked(UP_LOCK):
+        yield Concern(None, "The arrival sensor is stopped", SENSOR_STOPPED)
     outbox = Outbox(session.state)
     if (
         session.project.environment.alerts.slack_webhook

@@ -12,6 +12,7 @@ from tabflow_assets.operations.amend import amend
 from tabflow_assets.operations.building.news import watch_external_tables
 from tabflow_assets.operations.monitoring.alerting import run_crashed, tick_ended
 from tabflow_assets.operations.preflight import take_hold
+from tabflow_assets.operations.report import Message, RunReport
 from tabflow_assets.operations.session import Session
 from tabflow_assets.operations.stored_days import keep_stored_days, select_days
 from tabflow_assets.operations.survey import survey
@@ -33,6 +34,8 @@ class Tick:
     """What cannot be listed, may not be written or gets nowhere, and why."""
     observed: Mapping[str, Records]
     """What the tables that another tool writes hold now."""
+    warnings: Sequence[Message]
+    """What their watches have newly found."""
 
 
 class Ticker:
@@ -56,7 +59,7 @@ class Ticker:
         stopped = stopped_by(session.project, refused)
         # Waiting for one table's lock would hold up all the others.
         amend(session, found, _AUTOMATIC, stopped | running, wait=False)
-        watch_external_tables(session, found.plan)
+        watched = {each.name: each for each in watch_external_tables(session, found.plan)}
         wanted = Dispatch(session, _AUTOMATIC, found, active, stopped).launches()
         facts = replace(found.facts, unreachable={**found.facts.unreachable, **refused})
         tick_ended(session, replace(sighting.whole, facts=facts), ui_url=self._ui_url)
@@ -68,6 +71,7 @@ class Ticker:
             self._repeats.admit(wanted, running, facts.now),
             {**facts.unreachable, **dict.fromkeys(stalled, _STALLED)},
             {table.name: facts.records[table.name] for table in external},
+            RunReport(watched).warnings,
         )
 
 

@@ -30,7 +30,7 @@ from tabflow_assets.orchestration.history.instance import open_instance
 from tabflow_assets.orchestration.service import location
 from tabflow_assets.orchestration.service.daemons import daemon_settings, running_daemons
 from tabflow_assets.orchestration.service.launcher import WorkerLauncher
-from tabflow_assets.orchestration.service.run_log import describe_run
+from tabflow_assets.orchestration.service.run_log import RunLog
 from tabflow_assets.orchestration.service.watchdog import Pulse, StoredFiles, require_alive
 from tabflow_assets.orchestration.service.web_ui import serving_ui
 from tabflow_assets.orchestration.triggers.run_monitor import DIED, UNDER_WAY, fail_unless_finished
@@ -64,6 +64,7 @@ class Host:
         with self._blaming_storage():
             self._instance = open_instance(self._project, daemon_settings(self._project))
         self._stored.note_open()
+        self._run_log = RunLog(self._instance, self._url)
         self._pulse = Pulse(self._instance)
         launcher = self._instance.run_launcher
         assert isinstance(launcher, WorkerLauncher)
@@ -222,7 +223,7 @@ class Host:
 
     def _tell_of_run(self, run_id: str) -> None:
         if run := self._instance.get_run_by_id(run_id):
-            logger.info("%s", describe_run(self._instance, run, self._url))
+            logger.info("%s", self._run_log.describe(run))
 
 
 class _Workspace(WorkspaceProcessContext):

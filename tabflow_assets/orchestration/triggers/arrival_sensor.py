@@ -14,6 +14,7 @@ from tabflow_assets.model.errors import TabflowError
 from tabflow_assets.model.project import Project
 from tabflow_assets.model.records import Records, version_of
 from tabflow_assets.operations.monitoring.alerting import tick_failed
+from tabflow_assets.operations.report import worded
 from tabflow_assets.operations.session import Session
 from tabflow_assets.operations.unattended.automation import Tick, Ticker
 from tabflow_assets.orchestration.keys import asset_key
@@ -107,6 +108,8 @@ class _Sensing:
         active = monitor.active(instance)
         tick = ticker.tick(active, monitor.touched(instance))
         self._tell({f"{name} is held up: {why}" for name, why in tick.troubles.items()})
+        for text in worded(tick.warnings, "only Slack is told of"):
+            logger.warning("warning: %s", text)
         self._costs.append(time.thread_time() - started)
         if not (active or tick.launches):
             rest = min(min(self._costs) / _MOST_OF_A_CORE, _LONGEST_REST_SECONDS)

@@ -1,6 +1,10 @@
+from datetime import date
+
 import dagster as dg
 
-from tabflow_assets.orchestration.service.run_log import describe_run
+from tabflow_assets.operations.outcome import Notice, TableOutcome
+from tabflow_assets.operations.report import RunReport
+from tabflow_assets.orchestration.service.run_log import RunLog, record_warnings
 
 
 def test_a_failed_run_says_what_failed_and_why():
@@ -17,8 +21,31 @@ def test_a_failed_run_says_what_failed_and_why():
         for asset in (good, bad):
             result = dg.materialize([asset], instance=instance, raise_on_error=False)
             run = instance.get_run_by_id(result.run_id)
-            told[asset.key.path[1]] = describe_run(instance, run, "http://ui").splitlines()
+            told[asset.key.path[1]] = RunLog(instance, "http://ui").describe(run).splitlines()
 
     assert len(told["good"]) == 1
     assert told["bad"][0].startswith("failure: ")
     assert told["bad"][1:] == ["  lake.bad: a.csv, line 2:", "    It is no number."]
+
+
+def test_a_standing_warning_is_shown_once_a_day_and_a_new_one_at_once():
+    @dg.asset(key=["lake", "orders"])
+    def orders():
+        pass
+
+    with dg.DagsterInstance.ephemeral() as instance:
+        now = [0]
+        log = RunLog(instance, "http://ui", lambda: now[0])
+
+        def shown(hour, *texts):
+            now[0] = hour * 3600
+            run = dg.materialize([orders], instance=instance).dagster_run
+            outcome = TableOutcome(
+                "lake.orders", warnings=[Notice(date(2026, 3, 1), t) for t in texts]
+            )
+            record_warnings(instance, run, RunReport({outcome.name: outcome}))
+            return log.describe(run).splitlines()[1:]
+
+        assert shown(0, "a copy") == ["  warning: lake.orders 2026-03-01: a copy"]
+        assert shown(23, "a copy", "drift") == ["  warning: lake.orders 2026-03-01: drift"]
+        assert shown(25, "a copy", "drift") == ["  warning: lake.orders 2026-03-01: a copy"]

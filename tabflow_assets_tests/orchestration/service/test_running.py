@@ -5,6 +5,7 @@ import socket
 
 import pytest
 import requests
+from websockets.exceptions import InvalidStatus
 from websockets.sync.client import connect
 
 from tabflow_assets_tests.orchestration.service.browser import browser_page
@@ -134,6 +135,51 @@ def test_a_backfill_is_one_range_run_in_which_a_bad_day_fails_alone(shop, up):
     up.settle()
 
 
+def test_a_warning_about_data_is_printed_under_its_runs_line(shop, up):
+    before = len(up.output)
+
+    deliver(shop, day(5), file="copy\x1b[2J")
+    deliver(shop, day(5), 50, file="news")
+    up.wait_for(lambda: "  warning: " in up.output[before:], "the warning")
+    up.settle()
+
+    above, warning = up.output[before:].split("\n  warning: ")
+    assert "success: lake.orders" in above.splitlines()[-1]
+    assert warning.startswith(f"lake.orders {day(5)}: ")
+    assert r"copy\x1b[2J.csv" in warning
+
+
+def test_another_sites_page_can_neither_act_nor_read(up):
+    foreign, api = {"Origin": "http://other.example"}, f"{up.url}/graphql"
+    reload = {"query": "mutation { reloadWorkspace { __typename } }"}
+
+    replies = [
+        requests.get(api, params=reload, timeout=60),
+        requests.post(api, params=reload, headers=foreign, timeout=60),
+        requests.post(f"{up.url}/report_asset_materialization/a", headers=foreign, timeout=60),
+        requests.post(api, json=reload, headers={"Host": "other.example"}, timeout=60),
+    ]
+
+    assert [reply.status_code for reply in replies] == [403] * 4
+    with pytest.raises(InvalidStatus, match="403"):
+        connect(api.replace("http", "ws"), origin=foreign["Origin"], proxy=None)
+
+
+@pytest.mark.parametrize("host", ["0.0.0.0", ""])
+def test_off_loopback_up_refuses_to_start_without_a_password(sandbox, host):
+    # The port is taken, so that nothing can listen on it whatever `up` decides.
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        arguments = ["up", "--host", host, "--port", str(taken.getsockname()[1])]
+        refusal = sandbox.cli(*arguments, exit_code=2).stderr
+        assert "ui_password" in refusal
+        assert "--behind-auth-proxy" in refusal
+
+        assert "is in use" in sandbox.cli(*arguments, "--behind-auth-proxy", exit_code=2).stderr
+        sandbox.configure(ui_password="${UI_PASSWORD}")
+        sandbox.write(".env", "UI_PASSWORD=correct-horse")
+        assert "is in use" in sandbox.cli(*arguments, exit_code=2).stderr
+
+
 def test_a_second_up_is_told_of_the_first(shop, up):
     refusal = shop.cli("up", "--port", str(free_port()), exit_code=2)
 
@@ -166,8 +212,8 @@ def test_a_browser_shows_the_graph_from_lake_to_tableau_and_launches_a_backfill(
         launched = up.wait_for(lambda: up.runs()[runs:], "the backfill's run")
     backfill = launched[0]["tags"]["dagster/backfill"]
     up.wait_for(lambda: "COMPLETED" in up.ask(BACKFILL_STATUS, id=backfill)["status"], "its end")
-    up.wait_for(lambda: len(site.jobs) > jobs, "the refresh")
     up.settle()
 
     assert {run["status"] for run in up.runs()[runs:]} == {"SUCCESS"}
-    assert (total(shop), len(site.jobs)) == (before, jobs + 1)
+    # The rows are the same as before, so Tableau has nothing to take in.
+    assert (total(shop), len(site.jobs)) == (before, jobs)
