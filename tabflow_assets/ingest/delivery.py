@@ -1,22 +1,27 @@
 """A day's files as batches in the table's schema: the entry to all decoding."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 import pyarrow as pa
 
 from tabflow_assets.ingest.conform import Conformer
+from tabflow_assets.ingest.copies import Copies, Place
 from tabflow_assets.ingest.faults import Fault
 from tabflow_assets.ingest.formats.csv_file import read_csv
 from tabflow_assets.ingest.formats.json_file import read_json
 from tabflow_assets.ingest.formats.source import OpenFile, Reading, Source
 from tabflow_assets.ingest.formats.unpack import open_sources
 from tabflow_assets.ingest.names import Names
+from tabflow_assets.ingest.overlap import Overlap, Overlaps
 from tabflow_assets.ingest.rows import Origin, RawRows
+from tabflow_assets.ingest.values.arrays import pc
 from tabflow_assets.model.days import DayKey
 from tabflow_assets.model.errors import DataError
 from tabflow_assets.model.files import StoredFile
+from tabflow_assets.model.schema import Column
 from tabflow_assets.model.table import Table
 
 _LONGEST_KEPT_TEXT = 10_000
@@ -32,8 +37,16 @@ class RejectedRow:
     """The row as it came, personal values included."""
 
 
+class Lack(NamedTuple):
+    """A declared column that a CSV, workbook or Parquet file does not have."""
+
+    column: Column
+    source: str
+    file: StoredFile
+
+
 class Delivery:
-    """`warnings` and `rejected` are complete once `batches()` has been read to its end."""
+    """What it has found is complete once `batches()` has been read to its end."""
 
     def __init__(
         self,
@@ -47,20 +60,45 @@ class Delivery:
         self._load = table.settings.load
         self._day = day
         self._files = files
-        self._open_file = open_file
+        self._open_sources = partial(
+            open_sources, open_file=open_file, declared_format=self._load.format
+        )
+        excused = {name.lower() for name in (*self._load.may_lack, table.day_column or "")}
+        self._expected = [column for column in table.schema if column.name.lower() not in excused]
+        self._reset()
+
+    def _reset(self) -> None:
+        self._copies, self._overlaps = Copies(self._open_sources), Overlaps()
         self._current = ""
         self._warned: dict[str, str] = {}
         self._first_rejection: DataError | None = None
         self.rejected: list[RejectedRow] = []
+        self.sources = 0
+        """How many files there were, counting each member of an archive."""
+        self.columns: set[str] = set()
+        """In lower case, the declared columns that any file with rows had."""
+        self._lacks: dict[tuple[str, str], Lack] = {}
+        self.has_copies = False
+        self.copied_files: dict[str, str] = {}
+        """The digest of each file that is another one packed differently, and that other's."""
 
     @property
     def warnings(self) -> list[str]:
         """Each once, with the first file that it was true of."""
         return [f"{file}: {message}" for message, file in self._warned.items()]
 
+    @property
+    def lacks(self) -> list[Lack]:
+        """Leaves out the partition column and those in `may_lack`."""
+        return list(self._lacks.values())
+
     def batches(self) -> Iterator[pa.RecordBatch]:
         """Raises DataError at the first fault that the table does not allow."""
-        self._warned, self.rejected, self._first_rejection = {}, [], None
+        return self.read()
+
+    def read(self) -> Generator[pa.RecordBatch, None, None]:
+        """The same from the start, for a caller that may close it early."""
+        self._reset()
         names = Names(self._table, self._load, self._warn)
         reading = Reading(self._table, self._load, names, self._warn)
         conformer = Conformer(self._table, self._day, names, self._warn)
@@ -71,25 +109,77 @@ class Delivery:
                 yield batch
         if self._first_rejection is not None and not has_rows:
             raise DataError(f"{self._first_rejection}\n  Every row was bad, so none is set aside.")
+        if overlap := self._overlaps.find():
+            raise self._repeated(overlap)
 
     def _file_batches(
         self, file: StoredFile, reading: Reading, conformer: Conformer
     ) -> Iterator[pa.RecordBatch]:
-        warn = partial(self._warn, file=file.path)
         try:
-            with open_sources(file, self._open_file, self._load.format, warn) as found:
-                for source in found:
-                    yield from self._source_batches(source, reading, conformer)
+            with self._open_sources(file) as found:
+                for position, source in enumerate(found):
+                    self._current, self.sources = source.name, self.sources + 1
+                    is_alone = len(self._files) == 1 and not source.has_siblings
+                    batches = self._source_batches(file, source, reading, conformer)
+                    if is_alone or self._load.counts_copies:
+                        yield from batches
+                    elif not self._is_copy(file, position, source):
+                        self._overlaps.begin(source.name)
+                        for batch in batches:
+                            self._overlaps.add(batch)
+                            yield batch
         except Fault as fault:
             raise fault.as_error(file.path) from None
 
+    def _is_copy(self, file: StoredFile, position: int, source: Source) -> bool:
+        place = Place(file, position, source.name, not source.has_siblings)
+        original = self._copies.original_of(source, place)
+        if original is None:
+            return False
+        self.has_copies = True
+        if place.is_whole_file and original.is_whole_file:
+            self.copied_files[file.digest] = original.file.digest
+        self._warn(
+            f"it has the same content as {original.name}, so they count once. "
+            "To count both, set load.duplicates to keep."
+        )
+        return True
+
+    def _repeated(self, overlap: Overlap) -> DataError:
+        extract = self._table.settings.extract
+        keep = "extract.files.keep" if extract and extract.files else "load.keep"
+        fault = Fault(
+            "These files mostly repeat each other's rows, which would count twice.",
+            "If one corrects the other, remove the old one and run with --accept-loss, or set "
+            f"{keep} to latest in {self._table.file('.yaml')}. If all their rows count, set "
+            "load.duplicates to keep.",
+        )
+        return fault.as_error(f"{overlap.first} and {overlap.second}")
+
+    def _note_columns(self, file: StoredFile, source: Source, raw: RawRows) -> None:
+        self.columns.update(name.lower() for name in raw.columns)
+        for column in self._expected:
+            if column.name not in raw.columns:
+                self._lacks.setdefault((file.path, column.name), Lack(column, source.name, file))
+
+    def _note_keys(self, batch: pa.RecordBatch) -> None:
+        """In JSON each row chooses its own keys, so a column is had if any row fills it."""
+        for column, values in zip(self._table.schema, batch.columns, strict=True):
+            if column.name.lower() not in self.columns:
+                filled = pc.list_flatten(values) if column.repeated else values
+                if filled.null_count < len(filled):
+                    self.columns.add(column.name.lower())
+
     def _source_batches(
-        self, source: Source, reading: Reading, conformer: Conformer
+        self, file: StoredFile, source: Source, reading: Reading, conformer: Conformer
     ) -> Iterator[pa.RecordBatch]:
-        self._current = source.name
         try:
-            for raw in _read(source, reading):
+            for number, raw in enumerate(_read(source, reading)):
                 batch, faults = conformer.conform(raw)
+                if source.format == "json":
+                    self._note_keys(batch)
+                elif not number:
+                    self._note_columns(file, source, raw)
                 for index, fault in faults:
                     self._reject(fault, raw.origin(index), source)
                 if len(batch):
@@ -113,8 +203,8 @@ class Delivery:
         text = origin.text[:_LONGEST_KEPT_TEXT]
         self.rejected.append(RejectedRow(source.name, origin.line, fault.reason, text))
 
-    def _warn(self, message: str, file: str | None = None) -> None:
-        self._warned.setdefault(message, file or self._current)
+    def _warn(self, message: str) -> None:
+        self._warned.setdefault(message, self._current)
 
 
 def _read(source: Source, reading: Reading) -> Iterator[RawRows]:

@@ -35,3 +35,9 @@ class Arrival:
     """The paths around it, those that do not count included."""
     fault: str | None = None
     """Why these files cannot be trusted as they stand. It fails the day."""
+    deliveries: tuple[tuple[StoredFile, ...], ...] = ()
+    """With `keep: latest`, all to choose from, by their time stamps. `files` is the last."""
+    by_folder: bool = False
+    """Whether each of those is a folder, and not one file."""
+    being_written: str | None = None
+    """One of its files that is not whole yet."""

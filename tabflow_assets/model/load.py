@@ -12,7 +12,9 @@ from tabflow_assets.model.settings import Duration, Names, Settings, ZoneName
 # These say when and from where files come, not what rows their bytes hold.
 _ARRIVAL_KEYS = {"path", "wait_for", "complete_after", "if_missing"}
 # These say whether a day loads. One that has loaded would get the same rows.
-_TOLERANCE_KEYS = {"unknown_columns", "max_rejected_rows"}
+_TOLERANCE_KEYS = {"unknown_columns", "max_rejected_rows", "may_lack"}
+# This alters only days that have copies, and their records say how those were counted.
+_RECORDED_KEYS = {"duplicates"}
 
 # Files that are said to be in these are nearly always in Microsoft's supersets of them.
 _SUPERSETS = {"shift_jis": "cp932", "gb2312": "gbk", "euc_kr": "cp949", "utf-8-sig": "utf-8"}
@@ -65,6 +67,10 @@ class Load(Settings):
     keep: Literal["all", "latest"] = Field(
         "all", description="With latest, only the newest file or folder counts."
     )
+    duplicates: Literal["refuse", "keep"] = Field(
+        "refuse", description="With keep, files that repeat each other's rows all count."
+    )
+    may_lack: Names = Field((), description="Columns that a file may lack, though others had them.")
     encoding: Annotated[str, AfterValidator(known_encoding)] | None = Field(
         None, description="By default, detected."
     )
@@ -87,8 +93,13 @@ class Load(Settings):
     )
     handoff: bool = Field(False, description="`from` is another domain's export.")
 
+    @property
+    def counts_copies(self) -> bool:
+        """Whether every file counts, whatever the others hold."""
+        return self.duplicates == "keep" or self.handoff
+
     def result_settings(self) -> dict[str, object]:
         """The settings that can alter rows. Defaults are left out, so new keys outdate nothing."""
         implied = {"format"} if f".{self.format}" in self.path.lower().split("/")[-1] else set()
-        left_out = _ARRIVAL_KEYS | _TOLERANCE_KEYS | implied
+        left_out = _ARRIVAL_KEYS | _TOLERANCE_KEYS | _RECORDED_KEYS | implied
         return self.model_dump(mode="json", exclude_defaults=True, exclude=left_out)

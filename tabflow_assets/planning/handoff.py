@@ -136,4 +136,5 @@ def compare_handoff(handoff: Handoff, record: BuildRecord | None, complete: bool
             sources.change = f"{handoff.where} lists a correction"
         else:
             sources.renamed = sources.loaded_files != loaded
+            sources.delivery = record.delivery
     return sources

@@ -114,6 +114,7 @@ def _handoff_faults(load: Load) -> Faults:
         "wait_for": load.wait_for is not None,
         "if_missing": load.if_missing != "wait",
         "keep": load.keep != "all",
+        "duplicates": load.duplicates != "refuse",
         "format": load.format not in (None, "parquet"),
         "max_rejected_rows": load.max_rejected_rows > 0,
     }
@@ -134,6 +135,8 @@ def _column_faults(settings: TableSettings, schema: Schema, schema_file: str) ->
         column = _field_at(schema, name) if at[0] == "personal" else find_column(schema, name)
         if column is None:
             yield at, unknown_column(name, schema, schema_file)
+        elif at[:2] == ("load", "may_lack") and column.required:
+            yield at, f'"{name}" is REQUIRED, so no file may lack it. Declare it as NULLABLE.'
         elif at[0] == "partition" and column.sql_type != ColumnType.DATE:
             yield at, f'the partition column must be a DATE, and "{name}" is {column.sql_type}.'
         elif needs_scalar and (column.repeated or column.type in ("RECORD", "JSON", "GEOGRAPHY")):
@@ -151,6 +154,8 @@ def _named_columns(settings: TableSettings) -> Iterator[tuple[KeyPath, str, bool
         yield ("partition", "column"), settings.partition.column, True
     for header, name in settings.load.columns.items() if settings.load else ():
         yield ("load", "columns", header), name, False
+    for index, name in enumerate(settings.load.may_lack if settings.load else ()):
+        yield ("load", "may_lack", index), name, False
     for name in settings.checks.accepted_values:
         yield ("checks", "accepted_values", name), name, True
     lists: dict[KeyPath, tuple[str, ...]] = {

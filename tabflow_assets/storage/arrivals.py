@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from datetime import datetime
 
 from tabflow_assets.model.days import DayKey
 from tabflow_assets.model.files import Arrival, StoredFile
@@ -16,7 +17,10 @@ _FEW_DAYS = 4
 _ByDay = dict[DayKey, list[StoredFile]]
 
 
-def find_arrivals(storage: Storage, load: Load, days: Sequence[DayKey]) -> dict[DayKey, Arrival]:
+def find_arrivals(
+    storage: Storage, load: Load, days: Sequence[DayKey], now: datetime | None = None
+) -> dict[DayKey, Arrival]:
+    """Given the time, it also finds out which files are still being written."""
     pattern, root = PathPattern(load.path), storage.root_of(load.path)
     if absence := root.absence():
         return {day: Arrival(pattern.for_day(day), excuse=absence) for day in days}
@@ -28,9 +32,20 @@ def find_arrivals(storage: Storage, load: Load, days: Sequence[DayKey]) -> dict[
     arrivals = {}
     for day in days:
         own, marked = files.get(day, []), day in markers or None in markers
-        if load.keep == "latest" and own:
-            own = _latest([f for f in own if _folder(f) in marked_folders] or own, pattern)
-        arrivals[day] = Arrival(pattern.for_day(day), tuple(own), marked, present=listing.paths)
+        deliveries: tuple[tuple[StoredFile, ...], ...] = ()
+        if load.keep == "latest":
+            own = [file for file in own if _folder(file) in marked_folders] or own
+            deliveries = _deliveries(own, pattern)
+        growing = (file.path for file in own if now and root.is_being_written(file, now))
+        arrivals[day] = Arrival(
+            pattern.for_day(day),
+            deliveries[-1] if deliveries else tuple(own),
+            marked,
+            present=listing.paths,
+            deliveries=deliveries,
+            by_folder=pattern.varies_by_folder,
+            being_written=next(growing, None),
+        )
     return arrivals
 
 
@@ -80,11 +95,15 @@ class _Listing:
                 yield prefix
 
 
-def _latest(files: list[StoredFile], pattern: PathPattern) -> list[StoredFile]:
-    newest = max(files, key=lambda file: (file.modified, file.path))
-    if not pattern.varies_by_folder:
-        return [newest]
-    return [file for file in files if _folder(file) == _folder(newest)]
+def _deliveries(
+    files: list[StoredFile], pattern: PathPattern
+) -> tuple[tuple[StoredFile, ...], ...]:
+    """Each file, or each folder if the pattern spans several, with the newest last."""
+    groups, by_folder = defaultdict(list), pattern.varies_by_folder
+    for file in files:
+        groups[_folder(file) if by_folder else file.path].append(file)
+    by_time = sorted(groups.values(), key=lambda own: max((f.modified, f.path) for f in own))
+    return tuple(map(tuple, by_time))
 
 
 def _folder(file: StoredFile) -> str:

@@ -2,19 +2,27 @@
 
 import hashlib
 import os
+import re
 import shutil
+import sys
 import uuid
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import BinaryIO, Protocol
 
 from tabflow_assets.model.errors import Outage
 from tabflow_assets.model.files import StoredFile
+from tabflow_assets.storage.open_files import OpenFiles
 from tabflow_assets.storage.root import FileChanged, Root
 
 _DEEPEST_FOLDER = 32
+# A writer that cannot be seen, or that closes the file between writes, is given this long.
+_QUIET_TIME = timedelta(seconds=2)
+_DRAFT = re.compile(r"\.(tabflow-)?[0-9a-f]{32}\.tmp")
+# Without our name, it is taken for a draft of ours only in a folder that we write to.
+_DRAFT_PREFIX = ".tabflow-"
 
 
 class DigestCache(Protocol):
@@ -36,6 +44,7 @@ class LocalRoot(Root):
         self._folder = str(folder)
         self._digests = digests
         self._undecodable: dict[str, str] = {}
+        self._open_files = OpenFiles()
 
     def locate(self, path: str) -> str:
         return f"{self._folder}/{self.relative(self._undecodable.get(path, path))}"
@@ -83,6 +92,8 @@ class LocalRoot(Root):
             raise Outage(f"{folder} cannot be listed: {error.strerror}.") from None
         for entry in entries:
             path = f"{folder}/{entry.name}"
+            if entry.name.startswith(_DRAFT_PREFIX):
+                _remove_if_abandoned(Path(entry.path))
             if not path.startswith(prefix):
                 continue
             if entry.is_file():
@@ -96,6 +107,12 @@ class LocalRoot(Root):
         if escaped != path:
             self._undecodable[escaped] = path
         return escaped
+
+    def is_being_written(self, file: StoredFile, now: datetime) -> bool:
+        if abs(now - file.modified) < _QUIET_TIME:
+            return True
+        inode, changed_at = file.generation.partition("-")[0], file.generation.rpartition("-")[2]
+        return self._open_files.has(self.locate(file.path), int(inode), int(changed_at) / 1e9)
 
     @contextmanager
     def open(self, file: StoredFile) -> Iterator[BinaryIO]:
@@ -125,17 +142,13 @@ class LocalRoot(Root):
 
     def put(self, source: Path, path: str) -> None:
         target = Path(self.locate(path))
-        hidden = target.with_name(f".{uuid.uuid4().hex}.tmp")
         try:
             target.parent.mkdir(parents=True, exist_ok=True)
-            with source.open("rb") as reader, hidden.open("wb") as writer:
-                shutil.copyfileobj(reader, writer)
-                writer.flush()
-                os.fsync(writer.fileno())
-            hidden.replace(target)
+            for draft in target.parent.glob(".*.tmp"):
+                _remove_if_abandoned(draft)
+            while not _write_whole(source, target):
+                pass
         except OSError as error:
-            with suppress(OSError):
-                hidden.unlink()
             raise Outage(f"{path} cannot be written: {error.strerror}.") from None
 
     def delete(self, path: str) -> None:
@@ -143,6 +156,42 @@ class LocalRoot(Root):
             Path(self.locate(path)).unlink(missing_ok=True)
         except OSError as error:
             raise Outage(f"{path} cannot be removed: {error.strerror}.") from None
+
+
+def _write_whole(source: Path, target: Path) -> bool:
+    """Returns False if its draft was taken for an abandoned one, while it was not locked."""
+    draft = target.with_name(f"{_DRAFT_PREFIX}{uuid.uuid4().hex}.tmp")
+    try:
+        with source.open("rb") as reader, draft.open("wb") as writer:
+            with suppress(OSError):  # Where locks do not work, no draft is ever removed.
+                _lock(writer)
+            shutil.copyfileobj(reader, writer)
+            writer.flush()
+            os.fsync(writer.fileno())
+        with suppress(FileNotFoundError):
+            draft.replace(target)
+            return True
+        return False
+    finally:
+        with suppress(OSError):
+            draft.unlink()
+
+
+def _remove_if_abandoned(draft: Path) -> None:
+    """A draft's lock dies with its writer, so one that can be locked was left by a kill."""
+    if _DRAFT.fullmatch(draft.name):
+        with suppress(OSError):
+            with draft.open("r+b") as stream:
+                _lock(stream)
+            draft.unlink()
+
+
+def _lock(stream: BinaryIO) -> None:
+    # Windows needs none, since it does not remove a file that is open.
+    if sys.platform != "win32":
+        import fcntl
+
+        fcntl.flock(stream, fcntl.LOCK_EX | fcntl.LOCK_NB)
 
 
 def _stat(path: str, entry: os.DirEntry[str]) -> os.stat_result | None:

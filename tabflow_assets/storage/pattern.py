@@ -20,6 +20,8 @@ _DIRECTIVE = re.compile(r"(%-?.)")
 # Markers, editors' locks and copies in progress start or end so. Only a literal name loads them.
 _NOT_HIDDEN = r"(?![._]|~\$)"
 _UNFINISHED = (".tmp", ".part", ".partial", ".crdownload", ".filepart", ".gstmp", "._COPYING_")
+_BACKUP = (".bak", ".BAK", "~", ".bak.gz")
+_PASSED_OVER = _UNFINISHED + _BACKUP
 
 
 class PathPattern:
@@ -62,7 +64,7 @@ class PathPattern:
     def day_of(self, path: str) -> tuple[bool, DayKey]:
         """Whether the path matches, and for which day."""
         found = self._regex.fullmatch(path)
-        if found is None or (path.endswith(_UNFINISHED) and not self.text.endswith(_UNFINISHED)):
+        if found is None or (path.endswith(_PASSED_OVER) and not self.text.endswith(_PASSED_OVER)):
             return False, None
         if not self.dated:
             return True, None

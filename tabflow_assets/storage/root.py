@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import AbstractContextManager
+from datetime import datetime
 from pathlib import Path
 from typing import BinaryIO
 
@@ -50,6 +51,10 @@ class Root(ABC):
     def absence(self) -> str | None:
         """Says so if the root itself is not there, and that is no error."""
         return None
+
+    def is_being_written(self, file: StoredFile, now: datetime) -> bool:
+        """Whether more of a listed file may be on its way. An object in a bucket appears whole."""
+        return False
 
     def relative(self, path: str) -> str:
         return path.removeprefix(self.name).removeprefix("/")

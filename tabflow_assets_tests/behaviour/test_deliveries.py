@@ -1,8 +1,12 @@
+import gzip
 import os
 import shutil
+from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
+from tabflow_assets_tests.ingest.files import parquet
 from tabflow_assets_tests.projects.two_zones import (
     HEADER,
     built_shop,
@@ -75,15 +79,6 @@ def test_a_new_file_beside_vanished_ones_fails_until_the_loss_is_accepted(anywhe
 
     assert anywhere.run(accept_loss=True)["errors"] == []
     assert ids(anywhere, "lake.orders") == [10, 11, 30, 31, 40, 41, 90, 91]
-
-
-def test_an_unpartitioned_table_is_the_files_there_now(sandbox):
-    built_shop(sandbox)
-    sandbox.deliver("p/more.csv", "product,name\nink,Ink\n")
-    sandbox.run()
-    sandbox.remove("p/products.csv")
-    sandbox.run()
-    assert sandbox.rows("lake.products") == [("ink", "Ink")]
 
 
 def test_an_empty_snapshot_does_not_wipe_an_unpartitioned_table(sandbox):
@@ -201,3 +196,381 @@ def test_a_file_whose_name_is_not_utf8_loads(sandbox):
     sandbox.deliver(order_file(1, os.fsdecode("広告".encode("cp932"))), orders(1))
     assert days_in(sandbox.run(), "built") == {"lake.orders": [1]}
     assert days_in(sandbox.run(), "built") == {}
+
+
+SALES = "id,amount\n1,10\n2,20\n3,30\n"
+CORRECTED = SALES.replace("30", "31")
+FIRST = {"first": "2026-03-01", "last": "2026-03-01"}
+
+
+def define_sales(box, load=None, partitioned=True, **settings):
+    load = {"from": "landing/s/{date}/*" if partitioned else "landing/s/*", **(load or {})}
+    if partitioned:
+        settings["partition"] = {"column": "day", "start": "2026-03-01", "end": "2026-03-03"}
+    box.table("lake.sales", "day DATE, id INT64, amount INT64", load=load, **settings)
+
+
+def send(box, day, name, content, age=None):
+    path = f"s/2026-03-0{day}/{name}" if day else f"s/{name}"
+    box.deliver(path, content)
+    if age is not None:
+        os.utime(box.folder / "landing" / path, (0, 1_700_000_000 - age))
+    return path
+
+
+def sums(box):
+    by_day = "SELECT EXTRACT(DAY FROM day) AS d, SUM(amount) AS total FROM lake.sales GROUP BY d"
+    return dict(box.query(by_day))
+
+
+def loads(box, *names, **flags):
+    report = box.run(*names, **flags)
+    assert report["errors"] == []
+    return days_in(report, "built").get("lake.sales", [])
+
+
+def fault(box, *names, **flags):
+    (error,) = box.run(*names, **flags)["errors"]
+    return error["message"]
+
+
+def forget_notes(box):
+    """Leaves the records as they were before they had notes."""
+    with box.session() as session:
+        table = session.project.tables["lake.sales"]
+        records = session.warehouse.records([table])[table.name].values()
+        session.warehouse.amend(table, [replace(record, delivery={}) for record in records])
+
+
+def test_a_file_of_no_bytes_replaces_rows_only_if_the_loss_is_accepted(anywhere):
+    define_sales(anywhere)
+    send(anywhere, 1, "a.csv", SALES)
+    send(anywhere, 1, "b.csv", "id,amount\n4,1\n")
+    send(anywhere, 1, "empty_part.csv", "")
+    loads(anywhere)
+    send(anywhere, 1, "a.csv", "")
+    assert "a.csv has no bytes" in fault(anywhere, force=True)
+    assert sums(anywhere) == {1: 61}
+    assert loads(anywhere, accept_loss=True) == [1]
+    assert sums(anywhere) == {1: 1}
+
+
+@pytest.mark.parametrize("keep", ["all", "latest"])
+def test_a_new_delivery_of_no_bytes_does_not_replace_a_table(sandbox, keep):
+    define_sales(sandbox, {"keep": keep}, partitioned=False, checks={"min_rows": 0})
+    old = send(sandbox, None, "a.csv", SALES)
+    loads(sandbox)
+    sandbox.remove(old)
+    send(sandbox, None, "b.csv", "")
+    assert "b.csv has no bytes" in fault(sandbox)
+    send(sandbox, None, "b.csv", "id,amount\n")
+    loads(sandbox)
+    assert sums(sandbox) == {}
+
+
+def test_accepting_the_loss_empties_a_named_day_whose_only_file_is_gone(anywhere):
+    define_sales(anywhere)
+    paths = [send(anywhere, day, "a.csv", f"id,amount\n1,{day}\n") for day in (1, 2)]
+    loads(anywhere)
+    for path in paths:
+        anywhere.remove(path)
+    assert loads(anywhere, "lake.sales", accept_loss=True, **FIRST) == [1]
+    assert sums(anywhere) == {2: 2}
+    report = anywhere.run()
+    assert (days_in(report, "built"), days_in(report, "waiting")) == ({}, {"lake.sales": [3]})
+
+
+def test_a_root_that_is_not_there_empties_nothing(sandbox):
+    define_sales(sandbox)
+    send(sandbox, 1, "a.csv", SALES)
+    loads(sandbox)
+    shutil.rmtree(sandbox.folder / "landing")
+    assert loads(sandbox, accept_loss=True, force=True) == []
+
+
+def test_a_packed_copy_counts_once_and_either_of_the_two_may_go(anywhere):
+    define_sales(anywhere)
+    plain = send(anywhere, 1, "a.csv", SALES)
+    send(anywhere, 1, "a.csv.gz", gzip.compress(SALES.encode()))
+    assert "count once" in anywhere.run()["warnings"][0]["message"]
+    anywhere.remove(plain)
+    send(anywhere, 1, "b.csv", "id,amount\n4,1\n")
+    assert loads(anywhere) == [1]
+    assert sums(anywhere) == {1: 61}
+
+
+@pytest.mark.parametrize(
+    ("answer", "total"), [({"keep": "latest"}, 61), ({"duplicates": "keep"}, 121)]
+)
+def test_a_correction_under_a_new_name_fails_until_a_setting_says_what_is_meant(
+    anywhere, answer, total
+):
+    define_sales(anywhere)
+    send(anywhere, 1, "sales.csv", SALES)
+    loads(anywhere)
+    send(anywhere, 1, "sales (1).csv", CORRECTED)
+    message = fault(anywhere)
+    assert "/sales.csv" in message
+    assert "/sales (1).csv" in message
+    assert sums(anywhere) == {1: 60}
+    define_sales(anywhere, answer)
+    assert loads(anywhere) == [1]
+    assert sums(anywhere) == {1: total}
+
+
+def test_keeping_duplicates_counts_equal_files_and_rebuilds_only_the_days_that_have_some(anywhere):
+    define_sales(anywhere)
+    for day, till in ("1a", "1b", "2a"):
+        send(anywhere, day, f"{till}.csv", f"id,amount\n{day},3\n")
+    loads(anywhere)
+    define_sales(anywhere, {"duplicates": "keep"})
+    assert loads(anywhere, outdated=True) == [1]
+    third = send(anywhere, 1, "c.csv", "id,amount\n1,3\n")
+    assert loads(anywhere) == [1]
+    anywhere.remove(third)
+    assert loads(anywhere, force=True, **FIRST) == []
+    assert sums(anywhere) == {1: 9, 2: 3}
+    define_sales(anywhere)
+    assert loads(anywhere, outdated=True) == [1]
+    assert sums(anywhere) == {1: 3, 2: 3}
+
+
+def test_backup_copies_are_passed_over(sandbox):
+    define_sales(sandbox)
+    send(sandbox, 1, "a.csv", CORRECTED)
+    for name in ("a.csv.bak", "a.csv~"):
+        send(sandbox, 1, name, SALES)
+    loads(sandbox)
+    assert sums(sandbox) == {1: 61}
+
+
+def misfiled(box, **settings):
+    """A file that was loaded for day 1, and then moved to day 2."""
+    define_sales(box, **settings)
+    send(box, 1, "a.csv", SALES)
+    wrong = send(box, 1, "oops.csv", "id,amount\n9,1000\n")
+    loads(box)
+    box.remove(wrong)
+    send(box, 2, "right.csv", "id,amount\n9,1000\n")
+
+
+def test_a_file_that_moves_to_another_day_fails_it_until_its_rows_may_move(anywhere):
+    misfiled(anywhere)
+    second = {"first": "2026-03-02", "last": "2026-03-02"}
+    for flags in ({}, second, second | {"accept_loss": True}):
+        assert "loaded for 2026-03-01 as landing/s/2026-03-01/oops.csv" in fault(anywhere, **flags)
+    assert sums(anywhere) == {1: 1060}
+    assert loads(anywhere, accept_loss=True) == [1, 2]
+    assert sums(anywhere) == {1: 60, 2: 1000}
+    assert loads(anywhere) == []
+
+
+def test_an_accepted_move_that_was_left_half_done_is_finished_unasked(sandbox):
+    misfiled(sandbox)
+    sandbox.write("landing/s/2026-03-01/bad.csv", "id,amount\nx,y\n")
+    assert "bad.csv" in fault(sandbox, accept_loss=True)
+    sandbox.remove("s/2026-03-01/bad.csv")
+    assert loads(sandbox) == [1]
+    assert sums(sandbox) == {1: 60, 2: 1000}
+
+
+def test_rows_do_not_move_out_of_a_frozen_day(sandbox):
+    misfiled(sandbox, frozen_through="2026-03-01")
+    assert "tabflow restate" in fault(sandbox, accept_loss=True)
+    assert sums(sandbox) == {1: 1060}
+
+
+def test_content_that_several_days_were_loaded_from_is_not_taken_for_a_move(sandbox):
+    define_sales(sandbox)
+    paths = [send(sandbox, day, "a.csv", SALES) for day in (1, 2)]
+    loads(sandbox)
+    for path in paths:
+        sandbox.remove(path)
+    send(sandbox, 3, "a.csv", SALES)
+    assert loads(sandbox) == [3]
+
+
+def price(amount):
+    return f"id,amount\n1,{amount}\n"
+
+
+def superseded_once(box):
+    define_sales(box, {"keep": "latest"})
+    for number in (1, 2):
+        send(box, 1, f"p{number}.csv", price(number))
+        loads(box)
+
+
+def test_the_latest_never_goes_back_to_superseded_content_unless_asked(anywhere):
+    superseded_once(anywhere)
+    send(anywhere, 1, "p1.csv", price(1))
+    report = anywhere.run()
+    assert (days_in(report, "built"), report["warnings"]) == ({}, [])
+    send(anywhere, 1, "p3.csv", price(1))
+    assert "p3.csv holds content that was superseded" in anywhere.run()["warnings"][0]["message"]
+    assert sums(anywhere) == {1: 2}
+    assert loads(anywhere, accept_loss=True, **FIRST) == [1]
+    assert loads(anywhere) == []
+    assert sums(anywhere) == {1: 1}
+
+
+def test_the_latest_file_overwritten_with_superseded_content_fails_its_day(sandbox):
+    superseded_once(sandbox)
+    send(sandbox, 1, "p2.csv", price(1))
+    assert "superseded" in fault(sandbox)
+    assert loads(sandbox, accept_loss=True) == [1]
+
+
+@pytest.mark.parametrize("has_notes", [True, False])
+def test_the_latest_is_told_by_content_whatever_the_time_stamps(sandbox, has_notes):
+    superseded_once(sandbox)
+    if not has_notes:
+        forget_notes(sandbox)
+    for number in (1, 2):
+        send(sandbox, 1, f"p{number}.csv", price(number), age=number)
+    assert loads(sandbox) == []
+    send(sandbox, 1, "p0.csv", price(3), age=1000)
+    assert loads(sandbox) == [1]
+    assert loads(sandbox) == []
+    assert sums(sandbox) == {1: 3}
+
+
+def test_packing_a_superseded_file_does_not_bring_it_back(sandbox):
+    define_sales(sandbox, {"keep": "latest"})
+    old = send(sandbox, 1, "p1.csv", price(1), age=9)
+    send(sandbox, 1, "p2.csv", price(2))
+    loads(sandbox)
+    sandbox.remove(old)
+    send(sandbox, 1, "p1.csv.gz", gzip.compress(price(1).encode()), age=9)
+    assert loads(sandbox) == []
+
+
+def test_a_folder_that_repeats_the_last_one_file_by_file_ends_up_whole(sandbox):
+    define_sales(sandbox, {"keep": "latest", "from": "landing/s/{date}/*/*.csv"})
+    send(sandbox, 1, "v1/a.csv", price(1))
+    for name, amount, total in (("v1/b", 2, 3), ("v2/a", 1, 1), ("v2/b", 2, 3)):
+        send(sandbox, 1, f"{name}.csv", price(amount))
+        loads(sandbox)
+        assert sums(sandbox) == {1: total}
+    send(sandbox, 1, "v3/a.csv", price(5))
+    loads(sandbox)
+    send(sandbox, 1, "v1/straggler.csv", price(7))
+    assert loads(sandbox) == []
+
+
+@pytest.mark.parametrize("has_notes", [True, False])
+def test_a_column_that_stops_coming_fails_the_day_until_it_may_be_lacking(anywhere, has_notes):
+    define_sales(anywhere)
+    send(anywhere, 1, "a.csv", SALES)
+    loads(anywhere)
+    if not has_notes:
+        forget_notes(anywhere)
+    send(anywhere, 2, "a.parquet", parquet(id=[4]))
+    send(anywhere, 3, "a.json", '{"id": 5}\n')
+    assert 'a.parquet, column "amount"' in fault(anywhere)
+    define_sales(anywhere, {"may_lack": ["amount"]})
+    assert loads(anywhere, outdated=True) == [2]
+    assert sums(anywhere) == {1: 60, 2: None, 3: None}
+
+
+def test_a_column_may_start_coming_but_not_stop_within_one_run(sandbox):
+    define_sales(sandbox)
+    for day, content in ((1, "id\n1\n"), (2, '{"id": 2, "amount": 2}'), (3, "id\n3\n")):
+        send(sandbox, day, "a", content)
+    assert "the files of 2026-03-02 had it" in fault(sandbox)
+    assert loads(sandbox, force=True, **FIRST) == [1]
+
+
+def test_a_column_that_an_unpartitioned_table_had_may_not_vanish(sandbox):
+    define_sales(sandbox, partitioned=False)
+    send(sandbox, None, "a.csv", SALES)
+    loads(sandbox)
+    send(sandbox, None, "a.csv", "id\n1\n")
+    assert "load.may_lack" in fault(sandbox)
+
+
+def test_an_unpartitioned_table_keeps_its_rows_when_only_some_files_go(anywhere):
+    define_sales(anywhere, partitioned=False)
+    paths = [send(anywhere, None, f"{month}.csv", price(month)) for month in (1, 2)]
+    loads(anywhere)
+    anywhere.remove(paths[0])
+    assert "1.csv can no longer be found" in anywhere.run()["warnings"][0]["message"]
+    paths.append(send(anywhere, None, "4.csv", price(4)))
+    assert "--accept-loss" in fault(anywhere)
+    assert sums(anywhere) == {None: 3}
+    loads(anywhere, accept_loss=True)
+    assert sums(anywhere) == {None: 6}
+
+    for path in paths[1:]:
+        anywhere.remove(path)
+    send(anywhere, None, "wholly_new.csv", price(8))
+    loads(anywhere)
+    assert sums(anywhere) == {None: 8}
+
+
+def test_automation_waits_for_a_file_that_was_changed_a_moment_ago(sandbox):
+    define_sales(sandbox)
+    send(sandbox, 1, "a.csv", SALES)
+    os.utime(sandbox.folder / "landing/s/2026-03-01/a.csv", (0, sandbox.now.timestamp()))
+    assert loads(sandbox, automatic=True) == []
+    sandbox.wait(seconds=3)
+    assert loads(sandbox, automatic=True) == [1]
+
+
+@pytest.mark.skipif(not Path("/proc/self/fd").is_dir(), reason="Open files are read from /proc.")
+def test_automation_waits_for_a_file_that_is_open_for_writing(sandbox):
+    define_sales(sandbox)
+    path = sandbox.folder / "landing" / send(sandbox, 1, "a.csv", SALES)
+    loads(sandbox)
+    with path.open("w") as writer:
+        for part in ("", CORRECTED[:-2], CORRECTED[-2:]):
+            print(part, end="", file=writer, flush=True)
+            assert loads(sandbox, automatic=True) == []
+    with path.open():
+        assert loads(sandbox, automatic=True) == [1]
+    assert sums(sandbox) == {1: 61}
+
+
+def test_the_rules_hold_for_files_in_s3(sandbox, s3):
+    bucket = s3.new_bucket()
+    sandbox.configure(storage={"landing": f"s3://{bucket}"})
+    sandbox.deliver = lambda key, body: s3.client().put_object(Bucket=bucket, Key=key, Body=body)
+    define_sales(sandbox)
+    path = send(sandbox, 1, "a.csv", SALES)
+    send(sandbox, 1, "a.csv.gz", gzip.compress(SALES.encode()))
+    send(sandbox, 2, "a.csv", price(5))
+    loads(sandbox)
+    send(sandbox, 2, "a.csv", "")
+    assert "no bytes" in fault(sandbox)
+    s3.client().delete_object(Bucket=bucket, Key=path)
+    s3.client().delete_object(Bucket=bucket, Key="s/2026-03-02/a.csv")
+    send(sandbox, 3, "a.csv", price(5))
+    assert "was loaded for 2026-03-02" in fault(sandbox)
+    assert sums(sandbox) == {1: 60, 2: 5}
+    loads(sandbox, accept_loss=True)
+    assert sums(sandbox) == {1: 60, 3: 5}
+
+
+def copy_sales(box, load=None, **files):
+    box.configure(storage={"landing": "./landing", "vendor": "./vendor"})
+    define_sales(box, load, extract={"files": {"from": "vendor/{date}/*.csv", **files}})
+
+
+def test_an_extraction_of_the_latest_file_never_goes_back(sandbox):
+    copy_sales(sandbox, keep="latest")
+    for number, total in ((1, 1), (2, 2), (1, 2), (0, 0)):
+        sandbox.write(f"vendor/2026-03-01/p{number}.csv", price(number))
+        if not number:
+            os.utime(sandbox.folder / "vendor/2026-03-01/p0.csv", (0, 0))
+        loads(sandbox)
+        assert sums(sandbox) == {1: total}
+
+
+def test_an_extraction_keeps_duplicates_and_copies_no_failed_upload(sandbox):
+    copy_sales(sandbox, {"duplicates": "keep"})
+    for till in "ab":
+        sandbox.write(f"vendor/2026-03-01/{till}.csv", price(3))
+        loads(sandbox)
+    sandbox.write("vendor/2026-03-01/b.csv", "")
+    assert "no bytes" in fault(sandbox)
+    assert sums(sandbox) == {1: 6}

@@ -1,3 +1,5 @@
+import fcntl
+
 import pytest
 
 from tabflow_assets.model.errors import Outage
@@ -44,3 +46,17 @@ def test_a_file_in_the_place_of_a_folder_is_named_when_a_put_fails(tmp_path):
     (source := tmp_path / "taken").write_text("rows")
     with pytest.raises(Outage, match=r"out/taken/a\.csv cannot be written"):
         LocalRoot("out", tmp_path).put(source, "out/taken/a.csv")
+
+
+def test_drafts_that_a_kill_left_are_removed_and_those_in_use_are_not(tmp_path):
+    names = [f".tabflow-{'a' * 32}.tmp", f".tabflow-{'b' * 32}.tmp", f".{'c' * 32}.tmp", ".own.tmp"]
+    abandoned, in_use, unmarked, foreign = (tmp_path / name for name in names)
+    for file in (abandoned, in_use, unmarked, foreign):
+        file.write_text("half")
+    root = LocalRoot("out", tmp_path)
+    with in_use.open("ab") as writer:
+        fcntl.flock(writer, fcntl.LOCK_EX)
+        root.list("out/a", bool)
+        assert set(tmp_path.iterdir()) == {in_use, unmarked, foreign}
+        root.put(foreign, "out/a.csv")
+        assert set(tmp_path.iterdir()) == {in_use, foreign, tmp_path / "a.csv"}

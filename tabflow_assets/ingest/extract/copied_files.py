@@ -20,15 +20,20 @@ _CHUNK_BYTES = 1 << 20
 
 class CopiedFiles:
     def __init__(
-        self, settings: FileSource, storage: Storage, offered: Mapping[DayKey, Sequence[StoredFile]]
+        self,
+        settings: FileSource,
+        storage: Storage,
+        offered: Mapping[DayKey, Sequence[StoredFile]],
+        counts_copies: bool = False,
     ) -> None:
+        self._counts_copies = counts_copies
         self._settings = settings
         self._storage = storage
         self._offered = offered
 
     def fetch(self, day: DayKey, target: Path) -> Fetched:
         files, pattern = self._offered[day], PathPattern(self._settings.path)
-        distinct, _ = distinct_files(files)
+        distinct = files if self._counts_copies else distinct_files(files)[0]
         if self._settings.is_one_file:
             with self._storage.open(files[0]) as stream, target.open("wb") as copy:
                 shutil.copyfileobj(stream, copy, _CHUNK_BYTES)

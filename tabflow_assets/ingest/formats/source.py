@@ -25,6 +25,8 @@ class Source:
     stream: IO[bytes]
     reopen: Opener
     """The same bytes from the start, leaving `stream` where it is."""
+    has_siblings: bool = False
+    """Whether its archive has other members."""
 
     @property
     def unit(self) -> str:

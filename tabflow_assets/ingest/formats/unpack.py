@@ -1,23 +1,21 @@
 """Removes gzip and zip packing, which is told by content and never by name."""
 
-import hashlib
 import io
 import re
 import shutil
 import tempfile
 import zipfile
 import zlib
-from collections import Counter
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import IO, Any
 
 from isal import igzip, isal_zlib
 
 from tabflow_assets.ingest import limits
-from tabflow_assets.ingest.faults import Fault, quoted
+from tabflow_assets.ingest.faults import Fault
 from tabflow_assets.ingest.formats.detect import text_format
 from tabflow_assets.ingest.formats.source import Opener, OpenFile, Source
 from tabflow_assets.model.files import StoredFile
@@ -31,6 +29,7 @@ _DAMAGE: tuple[Any, ...] = (
     zipfile.BadZipFile,
 )
 _HEAD_BYTES = 512
+PEEK_BYTES = 64 * 1024
 _INCOMPLETE = "Deliver it again, whole. If it was still being written, set load.wait_for."
 
 
@@ -76,10 +75,10 @@ def too_large(limit: str) -> Fault:
 
 @contextmanager
 def open_sources(
-    file: StoredFile, open_file: OpenFile, declared_format: str | None, warn: Callable[[str], None]
+    file: StoredFile, open_file: OpenFile, declared_format: str | None
 ) -> Iterator[Iterator[Source]]:
     """Each can be read only until the next is asked for. An empty file gives none."""
-    opener, unpacker = partial(open_file, file), _Unpacker(declared_format, warn)
+    opener, unpacker = partial(open_file, file), _Unpacker(declared_format)
     # A fault passes through the open file, which can then tell that it was still growing.
     with opener() as stream, closing(unpacker.sources(file.path, stream, opener, 0)) as found:
         yield found
@@ -88,14 +87,13 @@ def open_sources(
 @dataclass(frozen=True)
 class _Unpacker:
     declared_format: str | None
-    warn: Callable[[str], None]
 
     def sources(
         self, name: str, stream: IO[bytes], reopen: Opener, depth: int
     ) -> Generator[Source, None, None]:
         if depth > (most := limits.MAX_ARCHIVE_DEPTH):
             raise Fault(f"It is packed more than {most} times, which is the limit.")
-        head = _peek(stream)
+        head = peek(stream, _HEAD_BYTES)
         if head.startswith(_GZIP):
             yield from self.sources(name, _gunzip(stream), partial(_reopen_gzip, reopen), depth + 1)
         elif head.startswith(_ZIP):
@@ -112,36 +110,26 @@ class _Unpacker:
 
     def _archived(self, name: str, archive: zipfile.ZipFile, depth: int) -> Iterator[Source]:
         members = _members(archive)
-        checksums = Counter(member.CRC for member in members)
-        first: dict[bytes, zipfile.ZipInfo] = {}
         for member in members:
             opener = partial(_open_member, archive, member)
-            if member.file_size and checksums[member.CRC] > 1:
-                twin = first.setdefault(_digest(archive, member), member)
-                if twin is not member:
-                    again, original = quoted(member.filename), quoted(twin.filename)
-                    self.warn(f"{again} has the same bytes as {original}, so it counts once.")
-                    continue
             with opener() as stream:
-                yield from self.sources(f"{name}/{member.filename}", stream, opener, depth)
+                for source in self.sources(f"{name}/{member.filename}", stream, opener, depth):
+                    yield replace(source, has_siblings=True) if len(members) > 1 else source
 
 
-def _digest(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> bytes:
-    with _open_member(archive, member) as stream:
-        return hashlib.file_digest(stream, "sha256").digest()
-
-
-def _peek(stream: IO[bytes]) -> bytes:
+def peek(stream: IO[bytes], size: int) -> bytes:
+    """The first bytes, up to `PEEK_BYTES`, of a stream that has not been read from."""
     if isinstance(stream, io.BufferedReader) and not stream.seekable():
-        return stream.peek(_HEAD_BYTES)[:_HEAD_BYTES]
-    head = stream.read(_HEAD_BYTES)
+        return stream.peek(size)[:size]
+    stream.seek(0)
+    head = stream.read(size)
     stream.seek(0)
     return head
 
 
 def _gunzip(packed: IO[bytes]) -> IO[bytes]:
     stream = igzip.IGzipFile(fileobj=packed, mode="rb")  # type: ignore[no-untyped-call]
-    return io.BufferedReader(_Unpacked(stream, "gzip", packed.tell))
+    return io.BufferedReader(_Unpacked(stream, "gzip", packed.tell), PEEK_BYTES)
 
 
 @contextmanager
@@ -183,10 +171,9 @@ def _members(archive: zipfile.ZipFile) -> list[zipfile.ZipInfo]:
 
 
 def _is_clutter(path: str) -> bool:
-    """What operating systems, Office and Spark add to a folder of their own accord."""
-    return bool(
-        re.search(r"(^|/)(__MACOSX/|_SUCCESS$|\.[^./]|~\$|Thumbs\.db$|desktop\.ini$)", path)
-    )
+    """What operating systems, Office, editors and Spark add to a folder of their own accord."""
+    hidden = r"(^|/)(__MACOSX/|_SUCCESS$|\.[^./]|~\$|Thumbs\.db$|desktop\.ini$)"
+    return bool(re.search(hidden, path)) or path.endswith((".bak", ".BAK", "~"))
 
 
 @contextmanager
@@ -201,4 +188,4 @@ def _open_member(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> Iterator[
     except (*_DAMAGE, ValueError, OSError):
         raise Fault("The zip file is cut off or damaged.", _INCOMPLETE) from None
     with stream:
-        yield io.BufferedReader(_Unpacked(stream, "zip", lambda: member.compress_size))
+        yield io.BufferedReader(_Unpacked(stream, "zip", lambda: member.compress_size), PEEK_BYTES)

@@ -75,6 +75,20 @@ def are_unchanged(files: Sequence[StoredFile], storage: Storage) -> bool:
     return {file.path: file.generation for file in now} == listed
 
 
+def repeats_query(table: Table, files: Sequence[StoredFile], loaded: str) -> str | None:
+    """A query whose one value, `suspect`, says whether two of the files may repeat each other.
+
+    A loaded row does not say which file it is from, so the readers must settle that.
+    """
+    sizes = [file.size for file in files if file.size]
+    if len(sizes) < 2 or (table.settings.load and table.settings.load.counts_copies):
+        return None
+    # Half of the smallest file's rows would do. The rest allows for files that pack unevenly.
+    share = min(sizes) / sum(sizes) / 8
+    repeats = "COUNT(*) - COUNT(DISTINCT FARM_FINGERPRINT(TO_JSON_STRING(loaded_row)))"
+    return f"SELECT {repeats} > COUNT(*) * {share:.12f} AS suspect FROM {loaded} AS loaded_row"
+
+
 def _json_columns(table: Table, first: StoredFile, storage: Storage) -> Schema | None:
     if any(column.type in _ROUNDED_IN_JSON for _, column in walk_columns(table.schema)):
         return None

@@ -86,7 +86,8 @@ def test_members_with_the_same_bytes_count_once():
     delivery = deliver(PAIRS, {"a.zip": data})
     assert rows_of(delivery, PAIRS) == [(1, 2), (3, 4)]
     assert delivery.warnings == [
-        'landing/a.zip: "a (1).csv" has the same bytes as "a.csv", so it counts once.'
+        "landing/a.zip/a (1).csv: it has the same content as landing/a.zip/a.csv, so they count "
+        "once. To count both, set load.duplicates to keep."
     ]
 
 

@@ -84,3 +84,28 @@ def test_the_readers_serve_where_bigquery_may_not_read_the_bucket(site):
     site.built()
 
     assert site.ids() == [1]
+
+
+def test_files_that_may_repeat_each_other_are_left_to_the_readers(site):
+    site.define_orders(bigquery=ALWAYS)
+    for day, second in ((1, [4, 5, 6]), (2, [3, 2, 9])):
+        site.deliver_day(day, parquet(id=[1, 2, 3]), "a.parquet")
+        site.deliver_day(day, parquet(id=second), "b.parquet")
+
+    (error,) = site.run()["errors"]
+
+    assert "2026-01-02/a.parquet and landing/orders/2026-01-02/b.parquet" in error["message"]
+    assert len(site.proxy.jobs("load")) == len(direct_loads(site)) == 2
+    assert site.ids() == [1, 2, 3, 4, 5, 6]
+
+
+def test_a_column_that_stops_coming_fails_a_direct_load_too(site):
+    site.define_orders("day DATE, id INT64, coupon STRING", bigquery=ALWAYS)
+    site.deliver_day(1, parquet(id=[1], coupon=["a"]), "a.parquet")
+    site.deliver_day(2, parquet(id=[2]), "a.parquet")
+
+    (error,) = site.run()["errors"]
+
+    assert "load.may_lack" in error["message"]
+    assert len(direct_loads(site)) == 2
+    assert site.ids() == [1]
