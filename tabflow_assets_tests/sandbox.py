@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+import time
 from contextlib import contextmanager
 from datetime import UTC, date, datetime, timedelta
 
@@ -77,6 +78,8 @@ class Sandbox:
             self.bucket.blob(path).upload_from_string(content)
         else:
             self.write(f"landing/{path}", content)
+            # As if it had been whole for a while, so that automation need not wait for it.
+            os.utime(self.folder / "landing" / path, (time.time() - 5,) * 2)
 
     def remove(self, path):
         if self.bucket:

@@ -87,10 +87,14 @@ class FileSource(Settings):
         return "{date" in self.path
 
     @property
+    def spans_folders(self) -> bool:
+        return bool(_WILDCARD.search(self.path.rpartition("/")[0]))
+
+    @property
     def is_one_file(self) -> bool:
         """Whether a day is one file, copied as it is. Several land as one zip."""
-        folder, _, name = self.path.rpartition("/")
-        if _WILDCARD.search(folder):
+        name = self.path.rpartition("/")[2]
+        if self.spans_folders:
             return False
         return not _WILDCARD.search(name) or (self.keep == "latest" and bool(_ending(name)))
 

@@ -23,6 +23,8 @@ class Receipt:
     rows: int | None = None
     sources: tuple[LoadedFile, ...] = ()
     """The files that were copied."""
+    superseded: tuple[str, ...] | None = None
+    """With `keep: latest`, the keys of the source's deliveries that those left behind."""
 
     def to_json(self) -> str:
         return json.dumps(
@@ -34,6 +36,7 @@ class Receipt:
                 "content": self.content,
                 "rows": self.rows,
                 "sources": self.sources,
+                "superseded": self.superseded,
             }
         )
 
@@ -54,6 +57,7 @@ class Receipt:
                 stored["content"],
                 stored["rows"],
                 tuple(LoadedFile(*file) for file in stored["sources"]),
+                None if stored.get("superseded") is None else tuple(stored["superseded"]),
             )
         except (ValueError, KeyError, TypeError):
             return None

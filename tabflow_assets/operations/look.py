@@ -15,6 +15,7 @@ from tabflow_assets.operations.session import Session
 from tabflow_assets.planning.facts import Facts
 from tabflow_assets.planning.handoff import receive
 from tabflow_assets.planning.impact import direct_readers
+from tabflow_assets.planning.lake import possible_origins
 from tabflow_assets.state.spans import MeasuredSpans
 from tabflow_assets.storage.arrivals import find_arrivals
 from tabflow_assets.storage.pattern import PathPattern
@@ -29,7 +30,10 @@ def look(session: Session, days: Mapping[str, Sequence[DayKey]]) -> Facts:
     for name, wanted in days.items():
         if wanted and tables[name].settings.load and not session.project.is_external(tables[name]):
             try:
-                arrivals[name] = look_at_files(session, tables[name], wanted)
+                found = look_at_files(session, tables[name], wanted)
+                if origins := possible_origins(tables[name], found, records[name]):
+                    found |= look_at_files(session, tables[name], origins)
+                arrivals[name] = found
             except Outage as outage:
                 unreachable[name] = str(outage)
     return Facts(now, records, arrivals, session.failures.all(), unreachable)
@@ -77,7 +81,7 @@ def look_at_files(session: Session, table: Table, days: Sequence[DayKey]) -> dic
         folders = look_in_folder(session, handoff_folder(table.settings.load.path), days)
         return {day: receive(table, day, found) for day, found in folders.items()}
     if not table.settings.extract:
-        return find_arrivals(session.storage, table.settings.load, days)
+        return find_arrivals(session.storage, table.settings.load, days, session.now())
     from tabflow_assets.operations.extracting.extract import missed_snapshots, unfinished_days
 
     # Before the listing, or a last fetch in between would pass half a day off as complete.

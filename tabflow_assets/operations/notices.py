@@ -12,7 +12,8 @@ from tabflow_assets.planning.verdict import Action, DayState, Verdict
 
 def notices_of(table: Table, verdicts: Sequence[Verdict], request: Request) -> Iterator[Notice]:
     for verdict in verdicts:
-        if verdict.action is Action.BUILD or verdict.sources.renamed:
+        counts_copies = table.settings.load and table.settings.load.counts_copies
+        if (verdict.action is Action.BUILD or verdict.sources.renamed) and not counts_copies:
             yield from _repeated_files(verdict)
         if verdict.sources.vanished and request.forces(table.name, verdict.day):
             yield Notice(verdict.day, f"It was not rebuilt: {verdict.reason}.")
@@ -43,5 +44,8 @@ def _repeated_files(verdict: Verdict) -> Iterator[Notice]:
     for repeat in repeats:
         if repeat.size:
             twin = next(file for file in first if file.digest == repeat.digest)
-            message = f"{repeat.path} has the same bytes as {twin.path}, so they count once."
+            message = (
+                f"{repeat.path} has the same bytes as {twin.path}, so they count once. "
+                "To count both, set load.duplicates to keep."
+            )
             yield Notice(verdict.day, message)

@@ -25,7 +25,7 @@ from tabflow_assets.operations.reporter import Reporter, Reporters
 from tabflow_assets.operations.session import Session
 from tabflow_assets.operations.stored_days import select_days
 from tabflow_assets.operations.survey import Survey, Work, look_around, survey
-from tabflow_assets.planning.lake import distinct_files
+from tabflow_assets.planning.lake import files_to_read
 from tabflow_assets.planning.planner import plan, updated_caveats
 from tabflow_assets.planning.request import Request
 from tabflow_assets.planning.verdict import Action, Caveat, Caveats, Verdict
@@ -95,7 +95,7 @@ class Run:
         loaded = (n for n in work.names if n in project.tables and project.tables[n].settings.load)
         if project.environment.bigquery is None and (name := next(loaded, None)):
             due = [verdict for verdict in self._planned[name] if verdict.action is Action.BUILD]
-            files = {verdict.day: distinct_files(verdict.sources.files)[0] for verdict in due}
+            files = {v.day: files_to_read(project.tables[name], v.sources.files) for v in due}
             self.session.read_ahead.start(project.tables[name], files)
 
     def expect(self, work: Sequence[str]) -> None:

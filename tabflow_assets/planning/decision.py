@@ -124,7 +124,7 @@ class DayUnderReview:
             files = sources.loaded_files
             record = replace(record, adopted=False, files=files, inputs=sources.inputs)
         if sources.renamed:
-            record = replace(record, files=sources.loaded_files)
+            record = replace(record, files=sources.loaded_files, delivery=sources.delivery)
         if sources.renoted:
             record = replace(record, inputs={**record.inputs, **sources.renoted})
         # A clock that ran ahead may have called it complete too early.

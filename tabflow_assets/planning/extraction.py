@@ -6,6 +6,7 @@ from zoneinfo import ZoneInfo
 
 from tabflow_assets.model.clock import is_ahead, wait_left
 from tabflow_assets.model.days import ONE_DAY, DayKey, day_at, day_end, day_start
+from tabflow_assets.model.delivery import DeliveryNotes
 from tabflow_assets.model.extract import Extract, FileSource, extraction_name
 from tabflow_assets.model.files import Arrival, StoredFile
 from tabflow_assets.model.receipt import Receipt
@@ -26,6 +27,9 @@ class DayFacts:
     """A file that something else delivered, where extraction has landed none."""
     offered: tuple[StoredFile, ...] = ()
     """What a `files` source holds."""
+    superseded: tuple[str, ...] | None = None
+    """What the receipt for those files is to remember."""
+    being_written: bool = False
 
     def fetched_between(self, start: datetime, end: datetime) -> bool:
         # A receipt with no content was only inferred, from a time on another clock.
@@ -93,6 +97,8 @@ class ExtractionRules:
         self, day: DayKey, need: Need, facts: DayFacts, failure: Failure | None, now: datetime
     ) -> bool:
         """Whether automation should leave a needed day for later."""
+        if facts.being_written:
+            return True
         if failure and failure.attempt == self.attempt:
             return bool(wait_left(self._retry_delay(failure), failure.at, now))
         if not need.routine or facts.receipt is None or facts.receipt.fetched_at > now:
@@ -154,12 +160,17 @@ class ExtractionRules:
     ) -> Need | None:
         """The lake's rules for late and vanished files, applied to the source's."""
         assert facts.receipt is not None
-        settings = self.table.settings.model_copy(
-            update={"load": source.as_load().model_copy(update={"wait_for": None})}
-        )
+        own = self.table.settings.load
+        rules = {"wait_for": None, "duplicates": own.duplicates if own else "refuse"}
+        load = source.as_load().model_copy(update=rules)
+        settings = self.table.settings.model_copy(update={"load": load})
         day = None if self.extract.snapshot else day
         copied = BuildRecord(day, "", "", now, complete=True, files=facts.receipt.sources)
         arrival = Arrival(source.path, facts.offered)
+        if source.keep == "latest":
+            notes = DeliveryNotes(superseded=facts.receipt.superseded)
+            copied = replace(copied, delivery=notes.to_json())
+            arrival = replace(arrival, deliveries=(facts.offered,), by_folder=source.spans_folders)
         seen = compare_files(
             replace(self.table, settings=settings), day, arrival, copied, request, now
         )

@@ -12,7 +12,7 @@ from tabflow_assets.planning.decision import DayUnderReview
 from tabflow_assets.planning.derived import InputComparison
 from tabflow_assets.planning.facts import Facts
 from tabflow_assets.planning.input_days import PLANNED_VERSION
-from tabflow_assets.planning.lake import compare_files
+from tabflow_assets.planning.lake import FileComparison
 from tabflow_assets.planning.request import Request
 from tabflow_assets.planning.selection import Selection
 from tabflow_assets.planning.verdict import Action, Caveat, Caveats, DayState, Sources, Verdict
@@ -86,15 +86,13 @@ def plan_table(
     if project.is_external(table):
         return [_observed(table, day, records.get(day)) for day in days]
     arrivals = facts.arrivals.get(table.name, {})
+    files = FileComparison(table, arrivals, records, request, facts.now)
     failures = facts.failures.get(table.name, {})
     inputs = InputComparison(project, table, days, facts)
     verdicts = []
     for day in days:
         record = records.get(day)
-        if table.source is None:
-            sources = compare_files(table, day, arrivals.get(day), record, request, facts.now)
-        else:
-            sources = inputs.compare(day, record)
+        sources = files.compare(day) if table.source is None else inputs.compare(day, record)
         review = DayUnderReview(table, day, sources, record, failures.get(day), request, facts.now)
         verdicts.append(review.decide())
     return verdicts

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import Enum, StrEnum, auto
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tabflow_assets.model.days import DayKey
 from tabflow_assets.model.files import StoredFile
@@ -84,6 +84,8 @@ class Sources:
     """A change upstream that may turn out to touch it, once that is built."""
     exception: str | None = None
     """The setting by which it may differ from a build from scratch."""
+    delivery: Mapping[str, Any] = field(default_factory=dict)
+    """The notes that go with these files, which a `renamed` record takes along with them."""
 
     @property
     def loaded_files(self) -> tuple[LoadedFile, ...]:

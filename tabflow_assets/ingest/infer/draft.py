@@ -72,7 +72,7 @@ def _samples(
 ) -> Iterator[Sample]:
     try:
         # The trial load gives the warnings.
-        with open_sources(file, open_file, None, lambda _: None) as found:
+        with open_sources(file, open_file, None) as found:
             for source in islice(found, MOST_FILES):
                 yield take_sample(source, encoding, rows)
     except Fault as fault:

@@ -73,7 +73,7 @@ class ExtractionRun:
         outages = 0
         for position, day in enumerate(pending, 1):
             try:
-                self._fetch_day(source, day, needs[day], facts[day].receipt)
+                self._fetch_day(source, day, needs[day], facts[day])
                 outages = 0
             except TabflowError as error:
                 outages = outages + 1 if isinstance(error, Outage) else 0
@@ -93,7 +93,8 @@ class ExtractionRun:
         self._failures.add(self._name, failed)
         self.outcome.failed |= dict.fromkeys(failed, message)
 
-    def _fetch_day(self, source: Source, day: DayKey, need: Need, before: Receipt | None) -> None:
+    def _fetch_day(self, source: Source, day: DayKey, need: Need, facts: DayFacts) -> None:
+        before = facts.receipt
         if need.fault:
             raise DataError(need.fault)
         began, stopwatch = self._session.now(), time.monotonic()
@@ -107,7 +108,15 @@ class ExtractionRun:
                 fetched = _fetch(source, day, target)
                 self._refuse_loss(day, fetched, before)
                 final = self._rules.is_final(day, began)
-                receipt = Receipt(began, final, "", fetched.content, fetched.rows, fetched.sources)
+                receipt = Receipt(
+                    began,
+                    final,
+                    "",
+                    fetched.content,
+                    fetched.rows,
+                    fetched.sources,
+                    facts.superseded,
+                )
                 changed = landing.land(day, target, receipt, before)
                 size = target.stat().st_size
         except OSError as error:
@@ -160,7 +169,8 @@ def open_source(
         from tabflow_assets.ingest.extract.copied_files import CopiedFiles
 
         offered = {day: known.offered for day, known in facts.items()}
-        return CopiedFiles(extract.files, session.storage, offered)
+        counts_copies = bool(table.settings.load and table.settings.load.counts_copies)
+        return CopiedFiles(extract.files, session.storage, offered, counts_copies)
     if extract.python:
         from tabflow_assets.ingest.extract.function import FunctionSource
 

@@ -6,12 +6,13 @@ from functools import cached_property
 
 from tabflow_assets.ingest.extract.landing import Landed, Landing
 from tabflow_assets.model.days import DayKey
-from tabflow_assets.model.files import StoredFile
+from tabflow_assets.model.files import Arrival
 from tabflow_assets.model.receipt import Receipt
 from tabflow_assets.model.records import Records
 from tabflow_assets.model.table import Table
 from tabflow_assets.operations.session import Session
 from tabflow_assets.planning.extraction import DayFacts, ExtractionRules
+from tabflow_assets.planning.latest import choose_latest
 from tabflow_assets.state.extractions import Extractions
 from tabflow_assets.storage.arrivals import find_arrivals
 
@@ -33,14 +34,17 @@ class ExtractionSurvey:
 
     def facts(self, days: Sequence[DayKey], *, ask_source: bool = True) -> dict[DayKey, DayFacts]:
         offered = self._offered(days) if ask_source else {}
-        return {
-            day: DayFacts(
-                self._receipt(day, landed),
-                landed.others[0].path if landed.others and not landed.file else None,
-                offered.get(day, ()),
-            )
-            for day, landed in self.landing.look(days).items()
-        }
+        facts = {}
+        for day, landed in self.landing.look(days).items():
+            receipt, arrival = self._receipt(day, landed), offered.get(day) or Arrival("")
+            foreign = landed.others[0].path if landed.others and not landed.file else None
+            files, superseded = arrival.files, None
+            if arrival.deliveries:
+                copied = (receipt.sources, receipt.superseded) if receipt else ((), None)
+                latest = choose_latest(arrival, *copied)
+                files, superseded = latest.files, latest.superseded
+            facts[day] = DayFacts(receipt, foreign, files, superseded, bool(arrival.being_written))
+        return facts
 
     def _receipt(self, day: DayKey, landed: Landed) -> Receipt | None:
         """Where the receipt is lost, a file or a built day still shows that there was a fetch."""
@@ -61,15 +65,19 @@ class ExtractionSurvey:
     def records(self) -> Records:
         return self._session.warehouse.records([self.table]).get(self.table.name, {})
 
-    def _offered(self, days: Sequence[DayKey]) -> dict[DayKey, tuple[StoredFile, ...]]:
+    def _offered(self, days: Sequence[DayKey]) -> dict[DayKey, Arrival]:
         source = self.rules.extract.files
         if source is None:
             return {}
         listed = days if source.names_day else [None]
-        arrivals = find_arrivals(self._session.storage, source.as_load(), listed)
+        arrivals = find_arrivals(
+            self._session.storage, source.as_load(), listed, self._session.now()
+        )
         ready = {
-            day: arrival.files
+            day: arrival
             for day, arrival in arrivals.items()
             if arrival.has_marker or not source.wait_for
         }
-        return ready if source.names_day else dict.fromkeys(days, ready.get(None, ()))
+        return (
+            ready if source.names_day else {day: found for found in ready.values() for day in days}
+        )

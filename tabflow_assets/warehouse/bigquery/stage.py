@@ -20,7 +20,7 @@ from tabflow_assets.storage.root import FileChanged
 from tabflow_assets.storage.roots import Storage
 from tabflow_assets.warehouse.bigquery.connection import Connection, in_parallel
 from tabflow_assets.warehouse.bigquery.counts import rows_by_day
-from tabflow_assets.warehouse.bigquery.direct_load import are_unchanged, direct_load
+from tabflow_assets.warehouse.bigquery.direct_load import are_unchanged, direct_load, repeats_query
 from tabflow_assets.warehouse.bigquery.failures import AccessDenied, Rejected, StrayRow, UnfitColumn
 from tabflow_assets.warehouse.bigquery.jobs import Jobs
 from tabflow_assets.warehouse.bigquery.ledger import Ledger
@@ -33,6 +33,10 @@ from tabflow_assets.warehouse.bigquery.statements import UserSql
 from tabflow_assets.warehouse.interface import Parameters, Rows, Stage, stray_row
 
 SPOOLED_BYTES_PER_LOAD = 512 * 1024**2
+
+
+class _MayRepeat(Exception):
+    """Files that were loaded directly may repeat each other's rows."""
 
 
 class BigQueryStage(Stage):
@@ -84,11 +88,15 @@ class BigQueryStage(Stage):
         return {record.day for record, _ in days if record.day in self._counts}
 
     def _try_direct_load(self, record: BuildRecord, files: Sequence[StoredFile]) -> None:
-        with suppress(Rejected, AccessDenied, FileChanged):
+        with suppress(Rejected, AccessDenied, FileChanged, _MayRepeat):
             if load := direct_load(self._table, files, self._storage):
-                with self._staging.loading(load, record.day) as rows:
+                with self._staging.loading(load, record.day) as (loaded, rows):
                     if not are_unchanged(files, self._storage):
                         raise FileChanged(files[0].path)
+                    if sql := repeats_query(self._table, files, loaded.sql):
+                        (found,) = dicts_of(self._connection, self._jobs.query("compare", sql))
+                        if found["suspect"]:
+                            raise _MayRepeat
                 self._counts[record.day] = rows
 
     def add_query(self, records: Sequence[BuildRecord]) -> None:

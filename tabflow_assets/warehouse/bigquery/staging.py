@@ -79,10 +79,10 @@ class Staging:
             self._copy(loaded, schema, {})
 
     @contextmanager
-    def loading(self, load: DirectLoad, day: date | None) -> Iterator[int]:
-        """Yields the number of rows loaded, and stages them unless the block raises."""
+    def loading(self, load: DirectLoad, day: date | None) -> Iterator[tuple[TableId, int]]:
+        """Yields where the rows are and how many, and stages them unless the block raises."""
         with temporary_table(self._connection, self._table, load.schema) as loaded:
-            yield self._jobs.load(load.uris, load.kind, load.schema, loaded)
+            yield loaded, self._jobs.load(load.uris, load.kind, load.schema, loaded)
             given = {}
             if day and (partition := self._table.partition):
                 given[partition.column] = date_literal(day)
