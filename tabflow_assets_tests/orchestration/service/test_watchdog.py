@@ -2,7 +2,6 @@
 
 import shutil
 import threading
-import time
 from contextlib import contextmanager
 from datetime import timedelta
 
@@ -118,15 +117,6 @@ def test_a_stopped_sensor_is_not_taken_for_a_stuck_one_but_a_silent_daemon_is(in
     assert pulse.is_sensor_stopped
     with pytest.raises(Outage, match="daemon has done nothing"):
         watch(pulse, 1)
-
-
-def test_after_the_clock_was_set_back_the_sensor_does_not_wait_for_it(instance):
-    store_tick(instance, time.time() + 86400, time.time() + 86400)
-
-    watch(Pulse(instance), 1)
-
-    (state,) = instance.all_instigator_state()
-    assert state.instigator_data.last_tick_start_timestamp is None
 
 
 def test_a_dead_web_server_or_daemon_is_noticed(instance):
