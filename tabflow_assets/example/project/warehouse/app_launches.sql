@@ -1,4 +1,4 @@
--- A day in Tokyo takes rows from two UTC days. Tabflow waits for both.
+-- A day in Tokyo waits for two UTC days of logs, and takes in its late events from any other.
 SELECT
   DATE(l.ts, 'Asia/Tokyo') AS day,
   l.ts,
@@ -8,6 +8,5 @@ SELECT
   l.campaign
 FROM lake.server_log AS l
 LEFT JOIN lake.users AS u USING (user_id)
-WHERE l.utc_day BETWEEN DATE(@start_time) AND DATE(@end_time)
-  AND l.ts >= @start_time AND l.ts < @end_time
+WHERE l.ts >= @start_time AND l.ts < @end_time
   AND l.event = 'app_launch'

@@ -1,8 +1,7 @@
 WITH events AS (
   SELECT DATE(ts, 'Asia/Tokyo') AS day, user_id, ts
   FROM lake.server_log
-  WHERE utc_day BETWEEN DATE(@start_time) AND DATE(@end_time)
-    AND ts >= @start_time AND ts < @end_time
+  WHERE ts >= @start_time AND ts < @end_time
 ),
 
 gaps AS (
