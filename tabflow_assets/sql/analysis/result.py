@@ -6,8 +6,10 @@ from tabflow_assets.model.errors import Problem, did_you_mean
 from tabflow_assets.model.schema import find_column
 from tabflow_assets.model.table import Table
 from tabflow_assets.sql.analysis.terms import ANY_COLUMN, Named
+from tabflow_assets.sql.local.advice import storing_advice, with_hidden_column
 from tabflow_assets.sql.local.query import LocalQuery
 from tabflow_assets.sql.local.storing import can_store
+from tabflow_assets.sql.local.types import type_of
 
 
 def name_problems(table: Table, columns: Sequence[Named], line: int | None) -> Iterator[Problem]:
@@ -35,9 +37,10 @@ def type_problems(table: Table, columns: Sequence[Named], local: LocalQuery) -> 
     for name, term in columns:
         value, declared = values.get(name.lower()), find_column(table.schema, name)
         if value and declared and not can_store(value, declared):
-            yield Problem(
-                table.file(".sql"),
-                term.line,
-                f'The query returns "{name}" as {value.type.settled}, but {table.schema_file} '
-                f"declares {declared.sql_type}. CAST it, or change the type there.",
+            given = value.type.settled
+            message = (
+                f'The query returns "{name}" as {given}, but {table.schema_file} '
+                f"declares {declared.sql_type}. {storing_advice(given, type_of(declared))}"
             )
+            message = with_hidden_column(message, local.hidden_columns)
+            yield Problem(table.file(".sql"), term.line, message)

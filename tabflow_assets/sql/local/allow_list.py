@@ -6,6 +6,7 @@ from pkgutil import iter_modules
 
 from tabflow_assets.model.errors import did_you_mean
 from tabflow_assets.sql.local import rules, types
+from tabflow_assets.sql.local.advice import conversion_advice
 from tabflow_assets.sql.local.errors import BadValue, invalid, not_supported
 from tabflow_assets.sql.local.refused import REFUSED_FUNCTIONS, REFUSED_PREFIXES
 from tabflow_assets.sql.local.rules.registry import FUNCTIONS, Folds, Function
@@ -67,4 +68,5 @@ def _mismatch(
         return not_supported(f"{function.name} of {call}")
     forms = " or ".join(f"({s.text.partition('->')[0].strip()})" for s in function.overloads)
     takes = f"It takes {forms}." if len(function.overloads) <= 4 and "T," not in forms else ""
-    return invalid(f"{function.name} does not take {call}. {takes or 'Add a CAST.'}")
+    advice = conversion_advice([argument.type for argument in arguments]) or takes or "Add a CAST."
+    return invalid(f"{function.name} does not take {call}. {advice}")

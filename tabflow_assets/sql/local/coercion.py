@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from tabflow_assets.sql.local.advice import conversion_advice
 from tabflow_assets.sql.local.conversions import convert
 from tabflow_assets.sql.local.errors import invalid
 from tabflow_assets.sql.local.types import (
@@ -77,7 +78,8 @@ def supertype(values: Sequence[Value]) -> SqlType | None:
 def unify(values: Sequence[Value], what: str) -> list[Value]:
     if (type := supertype(values)) is None:
         names = ", ".join(dict.fromkeys(str(value.type.settled) for value in values))
-        raise invalid(f"{what} have no type in common: {names}. Add a CAST.")
+        advice = conversion_advice([value.type for value in values]) or "Add a CAST."
+        raise invalid(f"{what} have no type in common: {names}. {advice}")
     return [convert(value, type) for value in values]
 
 

@@ -21,3 +21,5 @@ class LocalQuery:
     warnings: tuple[str, ...] = ()
     values: Mapping[str, Value] = field(default_factory=dict, compare=False)
     """Each column, still knowing if it is a NULL or a literal, which can take another type."""
+    hidden_columns: Mapping[types.SqlType, str] = field(default_factory=dict, compare=False)
+    """The names that stand for a table's row though it has such a column, by the row's type."""

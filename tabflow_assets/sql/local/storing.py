@@ -7,6 +7,7 @@ from itertools import count
 from tabflow_assets.model.errors import suggestion
 from tabflow_assets.model.schema import Column, ColumnType, Schema, find_column, walk_columns
 from tabflow_assets.sql.local import types
+from tabflow_assets.sql.local.advice import misplaces_fields, storing_advice
 from tabflow_assets.sql.local.allow_list import call_scalar
 from tabflow_assets.sql.local.coercion import can_coerce
 from tabflow_assets.sql.local.conversions import convert
@@ -35,18 +36,31 @@ def result_columns(relation: Relation) -> dict[str, Value]:
 
 
 def can_store(value: Value, declared: Column) -> bool:
-    """Whether BigQuery would insert this column of a result into the declared one."""
+    """Whether this column of a result fits the declared one, with its fields matched by name."""
     type = types.type_of(declared)
-    return can_coerce(value, type) and not _swaps_fields(value.type, type)
+    value = _in_order(value, type)
+    return can_coerce(value, type) and not misplaces_fields(value.type, type)
 
 
-def _swaps_fields(given: SqlType, declared: SqlType) -> bool:
-    """A struct is stored by position, which nobody means if the names say otherwise."""
-    places = {field.name.lower(): at for at, field in enumerate(declared.fields) if field.name}
-    return any(
-        places.get((field.name or "").lower(), at) != at or _swaps_fields(field.type, other.type)
-        for at, (field, other) in enumerate(zip(given.fields, declared.fields, strict=False))
+def _in_order(value: Value, declared: SqlType) -> Value:
+    """With the fields of each struct in the declared order, if it has just the declared names."""
+    if not misplaces_fields(value.type, declared) or value.type.kind != declared.kind:
+        return value
+    if value.type.is_array:
+        element = _in_order(Value("item", value.type.element), declared.element)
+        each = f"list_transform($1, lambda item: {element.sql})"
+        return apply(each, types.array_of(element.type), value)
+    given, wanted = ([(f.name or "").lower() for f in t.fields] for t in (value.type, declared))
+    if len(given) != len(wanted):
+        return value
+    places = list(map(given.index, wanted) if set(given) == set(wanted) else range(len(given)))
+    in_place = value.parts is not None
+    fields = fields_of(value if in_place else Value("$1", value.type))
+    struct = make_struct(
+        [value.type.fields[at].name for at in places],
+        [_in_order(fields[at], to.type) for at, to in zip(places, declared.fields, strict=True)],
     )
+    return struct if in_place else apply(strict(struct.sql), struct.type, value)
 
 
 def fit(columns: dict[str, Value], schema: Schema) -> dict[str, Value]:
@@ -63,8 +77,9 @@ def fit(columns: dict[str, Value], schema: Schema) -> dict[str, Value]:
             raise invalid(f'The schema declares "{column.name}", which the query does not give.')
         if not can_store(value, column):
             given = f'The query gives "{column.name}" as {value.type.settled}'
-            raise invalid(f"{given}, and the schema declares {type}. Add a CAST, or change it.")
-        fitted[column.name] = _within_limits(convert(value, type), column)
+            advice = storing_advice(value.type.settled, type)
+            raise invalid(f"{given}, and the schema declares {type}. {advice}")
+        fitted[column.name] = _within_limits(convert(_in_order(value, type), type), column)
     return fitted
 
 

@@ -1,9 +1,11 @@
 """Turns a BigQuery query into DuckDB SQL that gives the same answer, or refuses it."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 
 from tabflow_assets.model.schema import Schema
 from tabflow_assets.sql.local import storing
+from tabflow_assets.sql.local.advice import with_hidden_column
 from tabflow_assets.sql.local.errors import NotSupportedLocally, located, not_supported
 from tabflow_assets.sql.local.query import LocalQuery
 from tabflow_assets.sql.local.resolver.calls import inline
@@ -57,8 +59,9 @@ def _translate_by_rules(
         if len(typed) == len(definition.parameters):
             inline(definition, typed, Session(catalog, definitions, allow_unchecked))
     session = Session(catalog, definitions, allow_unchecked)
-    relation = resolve_query(parse_query(script.query), Context(session))
-    with located(script.query.line):
+    with _naming_hidden_columns(session):
+        relation = resolve_query(parse_query(script.query), Context(session))
+    with _naming_hidden_columns(session), located(script.query.line):
         columns = storing.result_columns(relation)
         if into is None:
             schema = tuple(column_of(name, value.type) for name, value in columns.items())
@@ -71,7 +74,18 @@ def _translate_by_rules(
         for name in sorted(session.unchecked_functions)
     )
     tables, parameters = frozenset(session.tables), frozenset(session.parameters)
-    return LocalQuery(text, schema, tables, parameters, warnings, columns)
+    return LocalQuery(text, schema, tables, parameters, warnings, columns, session.hidden_columns)
+
+
+@contextmanager
+def _naming_hidden_columns(session: Session) -> Iterator[None]:
+    try:
+        yield
+    except SqlError as error:
+        message = with_hidden_column(error.message, session.hidden_columns)
+        if message == error.message:
+            raise
+        raise SqlError(message, error.line, error.file) from None
 
 
 def _as_refusal(error: UnknownSyntax, script: Script) -> NotSupportedLocally:

@@ -59,6 +59,10 @@ class SqlType:
     def holds_array(self) -> bool:
         return self.is_array or any(field.type.holds_array for field in self.fields)
 
+    @property
+    def holds_struct(self) -> bool:
+        return self.is_struct or (self.is_array and self.element.is_struct)
+
     def holds(self, *types: "SqlType") -> bool:
         return self in types or any(field.type.holds(*types) for field in self.fields)
 

@@ -22,7 +22,7 @@ from tabflow_assets.sql.quoting import quote_name
 from tabflow_assets.warehouse.bigquery.connection import Connection
 from tabflow_assets.warehouse.bigquery.definition import schema_of
 from tabflow_assets.warehouse.bigquery.direct_load import DirectLoad
-from tabflow_assets.warehouse.bigquery.failures import STRAY_ROW
+from tabflow_assets.warehouse.bigquery.failures import STRAY_ROW, Rejected
 from tabflow_assets.warehouse.bigquery.jobs import Jobs
 from tabflow_assets.warehouse.bigquery.literals import retyped_columns
 from tabflow_assets.warehouse.bigquery.names import new_staging_id
@@ -66,6 +66,7 @@ class Staging:
         self._connection = connection
         self._jobs = jobs
         self._table = table
+        self._result: Schema = ()
         self.place = place
 
     def load_parquet(self, path: Path) -> None:
@@ -97,11 +98,20 @@ class Staging:
         `result` holds the query's columns, if their types have to be adjusted.
         """
         schema, partition = self._table.schema, self._table.partition
-        given = retyped_columns(schema, result)
+        given = retyped_columns(schema, result or self._result_with_records(query, days))
         if partition and days:
             day = given.get(partition.column, quote_name(partition.column))
             given[partition.column] = _only_within(day, days)
         return query.inserted(self._insert(), select_list(schema, schema, given=given))
+
+    def _result_with_records(self, query: UserSql, days: DayRange | None) -> Schema:
+        """The query's columns, if BigQuery could put a field in another's place without a word."""
+        if not self._result and any(column.fields for column in self._table.schema):
+            partition = self._table.partition
+            parameters = partition.parameters(days) if partition and days else {}
+            with suppress(Rejected):  # The build is then rejected too, and says why.
+                self._result = self._jobs.result_columns(query.text(), parameters)
+        return self._result
 
     def replacing(self, target: TableId, days: Sequence[date | None]) -> str:
         """The statements that replace these days of the target with the staged ones."""

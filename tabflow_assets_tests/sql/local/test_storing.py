@@ -26,7 +26,8 @@ PAIR = Column("v", ColumnType.RECORD, fields=(Column("id", ColumnType.FLOAT64), 
         ("[]", Column("v", ColumnType.STRING, Mode.REPEATED), True),
         ("[1]", Column("v", ColumnType.FLOAT64, Mode.REPEATED), False),
         ("(1, NULL)", PAIR, True),
-        ("STRUCT(NULL AS code, NULL AS id)", PAIR, False),
+        ("STRUCT(NULL AS code, NULL AS id)", PAIR, True),
+        ("STRUCT(NULL AS code, NULL AS other)", PAIR, False),
     ],
 )
 def test_a_result_column_fits_where_bigquery_would_insert_it(expression, declared, fits):

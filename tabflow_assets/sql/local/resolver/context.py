@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from tabflow_assets.model.schema import Schema
 from tabflow_assets.sql.local.syntax.nodes import Expression, FunctionDefinition, Window
+from tabflow_assets.sql.local.types import SqlType
 from tabflow_assets.sql.local.values import Value
 
 
@@ -20,6 +21,7 @@ class Session:
     unchecked_functions: set[str] = field(default_factory=set)
     tables: set[str] = field(default_factory=set)
     parameters: set[str] = field(default_factory=set)
+    hidden_columns: dict[SqlType, str] = field(default_factory=dict)
     names_given: int = 0
     calls_inlined: int = 0
     random_calls: dict[Expression, int] = field(default_factory=dict)

@@ -25,7 +25,11 @@ def resolve_path(names: Sequence[str], context: Context) -> Value:
                 raise not_supported(f'Using the random value "{first}" again in {level.clause}')
             return _follow(_only(first, list({v.sql: v for v in candidates}.values())), rest)
         if found := matching(first, level.scope.ranges) or matching(first, level.scope.columns):
-            return _follow_grouped(_only(first, found), names, level)
+            value = _only(first, found)
+            is_row = value.type.is_struct and matching(first, level.scope.ranges)
+            if is_row and not rest and matching(first, named_fields(value)):
+                level.session.hidden_columns[value.type.settled] = first
+            return _follow_grouped(value, names, level)
     if first.upper() in _PSEUDO_COLUMNS:
         raise not_supported(f"The pseudo-column {first}")
     scopes = [level.scope for level in _levels(context)]
