@@ -58,7 +58,6 @@ class QueryFindings:
     guarded_text: str | None = None
     """The text to run in place of the file's, where a range needs an added filter to give
     exactly the rows of its single days. It has the same lines."""
-    narrow_inputs: tuple[str, ...] = ()
     reads: Mapping[str, tuple[Read, ...]] = field(default_factory=dict)
     clock_zones: tuple[str, ...] = ()
     """These are as in `SqlSource`."""

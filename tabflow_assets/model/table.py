@@ -22,8 +22,6 @@ from tabflow_assets.model.schema import Column, Schema, find_column
 from tabflow_assets.model.table_settings import TableSettings
 
 LAYERS = ("lake", "warehouse", "mart")
-READ_MARGIN = timedelta(days=1)
-"""How far past its declared days a narrow read may go, as it does up to `DATE(@end_time)`."""
 _FURTHEST_AHEAD = timedelta(days=731)
 
 
@@ -85,8 +83,6 @@ class SqlSource:
     """The shared function files that it needs, by path in the project, with their text."""
     per_day_reason: str | None = None
     """Why it must run once for each day; None if one run can serve a range."""
-    narrow_inputs: tuple[str, ...] = ()
-    """Those of which it provably uses only the days that it declares, within `READ_MARGIN`."""
     reads: Mapping[str, tuple[Read, ...]] = field(default_factory=dict)
     """Each way in which a day reads each partitioned input. One that is absent is read whole."""
     clock_zones: tuple[str, ...] = ()

@@ -156,7 +156,6 @@ def _findings(stored: Any) -> QueryFindings:
         local_refusal=stored["local_refusal"] and Problem(**stored["local_refusal"]),
         per_day_reason=stored["per_day_reason"],
         guarded_text=stored["guarded_text"],
-        narrow_inputs=tuple(stored["narrow_inputs"]),
         reads={name: tuple(map(_read, found)) for name, found in stored["reads"].items()},
         clock_zones=tuple(stored["clock_zones"]),
         lineage=Lineage(

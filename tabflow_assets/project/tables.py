@@ -124,7 +124,6 @@ class TableResolver:
             source,
             text=findings.guarded_text or source.text,
             per_day_reason=findings.per_day_reason,
-            narrow_inputs=findings.narrow_inputs,
             reads=findings.reads,
             clock_zones=findings.clock_zones,
         )

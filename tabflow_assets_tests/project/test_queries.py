@@ -11,7 +11,8 @@ from tabflow_assets.project.queries import QueryReader
 from tabflow_assets_tests.sql.analysis.tables import INPUTS, TOKYO, by_day, columns
 
 SQL = """SELECT DATE(ts, 'Asia/Tokyo') AS day, f(n) AS n, 1 AS extra FROM lake.log
-WHERE utc_day BETWEEN @start_date - 3 AND @end_date AND ts >= @start_time AND ts < @end_time"""
+WHERE utc_day BETWEEN @start_date - 3 AND @end_date AND ts >= @start_time AND ts < @end_time
+  AND id IN (SELECT id FROM lake.log)"""
 FUNCTIONS = {"functions/f.sql": "CREATE FUNCTION f(x INT64) AS (x)"}
 TABLE = Table(
     "mart.t",
@@ -40,6 +41,7 @@ def test_a_second_reading_gives_the_same_and_writes_nothing(tmp_path):
     outline, findings = read(tmp_path)
     written = cache_file(tmp_path).stat().st_ino
     assert all([findings.problems, findings.warnings, findings.guarded_text, outline.tables])
+    assert len(findings.reads["lake.log"]) == 2
     assert read(tmp_path) == (outline, findings)
     assert cache_file(tmp_path).stat().st_ino == written
 
@@ -60,7 +62,7 @@ assert not {{"sqlglot", "duckdb"}} & set(sys.modules)
     [
         {"table": replace(TABLE, schema=columns("day DATE, n INT64, extra INT64"))},
         {"table": replace(TABLE, partition=by_day("day", "UTC"))},
-        {"table": replace(TABLE, inputs={"lake.log": Input(back=timedelta(3))})},
+        {"table": replace(TABLE, inputs={"lake.log": Input(timedelta(3), declared=True)})},
         {"upstream": {"lake.log": replace(INPUTS["lake.log"], schema=columns("utc_day DATE"))}},
         {"functions": {"functions/f.sql": "CREATE FUNCTION f(x INT64) AS (1)"}},
     ],

@@ -12,11 +12,10 @@ from tabflow_assets.model.steps import (
     Shift,
     Side,
     Steps,
-    ToClock,
     ToInstant,
     greatest_lead,
 )
-from tabflow_assets.model.table import Partition, Table
+from tabflow_assets.model.table import Partition
 from tabflow_assets.sql.analysis.date_math import unwind
 from tabflow_assets.sql.analysis.shapes import DATE
 from tabflow_assets.sql.analysis.terms import Term
@@ -111,14 +110,3 @@ def years_of(partition: Partition) -> range:
     horizon = max(datetime.now(UTC).year, partition.start.year) + _YEARS_AHEAD
     last = min(horizon, partition.end.year) if partition.end else horizon
     return range(partition.start.year, max(last, partition.start.year) + 1)
-
-
-def declared_steps(
-    table: Table, ours: Partition, name: str, theirs: Partition, side: Side
-) -> Steps:
-    """From a day to the first or last day of `Table.days_read`."""
-    window, to_theirs = table.inputs[name], (ToClock(theirs.zone), Floor())
-    if side is Side.LOWER:
-        return Shift(-window.back), ToInstant(ours.zone), *to_theirs
-    end = Shift(window.ahead + ONE_DAY), ToInstant(ours.zone)
-    return *end, Shift(-timedelta.resolution), *to_theirs

@@ -36,7 +36,7 @@ _HANDED_ON = {
 _FIXED_SHAPES = {
     **dict.fromkeys(["date", "datefromparts", "datefromunixdate", "strtodate", "lastday"], DATE),
     **dict.fromkeys(["timestamp", "unixtotime", "strtotime"], TIMESTAMP),
-    **dict.fromkeys(["datetime", "parsedatetime"], DATETIME),
+    **dict.fromkeys(["datetime", "tsordstodatetime", "parsedatetime"], DATETIME),
     **dict.fromkeys(["split", "generateseries", "regexpextractall"], array_of(SCALAR)),
     "generatedatearray": array_of(DATE),
     "generatetimestamparray": array_of(TIMESTAMP),

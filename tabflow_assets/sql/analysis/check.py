@@ -9,16 +9,18 @@ from tabflow_assets.model.reads import Read
 from tabflow_assets.model.table import Partition, Table
 from tabflow_assets.sql.analysis.batching import MixesDays, prove_batching
 from tabflow_assets.sql.analysis.clock import clock_zones, mentioned_clock_zones
+from tabflow_assets.sql.analysis.costs import daily_rebuild, whole_reads
 from tabflow_assets.sql.analysis.guards import add_guards
 from tabflow_assets.sql.analysis.lineage import columns_read, origins_of
-from tabflow_assets.sql.analysis.narrow_reads import narrowly_read
-from tabflow_assets.sql.analysis.parameters import parameter_problems
+from tabflow_assets.sql.analysis.lost_rows import lost_rows
+from tabflow_assets.sql.analysis.parameters import parameter_problems, template_problems
 from tabflow_assets.sql.analysis.parsing import Unparsed, Unreadable
 from tabflow_assets.sql.analysis.reads import prove_reads
 from tabflow_assets.sql.analysis.resolve import ResolvedQuery, resolve
 from tabflow_assets.sql.analysis.result import name_problems, type_problems
 from tabflow_assets.sql.analysis.scope import matching
 from tabflow_assets.sql.analysis.terms import ANY_COLUMN, Term, opaque
+from tabflow_assets.sql.local.advice import hidden_column
 from tabflow_assets.sql.local.errors import NotSupportedLocally
 from tabflow_assets.sql.local.translate import LocalQuery, translate
 from tabflow_assets.sql.script import Script, SqlError, shared_functions, split_script
@@ -55,7 +57,8 @@ class _Check:
         self._file = table.file(".sql")
 
     def findings(self, script: Script) -> QueryFindings:
-        problems = tuple(parameter_problems(self._table, script.query))
+        table = self._table
+        problems = (*template_problems(table, script), *parameter_problems(table, script.query))
         zones = mentioned_clock_zones(script)
         try:
             query = resolve(self._file, script, self._inputs)
@@ -69,7 +72,9 @@ class _Check:
         except RecursionError:
             findings = self._unreadable(Unreadable("nesting this deep", script.query.line))
         problems = tuple(dict.fromkeys(problems + findings.problems))
-        return replace(findings, problems=problems, clock_zones=zones)
+        clock = (daily_rebuild(table, script),) if zones and table.partition else ()
+        warnings = findings.warnings + clock
+        return replace(findings, problems=problems, warnings=warnings, clock_zones=zones)
 
     def problem(self, error: SqlError) -> Problem:
         return Problem(error.file or self._file, error.line, error.message)
@@ -99,9 +104,9 @@ class _Check:
             f"Tabflow cannot analyse {error.message}, so this query's columns are not checked "
             "until it runs, and each counts as computed from every column of its inputs."
         )
-        findings = replace(
-            self.unanalysed(), warnings=(replace(self.problem(error), message=message),)
-        )
+        whole = whole_reads(self._table, self._inputs, []) if self._table.partition else ()
+        warnings = (replace(self.problem(error), message=message), *whole)
+        findings = replace(self.unanalysed(), warnings=warnings)
         try:
             self._translate(self._text)
         except SqlError as refusal:
@@ -119,13 +124,18 @@ class _Check:
         if has_faults:
             return replace(findings, per_day_reason=self.unanalysed().per_day_reason)
         if table.partition:
+            day = _column(query, table.partition.column)
+            if losses := lost_rows(query.source, day, table.partition):
+                lost = (Problem(self._file, *loss) for loss in losses)
+                return replace(findings, problems=(*findings.problems, *lost))
+            proved = prove_reads(relation, table.partition)
             reads: dict[str, tuple[Read, ...]] = {}
-            for scan, read in prove_reads(relation, table.partition):
+            for scan, read in proved:
                 reads[scan.table.name] = (*reads.get(scan.table.name, ()), read)
             findings = replace(
                 findings,
                 reads=reads,
-                narrow_inputs=narrowly_read(table, table.partition, script, relation),
+                warnings=tuple(whole_reads(table, self._inputs, proved)),
             )
             findings = self._with_batching(findings, script, query, table.partition)
         return self._with_types(findings, query)
@@ -150,8 +160,9 @@ class _Check:
             return replace(findings, local_refusal=self.problem(refusal))
         except SqlError as error:
             return replace(findings, problems=(*findings.problems, self.problem(error)))
-        mismatches = type_problems(self._table, query.columns, local)
-        unchecked = (Problem(self._file, None, warning) for warning in local.warnings)
+        mismatches = list(type_problems(self._table, query.columns, local))
+        hidden = () if mismatches else map(hidden_column, local.hidden_columns.values())
+        unchecked = (Problem(self._file, None, each) for each in (*local.warnings, *hidden))
         return replace(
             findings,
             problems=(*findings.problems, *mismatches),

@@ -15,11 +15,12 @@ from tabflow_assets.sql.analysis.relations import (
     relations_under,
 )
 from tabflow_assets.sql.analysis.terms import Term
-from tabflow_assets.sql.lexer import Kind, tokenize
+from tabflow_assets.sql.lexer import Kind, Token, tokenize
 from tabflow_assets.sql.script import Script
 
 _INSTANT = ""
-_CONVERSIONS = ("cast", "trycast", "date", "datetime", "timestamp", "time", "extract")
+_CASTS = ("cast", "trycast", "time", "tsordstotime")
+_CONVERSIONS = (*_CASTS, "date", "datetime", "tsordstodatetime", "timestamp", "extract")
 _CLOCK_WORDS = ("CURRENT_DATE", "CURRENT_DATETIME", "CURRENT_TIME", "CURRENT_TIMESTAMP")
 
 
@@ -32,17 +33,25 @@ def clock_zones(query: Relation) -> tuple[str, ...]:
 
 def mentioned_clock_zones(script: Script) -> tuple[str, ...]:
     """As `clock_zones`, for a query that cannot be analysed: every mention counts."""
-    zones = set()
-    for statement in script.statements:
-        tokens = tokenize(statement.text)
+    return tuple(sorted({zone for _, _, zones in clock_mentions(script) for zone in zones}))
+
+
+def clock_mentions(script: Script) -> Iterator[tuple[str | None, Token, set[str]]]:
+    """Each word that reads the clock, with its shared file and the zones that it may mean."""
+    for statement in reversed(script.statements):
+        tokens = tokenize(statement.placed_text)
         for at, token in enumerate(tokens):
             if token.key == "CURRENT_TIMESTAMP":
-                zones |= {_INSTANT, "UTC"}
+                # An instant may be read as a date in any zone that the text names.
+                named = map(_name, filter(None, map(_zone_in, tokens)))
+                yield statement.file, token, {_INSTANT, "UTC", *named}
             elif token.key in _CLOCK_WORDS:
-                after = tokens[at + 1 : at + 3]
-                has_zone = len(after) == 2 and after[0].text == "(" and after[1].kind is Kind.STRING
-                zones.add(_name(zone_named(after[1].text.strip("'\""))) if has_zone else "UTC")
-    return tuple(sorted(zones))
+                zone = next(map(_zone_in, tokens[at + 2 : at + 3]), None)
+                yield statement.file, token, {_name(zone) if zone else "UTC"}
+
+
+def _zone_in(token: Token) -> tzinfo | None:
+    return zone_named(token.text.strip("'\"")) if token.kind is Kind.STRING else None
 
 
 class _Clock:
@@ -89,7 +98,7 @@ class _Clock:
         if term.op not in _CONVERSIONS:
             return frozenset()
         inner = outermost_steps(term)[0]
-        if inner is term and term.op in ("cast", "trycast", "time"):
+        if inner is term and term.op in _CASTS:
             inner = term.arg("this") or term
         return frozenset() if inner is term else _converted(self._held(inner), term)
 

@@ -147,6 +147,7 @@ _READERS: dict[str, Callable[[Term, Term], Steps]] = {
     "date": _date,
     "datetime": lambda term, _: _to_clock(term.arg("expression")),
     "timestamp": lambda term, _: _to_instant(term.arg("zone")),
+    "tsordstodatetime": lambda *_: (),
     "lastday": _last_day,
     **dict.fromkeys(["cast", "trycast", "extract"], _conversion),
     **{kind + verb: _addition for kind in ("", *_TIME_TYPES) for verb in ("add", "sub")},

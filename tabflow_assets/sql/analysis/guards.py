@@ -14,6 +14,7 @@ from typing import NamedTuple
 import sqlglot
 from sqlglot import exp
 
+from tabflow_assets.model.schema import PARAMETER_TYPES
 from tabflow_assets.model.table import Partition
 from tabflow_assets.sql.analysis.bounds import Bound, range_bound, years_of
 from tabflow_assets.sql.analysis.date_math import unwind
@@ -21,6 +22,7 @@ from tabflow_assets.sql.analysis.parsing import BIGQUERY
 from tabflow_assets.sql.analysis.relations import Source, is_over, sources_of
 from tabflow_assets.sql.analysis.shapes import DATE, TIMESTAMP
 from tabflow_assets.sql.analysis.terms import Term
+from tabflow_assets.sql.keywords import RESERVED
 from tabflow_assets.sql.lexer import tokenize
 from tabflow_assets.sql.script import Statement
 
@@ -30,7 +32,7 @@ _WRITABLE = {
     *("add", "sub", "neg", "interval", "cast", "trycast", "coalesce", "extract", "attimezone"),
     *("date", "dateadd", "datesub", "datetrunc", "lastday", "strtodate", "strtotime"),
     *("datetime", "datetimeadd", "datetimesub", "datetimetrunc", "unixtotime", "safefunc"),
-    *("timestamp", "timestampadd", "timestampsub", "timestamptrunc"),
+    *("timestamp", "timestampadd", "timestampsub", "timestamptrunc", "tsordstodatetime"),
 }
 
 
@@ -101,6 +103,22 @@ def _all_of(guards: Sequence[Guard]) -> str:
         conditions = " AND ".join(guard.condition for guard in group)
         parts.append(f"({shortcut} OR {conditions})" if shortcut else conditions)
     return " AND ".join(parts)
+
+
+def sql_of(term: Term, sources: Sequence[Source]) -> str | None:
+    """Date arithmetic or a comparison as a user would write it, for a message."""
+    if term.op in _OPERATORS or term.op == "eq":
+        left, right = (sql_of(term.all_in(role)[0], sources) for role in ("this", "expression"))
+        return left and right and f"{left} {_OPERATORS.get(term.op, '=')} {right}"
+    try:
+        node = _written(term, sources, {name: f"@{name}" for name in PARAMETER_TYPES})
+    except _Unwritable:
+        return None
+    for column in node.find_all(exp.Column) if len(sources) == 1 else ():
+        column.set("table", None)
+    for name in node.find_all(exp.Identifier):
+        name.set("quoted", not name.name.isidentifier() or name.name.upper() in RESERVED)
+    return _sql(node.unnest())
 
 
 def _parameters_on(day: str, zone: str) -> dict[str, str]:

@@ -22,6 +22,7 @@ from tabflow_assets.sql.analysis.relations import (
     Source,
     Unnest,
     is_over,
+    sources_of,
 )
 from tabflow_assets.sql.analysis.shapes import DATE, Shape
 from tabflow_assets.sql.analysis.terms import Nature, Term, comparison, fields_of
@@ -53,7 +54,7 @@ class Known:
         return tuple(self.ranges.items())
 
     def note(self, term: Term, found: Range) -> None:
-        if found and term.shape.is_temporal and _has_one_value(term):
+        if found and term.shape.is_temporal and sources_of(term) and _has_one_value(term):
             found = found.then(WholeDays()) if term.shape == DATE else found
             self.ranges[term] = self.ranges.get(term, Range()) & found
 
@@ -182,19 +183,19 @@ class Knowledge:
         elif rows:
             columns = [column for _, column in rows.columns()]
             for path, found in self.columns(rows.relation, _around(rows, outer)).items():
-                if term := term_at(columns, path):
-                    known.note(term, found)
+                if column := term_at(columns, path):
+                    known.note(column, found)
         return known
 
-    def after_grouping(self, select: Select, rows: Known) -> Known:
-        """What is known of a SELECT's results, given what is known of the rows that pass WHERE."""
-        known = Known(dict(rows.ranges))
+    def of_results(self, select: Select, groups: Known) -> Known:
+        """What is known once a SELECT's HAVING and QUALIFY are met."""
+        known = groups.copy()
         for term in (*select.outputs, *select.after.conjuncts):
             for part in term.walk():
                 if part.op == "query" and part.shape.is_temporal:
-                    known.ranges[part] = self.range_of(part, rows)
+                    known.ranges[part] = self.range_of(part, groups)
                 elif part.op in _PICKS_A_ROW:
-                    known.note(part, self._picked(part, rows))
+                    known.note(part, self._picked(part, groups))
         return self.given(known, select.after.conjuncts)
 
     def _picked(self, term: Term, rows: Known) -> Range:
@@ -211,14 +212,29 @@ class Knowledge:
             return {path: found | right[path] for path, found in left.items() if path in right}
         if not isinstance(relation, Select):
             return {}
-        rows = self.given(self.of_rows(relation.rows, Known(dict(outer))), row_facts(relation))
-        known = self.after_grouping(relation, rows)
+        around = Known(dict(outer))
+        rows = self.given(self.of_rows(relation.rows, around), row_facts(relation))
+        known = self.of_results(relation, of_groups(relation, rows, around))
         return {path: self.range_of(term, known) for path, term in time_fields(relation.outputs)}
 
 
 def _around(source: Source, known: Known) -> Ranges:
     """What is known of the outer columns that a source reads, as that of a subquery may."""
     return tuple(each for each in known.frozen() if is_over(each[0], source.relation.outer_sources))
+
+
+def of_groups(select: Select, rows: Known, outer: Known) -> Known:
+    """What still holds, of that known of the rows that pass WHERE, once they are aggregated.
+
+    An aggregate gives a row even if none passes, and ROLLUP blanks a part of an expression.
+    """
+    has_totals = bool(select.grouping and select.grouping.optional_keys)
+    own = {
+        term: found
+        for term, found in rows.ranges.items()
+        if is_over(term, select.sources()) and (path_of(term) or not has_totals)
+    }
+    return Known(outer.ranges | own)
 
 
 def row_facts(select: Select) -> list[Term]:

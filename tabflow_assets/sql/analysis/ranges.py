@@ -62,8 +62,8 @@ class Range:
 
     def width(self) -> timedelta:
         """A measure to compare closed ranges by."""
-        assert self.lower is not None and self.upper is not None
-        ends = zip(_samples(self.lower, Side.LOWER), _samples(self.upper, Side.UPPER), strict=True)
+        firsts, lasts = (_samples(self.end(side) or (), side) for side in Side)
+        ends = zip(firsts, lasts, strict=True)
         return max(last - first for first, last in ends)
 
 

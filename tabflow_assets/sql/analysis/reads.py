@@ -19,6 +19,7 @@ from tabflow_assets.sql.analysis.knowledge import (
     Known,
     Path,
     Ranges,
+    of_groups,
     path_of,
     row_facts,
     term_at,
@@ -86,7 +87,7 @@ class _Proof:
     def _select(self, select: Select, need: _Need) -> None:
         knowledge, facts, outer = self._knowledge, row_facts(select), Known(dict(need.outer))
         rows = knowledge.given(knowledge.of_rows(select.rows, outer), facts)
-        results = knowledge.after_grouping(select, rows)
+        results = knowledge.of_results(select, of_groups(select, rows, outer))
         for path, found in () if select.limit else need.ranges:
             if term := term_at(select.outputs, path):
                 results.require(term, found)
@@ -100,7 +101,9 @@ class _Proof:
             *self._doubted(select.after.conjuncts, results),
             *self._doubted(select.where.conjuncts, rows),
         }
-        self._subqueries([*select.computed(), *select.after.conjuncts], rows)
+        self._subqueries(
+            [*select.computed(), *select.after.conjuncts], of_groups(select, rows, outer)
+        )
         self._filters(select.where.conjuncts, rows)
         if select.rows:
             self._rows(select.rows, rows, outer, doubted)

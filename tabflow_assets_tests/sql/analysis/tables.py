@@ -46,18 +46,18 @@ INPUTS = {
 }
 
 
-def check(sql, schema="day DATE, n INT64", zone=TOKYO, back=0, ahead=0, shared=None):
+def check(sql, schema="day DATE, n INT64", zone=TOKYO, back=None, shared=None):
     """The table is partitioned by `day`, unless `zone` is None."""
     # Imported late, so that a test can use these tables and show that no parser is loaded.
     from tabflow_assets.sql.analysis.check import check_query
 
-    window = Input(timedelta(back), timedelta(ahead))
+    window = Input() if back is None else Input(timedelta(back), declared=True)
     table = Table(
         "mart.t",
         columns(schema),
-        TableSettings(lookback=timedelta(back)),
+        TableSettings(),
         zone and by_day("day", zone),
         SqlSource(sql),
-        dict.fromkeys(INPUTS, window),
+        {name: window for name in INPUTS if name in sql},
     )
     return check_query(table, sql, shared or {}, INPUTS)

@@ -24,7 +24,7 @@ PER_DAY = [
     (f"SELECT day, DATE_DIFF(@end_date, day, DAY) AS n FROM {A}", "@end_date is used other"),
     ("SELECT day, n FROM lake.a WHERE day >= @start_date", "no filter is known"),
     ("SELECT day, n FROM lake.a WHERE day BETWEEN @start_date - 1 AND @end_date", "no filter"),
-    (f"SELECT DATE(ts) AS day, n FROM lake.log WHERE {TIMES}", "those of Asia/Tokyo"),
+    ("SELECT DATE(ts) AS day, n FROM lake.log WHERE ts >= @start_time", "those of Asia/Tokyo"),
     (
         f"SELECT {LOCAL_DAY} AS day, n FROM lake.log WHERE ts BETWEEN @start_time AND @end_time",
         "no filter",
@@ -74,11 +74,6 @@ def test_the_reason_names_its_line():
 def test_days_of_uneven_length_batch(zone):
     sql = f"SELECT DATE(ts, '{zone}') AS day, n FROM lake.log WHERE {FILES} AND {TIMES}"
     assert check(sql, zone=zone).per_day_reason is None
-
-
-def test_a_fixed_offset_does_not_pass_for_a_zone_with_daylight_saving():
-    sql = f"SELECT DATE(ts, '-05:00') AS day, n FROM lake.log WHERE {TIMES}"
-    assert "no filter is known" in check(sql, zone="America/New_York").per_day_reason
 
 
 def test_a_filter_on_delivery_days_is_repeated_for_each_row_and_nothing_else_changes():

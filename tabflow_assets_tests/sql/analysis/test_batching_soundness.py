@@ -3,12 +3,10 @@
 import random
 from collections import Counter
 from datetime import UTC, date, datetime, timedelta
-from zoneinfo import ZoneInfo
 
 import pytest
 
 from tabflow_assets.model.days import DayRange
-from tabflow_assets.model.table import READ_MARGIN
 from tabflow_assets.sql.local.engine import connect, prepare
 from tabflow_assets.sql.local.translate import translate
 from tabflow_assets_tests.sql.analysis.batched_queries import BATCHED
@@ -151,23 +149,3 @@ def test_without_its_added_filter_a_range_would_let_in_rows_delivered_late(engin
     sql = f"SELECT DATE(ts) AS day, n FROM lake.log WHERE {FILE_FILTERS[1]} AND {TIME_FILTERS[0]}"
     with pytest.raises(AssertionError):
         assert_same_both_ways(engine, sql, None, "UTC")
-
-
-@pytest.mark.parametrize("zone", ["Asia/Tokyo", "America/New_York"])
-def test_an_input_that_is_read_narrowly_can_lose_its_other_days(engine, zone):
-    draw, narrowed = random.Random(zone), 0
-    for _ in range(60):
-        sql = generated_query(draw, draw.choice([1, 1, 2])).replace("ZONE", zone)
-        findings, days = check(sql, "day DATE, id INT64, n INT64", zone), DayRange(*[DAYS.last] * 2)
-        if findings.problems or findings.local_refusal or not findings.narrow_inputs:
-            continue
-        cut = sql
-        for name in findings.narrow_inputs:
-            theirs = INPUTS[name].partition
-            read = days.in_zone(ZoneInfo(zone), theirs.zone)
-            first, last = read.first - READ_MARGIN, read.last + READ_MARGIN
-            kept = f"(SELECT * FROM {name} WHERE {theirs.column} BETWEEN '{first}' AND '{last}')"
-            cut = cut.replace(name, kept)
-        assert next(run(engine, cut, zone, [days])) == next(run(engine, sql, zone, [days])), sql
-        narrowed += 1
-    assert narrowed > 20

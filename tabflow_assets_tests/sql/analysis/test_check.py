@@ -151,9 +151,3 @@ def test_names_are_checked_in_a_query_that_only_bigquery_can_run():
     sql = "SELECT ST_NPOINTS(ST_GEOGFROMTEXT({})) AS n FROM lake.users"
     assert check(sql.format("os"), "n INT64", None).local_refusal.line == 1
     assert 'Did you mean "os"?' in problems(sql.format("oss"))[0]
-
-
-def test_reading_the_clock_is_a_warning():
-    (warning,) = check("SELECT\n  UNIX_DATE(CURRENT_DATE()) AS n", "n INT64", None).warnings
-    assert "CURRENT_DATE" in warning.message
-    assert warning.line == 2

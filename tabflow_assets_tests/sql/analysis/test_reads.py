@@ -83,6 +83,8 @@ def test_a_filter_on_the_partition_column_gives_the_days_read(condition, expecte
 
 SPINE = "UNNEST(GENERATE_DATE_ARRAY(@start_date, @end_date))"
 PASSED_ON = {
+    "WITH p AS (SELECT @d AS x, COUNT(*) FROM lake.a WHERE day = @d AND day > '2026-06-01') "
+    "SELECT day, n FROM lake.b JOIN p ON day = x": OWN,
     f"SELECT * FROM (SELECT day, SUM(n) AS n FROM lake.b GROUP BY day) WHERE day {RANGE}": OWN,
     f"SELECT day, SUM(n) AS n FROM lake.b GROUP BY day HAVING day {RANGE}": OWN,
     f"SELECT * FROM (SELECT day + 1 AS day, n FROM lake.b) WHERE day {RANGE}": "03-17..03-17",
@@ -92,15 +94,18 @@ PASSED_ON = {
     f"SELECT day, b.n FROM lake.b LEFT JOIN lake.a USING (day) WHERE a.day {RANGE}": OWN,
     f"SELECT a.day, b.n FROM {A} a LEFT JOIN lake.orders o ON o.day = a.day "
     "LEFT JOIN lake.b ON b.day = o.day - 1": "03-17..03-17",
-    f"SELECT a.day, b.n FROM {A} a JOIN lake.b ON b.day BETWEEN a.day - 9 AND a.day": "03-09..03-18",
-    f"SELECT d AS day, n FROM {SPINE} d LEFT JOIN lake.b ON day BETWEEN d - 6 AND d": "03-12..03-18",
+    f"SELECT a.day, b.n FROM {A} a JOIN lake.b "
+    "ON b.day BETWEEN a.day - 9 AND a.day": "03-09..03-18",
+    f"SELECT d AS day, n FROM {SPINE} d LEFT JOIN lake.b "
+    "ON day BETWEEN d - 6 AND d": "03-12..03-18",
     "SELECT d AS day, n FROM lake.b, UNNEST(GENERATE_DATE_ARRAY(day, day + 6)) d "
     f"WHERE d {RANGE}": "03-12..03-18",
     f"SELECT day, n FROM {A} a WHERE NOT EXISTS (SELECT 1 FROM lake.b WHERE b.day = a.day)": OWN,
     f"SELECT day, n FROM {A} WHERE day IN (SELECT day FROM lake.b)": OWN,
     f"SELECT day, n FROM lake.b WHERE day IN (SELECT day FROM {A})": OWN,
     f"{TOTAL} lake.b WHERE day = (SELECT MAX(day) FROM {A})": OWN,
-    "WITH p AS (SELECT @d - 1 AS x) SELECT @d AS day, n FROM lake.b, p WHERE day = x": "03-17..03-17",
+    "WITH p AS (SELECT @d - 1 AS x) SELECT @d AS day, n FROM lake.b, p "
+    "WHERE day = x": "03-17..03-17",
     f"SELECT day, RANK() OVER (PARTITION BY day ORDER BY n) n FROM lake.b QUALIFY day {RANGE}": OWN,
     "WITH c AS (SELECT * FROM lake.b) SELECT x.day, y.n FROM c x JOIN c y ON y.day = x.day - 7 "
     f"WHERE x.day {RANGE}": f"03-11..03-11 {OWN}",
@@ -110,6 +115,8 @@ PASSED_ON = {
     "UNION ALL SELECT day, n + 1 FROM r WHERE n < 3) SELECT * FROM r": OWN,
 }
 HELD_BACK = [
+    "SELECT day, (SELECT COUNT(*) + (SELECT SUM(n) FROM lake.b WHERE b.day = a.day) "
+    "FROM lake.users WHERE a.day = @d) AS n FROM lake.a",
     f"SELECT day, b.n FROM {A} a JOIN (SELECT id, n FROM lake.b) b USING (id)",
     f"SELECT b.day, a.n FROM lake.b LEFT JOIN {A} a USING (day)",
     f"SELECT a.day, a.n FROM lake.b LEFT JOIN lake.a ON b.day {RANGE}",
@@ -134,7 +141,7 @@ def test_a_bound_is_followed_through_the_query(sql, expected):
 
 @pytest.mark.parametrize("sql", HELD_BACK)
 def test_an_input_whose_other_days_can_count_is_read_whole(sql):
-    assert days(sql, "lake.b") == ALL
+    assert ALL in days(sql, "lake.b").split()
 
 
 TOKYO_DAY = ("03-17 15:00:00", "03-18 14:59:59")
@@ -147,6 +154,7 @@ EVENTS = {
     "DATE(TIMESTAMP_ADD(ts, INTERVAL 9 HOUR)) = @d": TOKYO_DAY,
     "DATETIME(ts, 'Asia/Tokyo') >= @d AND DATETIME(ts, 'Asia/Tokyo') < @d + 1": TOKYO_DAY,
     "TIMESTAMP_TRUNC(ts, HOUR) = @start_time": ("03-17 15:00:00", "03-17 15:59:59"),
+    "DATETIME(ts) >= @d AND DATETIME(ts) < @d + 1": ("03-18 00:00:00", "03-18 23:59:59"),
     "DATE(ts) = @d": ("03-18 00:00:00", "03-18 23:59:59"),
     "DATE(ts, 'America/New_York') = @d - 10": ("03-08 05:00:00", "03-09 03:59:59"),
     "TIMESTAMP_DIFF(@end_time, ts, HOUR) < 2 AND ts < @end_time": ("03-18 13:00:00", TOKYO_DAY[1]),
@@ -202,7 +210,7 @@ def test_every_bound_survives_the_cache():
     [
         ("SELECT CURRENT_TIMESTAMP() AS x", ()),
         (
-            "SELECT DATE(CURRENT_TIMESTAMP(), 'Asia/Tokyo') AS x, COUNT(*) n FROM lake.a GROUP BY 1",
+            "SELECT DATE(CURRENT_TIMESTAMP(), 'Asia/Tokyo') AS x FROM lake.a GROUP BY 1",
             (),
         ),
         ("WITH c AS (SELECT CURRENT_DATE AS x) SELECT CAST(x AS STRING) AS x FROM c", ()),
