@@ -115,9 +115,8 @@ def test_values_that_yaml_would_reinterpret_stay_as_written(shop):
 
 def test_variables_are_filled_for_the_chosen_environment_only(shop, monkeypatch):
     prod = {"storage": {"landing": "gs://${BUCKET}/${FOLDER}"}}
-    shop.write(
-        "tabflow.yaml", {"name": "x", "environments": {"local": shop.environment, "prod": prod}}
-    )
+    environments = {"local": shop.environment, "prod": prod}
+    shop.write("tabflow.yaml", {**shop.head, "environments": environments})
     assert shop.load().env_name == "local"
     assert "${BUCKET} is not set" in problems(shop, "prod")[0]
     shop.write(".env", "BUCKET=from-file\nFOLDER='in'\n")
