@@ -11,6 +11,9 @@ from datetime import UTC, date, datetime, timedelta
 import pytest
 import yaml
 
+from tabflow_assets.model.records import Restatement
+from tabflow_assets.operations.monitoring.status import status
+from tabflow_assets.operations.monitoring.why import explain
 from tabflow_assets.operations.run import bring_up_to_date, open_run
 from tabflow_assets.operations.session import Session
 from tabflow_assets.planning.request import Request
@@ -108,6 +111,22 @@ class Sandbox:
         request = Request(names, *days, **flags)
         with self.session() as session, open_run(session, request, reporter) as run:
             return bring_up_to_date(run, run_steps).to_json()
+
+    def restate(self, name, day, reason):
+        """As `tabflow restate --yes` for one day, without the preview or what follows it."""
+        note = Restatement(self.now.isoformat(timespec="seconds"), "tester", reason)
+        return self.run(name, first=day, last=day, restatement=note)
+
+    def status(self):
+        """As `tabflow status --json`, but on the test's clock."""
+        with self.session() as session:
+            return json.loads(json.dumps(status(session).to_json()))
+
+    def why(self, name, day=None):
+        """As `tabflow why --json`, but on the test's clock."""
+        with self.session() as session:
+            explanation = explain(session, name, date.fromisoformat(day) if day else None)
+            return json.loads(json.dumps(explanation.to_json()))
 
     def query(self, sql):
         """Rows as tuples of the values that `tabflow query --format json` writes."""
