@@ -10,7 +10,7 @@ from tabflow_assets.model.incidents import Incident, Kind, Trouble
 from tabflow_assets.model.project import Project
 from tabflow_assets.model.settings import format_duration
 from tabflow_assets.planning.consequences import followers_of
-from tabflow_assets.planning.incidents import Review, headline, title_of
+from tabflow_assets.planning.incidents import Observation, Review, headline, title_of
 from tabflow_assets.state.notices import StoredNotice
 
 # Slack advises at most 4,000 characters to a message.
@@ -41,8 +41,8 @@ class Wording:
         self._ui_url = ui_url.rstrip("/")
         self._known = set(project.names)
 
-    def of_review(self, review: Review, now: datetime) -> Iterator[str]:
-        endings = [self._ending(incident, now) for incident in review.ended]
+    def of_review(self, review: Review, seen: Observation) -> Iterator[str]:
+        endings = [self._ending(incident, seen.at) for incident in review.ended]
         if len(endings) > _MOST_MESSAGES:
             yield from self._listed(":white_check_mark: *Resolved:*", endings)
         else:
@@ -58,7 +58,7 @@ class Wording:
                 f":red_circle: *{len(lines)} incidents:*", list(map(escape, lines))
             )
         else:
-            yield from map(self._beginning, review.begun)
+            yield from (self._beginning(troubles, seen) for troubles in review.begun)
 
     def of_notices(self, notices: Sequence[StoredNotice]) -> Iterator[str]:
         """One message to a table."""
@@ -66,16 +66,19 @@ class Wording:
             lines = "\n".join(f"{n.day}: {n.message}" if n.day else n.message for n in own)
             yield f":warning: *{escape(name)}*\n{_quoted(lines)}\n{self._footer(name)}"
 
-    def _beginning(self, troubles: Sequence[Trouble]) -> str:
+    def _beginning(self, troubles: Sequence[Trouble], seen: Observation) -> str:
         latest = troubles[-1]
         name, day, _ = latest.subject
         lines = [f":red_circle: *{escape(headline(troubles))}*", _quoted(_causes(troubles))]
         past_due = {late for trouble in troubles for late in trouble.past_due}
         if others := past_due - {trouble.subject for trouble in troubles}:
             lines.append(f"Past due because of it: {escape(title_of(others))}")
-        if held := followers_of(self._project, {trouble.subject.name for trouble in troubles}):
-            more = f" and {len(held) - _MOST_NAMES} more" if len(held) > _MOST_NAMES else ""
-            lines.append(f"Holds up: {escape(', '.join(held[:_MOST_NAMES]))}{more}")
+        followers = followers_of(self._project, {trouble.subject.name for trouble in troubles})
+        effects = seen.consequences(troubles) if seen.consequences else (followers, [])
+        for words, names in zip(("Holds up", "Went ahead without it"), effects, strict=True):
+            if names:
+                more = f" and {len(names) - _MOST_NAMES} more" if len(names) > _MOST_NAMES else ""
+                lines.append(f"{words}: {escape(', '.join(names[:_MOST_NAMES]))}{more}")
         command = f"why {name} {day or ''}".strip() if name in self._known else "status"
         lines.append(self._footer(name, "validate" if latest.kind is Kind.INVALID else command))
         return "\n".join(lines)

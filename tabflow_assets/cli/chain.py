@@ -73,9 +73,8 @@ class Chain:
 
     def _state(self, link: Link, state: DayState, days: Sequence[DayKey]) -> Iterator[str]:
         is_detailed = self._is_detailed(link)
-        telling = (
-            link.held if state is DayState.FROZEN else () if state is DayState.CURRENT else days
-        )
+        is_calm = state in (DayState.CURRENT, DayState.FROZEN)
+        telling = [day for day in days if day in link.held or not is_calm]
         if is_detailed or (len(telling) == len(days) <= _MOST_DAYS // 2):
             for day in days:
                 line = f"{coloured(state)}{f' {day}' if day else ''}: {link.days[day].reason}"

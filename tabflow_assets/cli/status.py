@@ -81,8 +81,10 @@ def _lines(found: "Status", last: date | None) -> Iterator[str]:
 
 
 def _concern(concern: "Concern") -> str:
-    details, held = concern.cause, concern.holds_up
-    if held:
-        more = f" and {len(held) - _MOST_NAMES} more" if len(held) > _MOST_NAMES else ""
-        details += f"\nHolds up {', '.join(held[:_MOST_NAMES])}{more}."
+    details = concern.cause
+    effects = {"Holds up": concern.holds_up, "Went ahead without it:": concern.went_ahead}
+    for words, names in effects.items():
+        if names:
+            more = f" and {len(names) - _MOST_NAMES} more" if len(names) > _MOST_NAMES else ""
+            details += f"\n{words} {', '.join(names[:_MOST_NAMES])}{more}."
     return f"{style(concern.headline, bold=True)}\n{indent(details, '  ')}"

@@ -32,6 +32,8 @@ class Observation:
     troubles: Sequence[Trouble] = ()
     is_well: Callable[[Subject], bool] = lambda _: False
     """False for what was not looked at, and for what is being tried again."""
+    consequences: Callable[[Sequence[Trouble]], tuple[list[str], list[str]]] | None = None
+    """What a group holds up, and what went ahead without it. By default all that follows waits."""
 
 
 @dataclass

@@ -67,5 +67,5 @@ def test_a_bigquery_table_with_frozen_days_is_not_built_again_in_silence(google_
     with box.session() as session:
         connection = session.warehouse.connection
         connection.delete_table(connection.place_of(session.project.tables["mart.totals"]))
-    with pytest.raises(InvalidCall, match="is gone from BigQuery, and mart.totals is frozen"):
+    with pytest.raises(InvalidCall, match=r"is gone from BigQuery, and mart\.totals is frozen"):
         box.run()

@@ -57,7 +57,7 @@ class AlertDesk:
             after = review(before, seen)
             if set(after.incidents) != set(before):
                 self._incidents.replace(after.incidents)
-                self._outbox.add(self._wording().of_review(after, seen.at), time.time())
+                self._outbox.add(self._wording().of_review(after, seen), time.time())
 
     def pass_on_notices(self) -> None:
         notices = Notices(self._session.state)

@@ -22,10 +22,10 @@ from tabflow_assets.operations.monitoring.sla import slow_builds
 from tabflow_assets.operations.monitoring.troubles import Troubles
 from tabflow_assets.operations.report import RunReport
 from tabflow_assets.operations.session import Session, wall_clock
+from tabflow_assets.operations.stored_days import select_days
 from tabflow_assets.operations.survey import Survey, survey
 from tabflow_assets.planning.incidents import Observation, review
 from tabflow_assets.planning.request import Request
-from tabflow_assets.planning.selection import select
 from tabflow_assets.state.incidents import Incidents
 from tabflow_assets.state.notices import Notices
 from tabflow_assets.state.outbox import Outbox
@@ -93,7 +93,7 @@ def up_failed(project: Project, error: Exception, ui_url: str, *, has_state: boo
         # With nowhere to keep an incident, Slack gets one try.
         alerts = project.environment.alerts
         assert alerts.slack_webhook is not None
-        for text in Wording(project, alerts.ui_url or ui_url).of_review(review([], seen), seen.at):
+        for text in Wording(project, alerts.ui_url or ui_url).of_review(review([], seen), seen):
             post_to_slack(alerts.slack_webhook.get_secret_value(), text)
 
     if project.environment.alerts.slack_webhook:
@@ -145,7 +145,9 @@ def _after_tick(session: Session, found: Survey) -> Observation:
         else trouble
         for trouble in seen.troubles
     ]
-    return Observation(seen.at, troubles, lambda s: s.aspect is Kind.STOPPED or seen.is_well(s))
+    return replace(
+        seen, troubles=troubles, is_well=lambda s: s.aspect is Kind.STOPPED or seen.is_well(s)
+    )
 
 
 def _after_run(session: Session, request: Request, report: RunReport) -> Observation:
@@ -153,7 +155,7 @@ def _after_run(session: Session, request: Request, report: RunReport) -> Observa
         request.names, request.first, request.last, refresh_now=request.refresh_now, automatic=True
     )
     whole = not (request.names or request.first or request.last)
-    found = survey(session, select(session.project, asked, session.now()), asked)
+    found = survey(session, select_days(session, asked), asked)
     errors = {name: outcome.error for name, outcome in report.tables.items() if outcome.error}
     facts = replace(found.facts, unreachable={**errors, **found.facts.unreachable})
     seen = _observe(session, replace(found, facts=facts), whole=whole)
@@ -165,7 +167,7 @@ def _after_run(session: Session, request: Request, report: RunReport) -> Observa
             return whole or subject == _stopped(request)
         return subject == _INVALID or seen.is_well(subject)
 
-    return Observation(seen.at, [*seen.troubles, *crashes], is_well)
+    return replace(seen, troubles=[*seen.troubles, *crashes], is_well=is_well)
 
 
 def _observe(session: Session, found: Survey, *, whole: bool) -> Observation:
@@ -180,6 +182,7 @@ def _observe(session: Session, found: Survey, *, whole: bool) -> Observation:
         found.facts.now,
         [*troubles.all, *slow_builds(session)],
         lambda subject: subject != _PAUSED and troubles.is_well(subject),
+        troubles.consequences,
     )
 
 

@@ -1,6 +1,6 @@
 """Follows one thing down through what it reads, to the files, and says what to do."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
 
@@ -21,7 +21,7 @@ class Link:
     reads: Sequence[str]
     days: Days
     """Those that the thing asked about depends on."""
-    held: Sequence[DayKey]
+    held: Collection[DayKey]
     """Those that differ from a build from scratch by a freeze, vanished files or a setting."""
     records: Mapping[DayKey, BuildRecord]
     datasource: DatasourceStanding | None
@@ -105,7 +105,7 @@ def _link(standing: Standing, name: str, earlier: Mapping[str, Link]) -> Link:
         )
         and all(earlier[other].is_plain for other in reads)
     )
-    return Link(name, reads, days, [*held, *excepted], records, datasource, error, is_plain)
+    return Link(name, reads, days, {*held, *excepted}, records, datasource, error, is_plain)
 
 
 def _built(record: BuildRecord | None) -> dict[str, object] | None:

@@ -85,9 +85,9 @@ def holding_of(connection: Connection, ledger: Ledger, table: Table) -> Holding:
         )
     elif entries and not stored and (frozen := _frozen_days(table, entries)):
         objection = (
-            f"{place} is gone from BigQuery, and {table.name} is frozen on {describe_days(frozen)}, "
-            f"so a new build might give other figures. Restore it and run {adopt}, or run "
-            f"`tabflow drop {table.name}` to build it afresh."
+            f"{place} is gone from BigQuery, and {table.name} is frozen on "
+            f"{describe_days(frozen)}, so a new build might give other figures. Restore it and "
+            f"run {adopt}, or run `tabflow drop {table.name}` to build it afresh."
         )
     return Holding(table, place, stored, entries, objection)
 
