@@ -85,7 +85,7 @@ class _Filter(NamedTuple):
 def lost_rows(query: Source, day: Term, partition: Partition) -> list[Loss]:
     """`day` is the result's partition column, over the columns of `query`."""
     search = _Search(partition)
-    found = list(search.along_the_day(query.relation, query, day, is_sole=True))
+    found = list(search.along_the_day(query.relation, query, day, True))
     for select in relations_under(query.relation):
         if isinstance(select, Select):
             found += search.within(select)
@@ -101,6 +101,7 @@ class _Search:
     def __init__(self, partition: Partition) -> None:
         self._partition = partition
         self._filters = cache(self._filters_in)
+        self.along_the_day = cache(self._along_the_day)
         self._select = cache(self._along_select)
         years = years_of(partition)
         days = range(date(years[0], 1, 1).toordinal(), date(years[-1], 12, 31).toordinal())
@@ -108,7 +109,7 @@ class _Search:
         self._days = list(map(datetime.fromordinal, days[:: 1 + 7 * len(years)]))
         self._instants = _THE_DAY.before(ToClock(partition.zone), Floor())
 
-    def along_the_day(
+    def _along_the_day(
         self, relation: Relation, source: Source, key: Term, is_sole: bool
     ) -> Sequence[_Found]:
         """`key` becomes the result's day. Unless `is_sole`, other rows may give the day too."""

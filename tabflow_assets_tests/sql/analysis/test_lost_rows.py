@@ -114,6 +114,7 @@ def test_a_fixed_offset_loses_an_hour_where_the_clocks_change():
         "SELECT DATE_TRUNC(day, MONTH) AS day, n FROM lake.a WHERE day = @partition_date",
         f"SELECT utc_day AS day, n FROM lake.log WHERE utc_day {RANGE}",
         f"{A} day >= @start_date AND day < @end_date + 1",
+        pytest.param(" UNION ALL ".join([f"{A} day {RANGE}"] * 40), id="many branches"),
         f"{HITS} local >= @start_date AND local < @end_date + 1",
         f"{HITS} DATETIME_TRUNC(local, DAY) {RANGE}",
         f"{LOG} ts >= TIMESTAMP_ADD(@start_time, INTERVAL 9 HOUR) AND ts < @end_time",
