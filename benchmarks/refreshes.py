@@ -19,13 +19,13 @@ from pathlib import Path
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
-from tabflow_assets.model.environment import Environment
-from tabflow_assets.model.project import Project
-from tabflow_assets.model.tableau import Datasource, DatasourceSettings
+from tabflow_assets.assets.datasource.queue import open_queue
+from tabflow_assets.assets.datasource.simulator.server import Simulator, serve
+from tabflow_assets.assets.datasource.simulator.site import Published, SimulatedJob, Site
+from tabflow_assets.core.environment import Environment
+from tabflow_assets.core.project import Project
+from tabflow_assets.core.tableau import Datasource, DatasourceSettings
 from tabflow_assets.state.sqlite import SqliteState
-from tabflow_assets.tableau.connect import open_queue
-from tabflow_assets.tableau.simulator.server import Simulator, serve
-from tabflow_assets.tableau.simulator.site import Published, SimulatedJob, Site
 
 EXTRACTS = 40
 READ_LIMIT = 4

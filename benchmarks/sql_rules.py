@@ -18,7 +18,7 @@ from pathlib import Path
 import duckdb
 import sqlglot
 
-from tabflow_assets.model.schema import Column, ColumnType
+from tabflow_assets.core.schema import Column, ColumnType
 from tabflow_assets.sql.local.engine import connect, prepare
 from tabflow_assets.sql.local.translate import translate
 

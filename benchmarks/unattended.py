@@ -25,19 +25,19 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from benchmarks.measure import TABFLOW, measure, median
-from tabflow_assets.model.project import Project
+from tabflow_assets.assets.datasource.simulator.server import serve
+from tabflow_assets.assets.datasource.simulator.site import Published, Site
+from tabflow_assets.assets.datasource.state import RefreshHistory
+from tabflow_assets.core.project import Project
+from tabflow_assets.core.request import Request
 from tabflow_assets.operations.refresh import tables_version
 from tabflow_assets.operations.session import Session
 from tabflow_assets.operations.survey import survey
 from tabflow_assets.operations.unattended.automation import Ticker
 from tabflow_assets.orchestration.history.instance import open_instance
-from tabflow_assets.orchestration.triggers.run_monitor import RunMonitor
-from tabflow_assets.planning.request import Request
+from tabflow_assets.orchestration.runs import RunMonitor
 from tabflow_assets.planning.selection import select
 from tabflow_assets.project.loader import load_project
-from tabflow_assets.state.refresh_history import RefreshHistory
-from tabflow_assets.tableau.simulator.server import serve
-from tabflow_assets.tableau.simulator.site import Published, Site
 from tabflow_assets.warehouse.local.folder import RECORD_KEY
 from tabflow_assets.warehouse.local.store import TableStore
 

@@ -6,10 +6,10 @@ from pathlib import Path
 from pydantic import BaseModel, Field
 from pydantic.json_schema import GenerateJsonSchema
 
-from tabflow_assets.model.environment import Environment
-from tabflow_assets.model.export import ExportSettings
-from tabflow_assets.model.table_settings import TableSettings
-from tabflow_assets.model.tableau import DatasourceSettings
+from tabflow_assets.core.environment import Environment
+from tabflow_assets.core.export import ExportSettings
+from tabflow_assets.core.table_settings import TableSettings
+from tabflow_assets.core.tableau import DatasourceSettings
 from tabflow_assets.project.environment import ProjectSettings
 
 FOLDER = Path(__file__).resolve().parents[1] / "schemas"

@@ -16,7 +16,7 @@ from pathlib import Path
 
 import duckdb
 
-from tabflow_assets.model.arrow import arrow_schema
+from tabflow_assets.core.arrow import arrow_schema
 from tabflow_assets.sql.json_values import json_value
 from tabflow_assets.sql.local.engine import connect, explain_failure, prepare
 from tabflow_assets.sql.local.errors import NotSupportedLocally

@@ -90,8 +90,8 @@ def run_on(box, day):
 
 def shop(box):
     """Every figure is right, or is kept by a freeze, a vanished file or a written `settle`."""
+    from tabflow_assets.core.request import Request
     from tabflow_assets.operations.run import bring_up_to_date, open_run
-    from tabflow_assets.planning.request import Request
     from tabflow_assets_tests.projects.orders_and_totals import NOTE
     from tabflow_assets_tests.sandbox import run_steps
 
@@ -147,9 +147,9 @@ def wrong(box):
 
 def demo(box):
     """The demo's own project, with a few events a day, run through Dagster."""
-    from tabflow_assets.cli.perform import perform
+    from tabflow_assets.cli.run import perform
+    from tabflow_assets.core.request import Request
     from tabflow_assets.example.install import install_example
-    from tabflow_assets.planning.request import Request
 
     shutil.rmtree(box.folder)
     install_example(box.folder)

@@ -11,12 +11,12 @@ from datetime import UTC, date, datetime, timedelta
 import pytest
 import yaml
 
-from tabflow_assets.model.records import Restatement
+from tabflow_assets.core.records import Restatement
+from tabflow_assets.core.request import Request
 from tabflow_assets.operations.monitoring.status import status
 from tabflow_assets.operations.monitoring.why import explain
 from tabflow_assets.operations.run import bring_up_to_date, open_run
 from tabflow_assets.operations.session import Session
-from tabflow_assets.planning.request import Request
 from tabflow_assets.project.loader import load_project
 from tabflow_assets.sql.json_values import json_value
 

@@ -8,27 +8,27 @@ from typing import Annotated
 
 import typer
 
-from tabflow_assets.cli.terminal import guarded
-from tabflow_assets.model.errors import InvalidCall, TabflowError, disk_failure
-from tabflow_assets.model.version import VERSION
+from tabflow_assets.cli.output import guarded
+from tabflow_assets.core.errors import InvalidCall, TabflowError, disk_failure
+from tabflow_assets.core.version import VERSION
 
-# By help panel: the words that a user types, and the module whose `command` serves them.
+# By help panel: the words that a user types, and the module that has their `command_WORDS`.
 _COMMANDS = {
-    "Start": {"demo": "demo", "init": "init", "validate": "validate"},
-    "Work": {"run": "run", "refresh": "refresh", "query": "query", "up": "up"},
-    "Look": {"status": "status", "why": "why", "doctor": "doctor"},
+    "Start": {"demo": "start", "init": "start", "validate": "start"},
+    "Work": {"run": "run", "refresh": "run", "query": "query", "up": "up"},
+    "Look": {"status": "status", "why": "why", "doctor": "take_over"},
     "Change": {
         "test": "test",
-        "schema infer": "schema_infer",
-        "schema plan": "schema_plan",
-        "schema apply": "schema_apply",
+        "schema infer": "schema",
+        "schema plan": "schema",
+        "schema apply": "schema",
         "restate": "restate",
-        "drop": "drop",
+        "drop": "schema",
     },
     "Take over": {
-        "import tableau": "import_tableau",
-        "import bigquery": "import_bigquery",
-        "adopt": "adopt",
+        "import tableau": "take_over",
+        "import bigquery": "take_over",
+        "adopt": "take_over",
     },
 }
 _GROUPS = {
@@ -64,7 +64,8 @@ def build_app(typed: str | None = None) -> typer.Typer:
     entries = [(panel, *entry) for panel, group in _COMMANDS.items() for entry in group.items()]
     groups: dict[str, typer.Typer] = {}
     for panel, words, module in [e for e in entries if e[1].split()[0] == typed] or entries:
-        command = guarded(import_module(f"tabflow_assets.cli.{module}").command)
+        function = "_".join(["command", *words.split()])
+        command = guarded(getattr(import_module(f"tabflow_assets.cli.{module}"), function))
         group, _, name = words.rpartition(" ")
         if not group:
             app.command(name, rich_help_panel=panel)(command)

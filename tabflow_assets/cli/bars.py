@@ -8,8 +8,8 @@ from rich.progress import Progress, Task, TaskID
 from rich.table import Table
 from rich.text import Text
 
-from tabflow_assets.cli.terminal import printable
-from tabflow_assets.model.refresh import RefreshEvent, RefreshOutcome
+from tabflow_assets.assets.datasource.state import RefreshEvent, RefreshOutcome
+from tabflow_assets.cli.output import printable
 from tabflow_assets.operations.outcome import Outcome
 from tabflow_assets.operations.reporter import Reporter
 

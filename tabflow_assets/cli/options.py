@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 
 def parse_day_option(text: str) -> date:
-    from tabflow_assets.model.settings import parse_day
+    from tabflow_assets.core.settings import parse_day
 
     try:
         return parse_day(text)

@@ -1,16 +1,95 @@
-"""Writes for people and for programs."""
+"""What commands print: text that stays text, JSON, questions, and a run's report.
 
+Values, file names and servers' answers end up in every kind of message, so no message is trusted:
+once a command has begun, standard output and error spell out the control characters that they are
+given. Only the colours of `style` get through.
+"""
+
+import io
 import json
+import os
 import re
 import sys
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from functools import wraps
+from typing import ParamSpec, TextIO
 
 import typer
 
-from tabflow_assets.cli.terminal import printable, style
-from tabflow_assets.model.errors import InvalidCall
+from tabflow_assets.assets.datasource.state import RefreshOutcome
+from tabflow_assets.core.errors import InvalidCall, count
+from tabflow_assets.core.partitions import DayKey, describe_days
+from tabflow_assets.operations.outcome import Outcome
+from tabflow_assets.operations.report import RunReport, worded
 
+P = ParamSpec("P")
+
+# A carriage return is harmless only where it ends a line.
+_CONTROL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]|\r(?!\n)")
+# Stands for the escape character in our own colours. Data cannot know it.
+_OWN_ESCAPE = os.urandom(12).hex()
+_OWN_COLOUR = re.compile(rf"{_OWN_ESCAPE}(\[\d+m)")
 _LEFT_RAW_BY_JSON = re.compile(r"[\x7f-\x9f]")
+_VERBS = {"extract": ("fetch", "fetched"), "export": ("export", "exported")}
+
+
+def printable(text: str) -> str:
+    r"""The text with control characters spelled out, as in `\x1b`. Tabs and line ends stay."""
+    return _CONTROL.sub(lambda found: repr(found[0])[1:-1], text)
+
+
+def style(text: str, colour: str | None = None, *, bold: bool | None = None) -> str:
+    """The text in a colour or in bold, where it is printed to a terminal."""
+    if not isinstance(sys.stdout, _Guarded):
+        return text
+    return typer.style(printable(text), colour, bold=bold).replace("\x1b", _OWN_ESCAPE)
+
+
+def guarded(command: Callable[P, None]) -> Callable[P, None]:
+    """The command with both streams guarded, also for the error that it may end with."""
+
+    @wraps(command)
+    def run(*arguments: P.args, **keywords: P.kwargs) -> None:
+        guard_streams()
+        command(*arguments, **keywords)
+
+    return run
+
+
+def guard_streams() -> None:
+    sys.stdout, sys.stderr = _Guarded(unguarded(sys.stdout)), _Guarded(unguarded(sys.stderr))
+
+
+def unguarded(stream: TextIO) -> TextIO:
+    """The stream itself, for a writer that takes care of what it writes."""
+    return stream.stream if isinstance(stream, _Guarded) else stream
+
+
+class _Guarded(io.TextIOBase):
+    def __init__(self, stream: TextIO) -> None:
+        self.stream = stream
+        self._colour = "\x1b\\1" if stream.isatty() else ""
+
+    def write(self, text: str) -> int:
+        self.stream.write(_OWN_COLOUR.sub(self._colour, printable(text)))
+        return len(text)
+
+    def flush(self) -> None:
+        self.stream.flush()
+
+    def close(self) -> None:
+        """Leaves the stream open, since it is not ours."""
+
+    def isatty(self) -> bool:
+        return self.stream.isatty()
+
+    def fileno(self) -> int:
+        return self.stream.fileno()
+
+    @property
+    def encoding(self) -> str:  # type: ignore[override]
+        return self.stream.encoding
 
 
 def json_text(value: object, *, indent: int | None = None, ensure_ascii: bool = False) -> str:
@@ -44,3 +123,66 @@ def confirm(question: str, *, yes: bool) -> None:
         if typer.confirm(printable(question), err=True):
             return
     raise InvalidCall("Nothing was changed.")
+
+
+def print_summary(report: RunReport) -> None:
+    rows = [(outcome.name, list(_table_lines(outcome))) for outcome in report.outcomes]
+    rows += [(outcome.name, [_refresh_line(outcome)]) for outcome in report.datasources.values()]
+    print_aligned(rows)
+
+
+def print_aligned(rows: Sequence[tuple[str, Sequence[str]]]) -> None:
+    width = max((len(name) for name, _ in rows), default=0)
+    for name, lines in rows:
+        for index, line in enumerate(lines):
+            typer.echo(f"{'' if index else name:{width}}  {line}")
+
+
+def print_messages(report: RunReport) -> None:
+    for text in worded(report.warnings):
+        warn(text)
+    for text in worded(report.errors):
+        complain(text)
+
+
+def verbs(outcome: Outcome) -> tuple[str, str]:
+    """What is done to it, in the present and in the past."""
+    return _VERBS.get(outcome.name.partition(".")[0], ("build", "built"))
+
+
+def days_phrase(days: Sequence[DayKey]) -> str:
+    if None in days or len(days) == 1:
+        return describe_days(days)
+    return f"{count(len(days), 'day')} ({describe_days(days)})"
+
+
+def _table_lines(outcome: Outcome) -> Iterator[str]:
+    if outcome.written:
+        rows = sum(outcome.written.values())
+        # Files that were copied as they are have no row count.
+        counted = (
+            f", {count(rows, 'row')}" if rows or not outcome.name.startswith("extract.") else ""
+        )
+        yield f"{_word(verbs(outcome)[1], 'green')} {days_phrase(list(outcome.written))}{counted}"
+    if outcome.failed or outcome.error:
+        days = days_phrase(list(outcome.failed)) if outcome.failed else "before it could be planned"
+        yield f"{_word('failed', 'red')} {days}"
+    for word, held in (("waiting", outcome.waiting), ("frozen", outcome.frozen)):
+        if held:
+            yield f"{_word(word, 'yellow')} {days_phrase(list(held))}: {next(iter(held.values()))}"
+    if not (
+        outcome.written or outcome.failed or outcome.error or outcome.waiting or outcome.frozen
+    ):
+        yield "up to date"
+
+
+def _refresh_line(outcome: RefreshOutcome) -> str:
+    note = " (simulated)" if outcome.simulated else ""
+    if outcome.status == "skipped":
+        return f"skipped{note}: {outcome.message}"
+    colour = "green" if outcome.status == "refreshed" else "red"
+    return f"{_word(outcome.status, colour)}{note}, {count(outcome.attempts, 'attempt')}"
+
+
+def _word(word: str, colour: str) -> str:
+    return style(word, colour)

@@ -6,8 +6,8 @@ from contextlib import contextmanager
 
 import typer
 
-from tabflow_assets.cli.terminal import guard_streams, unguarded
-from tabflow_assets.model.refresh import RefreshEvent
+from tabflow_assets.assets.datasource.state import RefreshEvent
+from tabflow_assets.cli.output import guard_streams, unguarded
 from tabflow_assets.operations.reporter import Reporter
 
 

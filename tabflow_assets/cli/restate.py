@@ -10,21 +10,20 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from tabflow_assets.cli import options
-from tabflow_assets.cli.output import confirm, warn
-from tabflow_assets.cli.perform import conclude, perform
+from tabflow_assets.cli.output import confirm, days_phrase, warn
 from tabflow_assets.cli.progress import show_progress
-from tabflow_assets.cli.summary import days_phrase
-from tabflow_assets.model.errors import InvalidCall
-from tabflow_assets.model.records import Restatement
-from tabflow_assets.planning.request import Request
+from tabflow_assets.cli.run import conclude, perform
+from tabflow_assets.core.errors import InvalidCall
+from tabflow_assets.core.records import Restatement
+from tabflow_assets.core.request import Request
 
 if TYPE_CHECKING:
-    from tabflow_assets.operations.changing.restate import Figures, Preview
+    from tabflow_assets.assets.table.restate import Figures, Preview
 
 _MOST_DAYS_SHOWN = 31
 
 
-def command(
+def command_restate(
     name: Annotated[str, typer.Argument(metavar="NAME", help="A partitioned table.")],
     first: Annotated[
         date,
@@ -52,7 +51,7 @@ def command(
     Example:
       tabflow restate mart.revenue --from 2026-03-01 --to 2026-03-31 --reason "Late refunds"
     """
-    from tabflow_assets.operations.changing.restate import Restating
+    from tabflow_assets.assets.table.restate import Restating
 
     if not reason.strip():
         raise InvalidCall("--reason is empty. Say why the figures change: it is kept with them.")

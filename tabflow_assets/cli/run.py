@@ -1,17 +1,166 @@
-"""`tabflow run`."""
+"""`tabflow run` and `refresh`, and how any command carries out a request."""
 
-from contextlib import nullcontext
+import gc
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, redirect_stdout
+from itertools import groupby
 from typing import Annotated
 
 import typer
 
+from tabflow_assets.assets.datasource.state import RefreshSlots
 from tabflow_assets.cli import options
-from tabflow_assets.cli.dry_run import show_plan
-from tabflow_assets.cli.perform import alerting_if_invalid, conclude, perform
-from tabflow_assets.planning.request import Request
+from tabflow_assets.cli.output import (
+    days_phrase,
+    print_aligned,
+    print_json,
+    print_messages,
+    print_summary,
+    verbs,
+    warn,
+)
+from tabflow_assets.cli.postponed_imports import postponing
+from tabflow_assets.cli.progress import show_progress
+from tabflow_assets.core.bigquery import format_size
+from tabflow_assets.core.errors import InvalidCall, InvalidProject, TabflowError, count, suggestion
+from tabflow_assets.core.request import Request
+from tabflow_assets.operations.forecast import Forecast, forecast
+from tabflow_assets.operations.outcome import Outcome
+from tabflow_assets.operations.report import RunReport
+from tabflow_assets.operations.run import Run, bring_up_to_date, open_run
+from tabflow_assets.operations.session import Session
+from tabflow_assets.operations.survey import Work
+
+# A fifth of Dagster's import serves only its migrations and its daemon.
+_UNUSED_BY_RUNS = (
+    "alembic.command",
+    "alembic.config",
+    "alembic.runtime.environment",
+    "alembic.runtime.migration",
+    "alembic.script",
+    "dagster._daemon.freshness",
+)
+_MOST_REASONS = 8
 
 
-def command(
+def perform(session: Session, request: Request) -> RunReport:
+    # What a .py table prints must not get into the JSON.
+    with (
+        _telling_of_jobs_left(session),
+        show_progress() as reporter,
+        redirect_stdout(sys.stderr),
+        open_run(session, request, reporter) as run,
+    ):
+        alerts = session.project.environment.alerts
+        if not (alerts.slack_webhook or alerts.heartbeat):
+            return bring_up_to_date(run, _execute)
+        from tabflow_assets.monitoring.alerts import run_ended, run_refused
+
+        try:
+            report = bring_up_to_date(run, _execute)
+        except TabflowError as error:
+            if _is_unattended():
+                run_refused(session, request, error)
+            raise
+    run_ended(session, request, report)
+    return report
+
+
+@contextmanager
+def alerting_if_invalid() -> Iterator[None]:
+    try:
+        yield
+    except InvalidProject as error:
+        if error.project and error.project.environment.alerts.slack_webhook and _is_unattended():
+            from tabflow_assets.monitoring.alerts import run_invalid
+
+            with Session(error.project) as session:
+                run_invalid(session, error)
+        raise
+
+
+def conclude(report: RunReport, *, as_json: bool) -> None:
+    """Exits with 1 if some work failed."""
+    if as_json:
+        print_json(report.to_json())
+    else:
+        print_summary(report)
+    print_messages(report)
+    if report.errors:
+        raise typer.Exit(1)
+
+
+@contextmanager
+def _telling_of_jobs_left(session: Session) -> Iterator[None]:
+    try:
+        yield
+    except KeyboardInterrupt:
+        if session.project.environment.tableau:
+            slots = RefreshSlots(session.state).all()
+            if left := [slot for slot in slots if slot.running and slot.sent_at]:
+                jobs = count(len(left), "refresh job")
+                warn(f"{jobs} may still be running in Tableau. The next run follows up.")
+        raise
+
+
+def _is_unattended() -> bool:
+    """At a terminal, a run that cannot begin is read there, and is often only a typo."""
+    return not sys.stderr.isatty()
+
+
+def _execute(run: Run, work: Work) -> None:
+    run.read_ahead(work)
+    # Imported only now: a run with nothing to do never pays for Dagster.
+    with postponing(*_UNUSED_BY_RUNS):
+        from tabflow_assets.orchestration.execute import execute
+
+    # Its modules live for ever, so the collector need never scan them.
+    gc.freeze()
+    execute(run, work)
+
+
+def show_plan(session: Session, request: Request, *, as_json: bool) -> None:
+    with open_run(session, request) as run:
+        foreseen = forecast(run)
+    if as_json:
+        print_json(foreseen.to_json())
+    else:
+        _print(foreseen)
+    print_messages(foreseen.report)
+
+
+def _print(foreseen: Forecast) -> None:
+    report = foreseen.report
+    rows = [
+        (o.name, list(_lines(o, foreseen.bytes.get(o.name))) or ["up to date"])
+        for o in report.outcomes
+    ]
+    rows += [
+        (name, [f"{'would refresh' if name in foreseen.refreshes else 'not due'}: {o.message}"])
+        for name, o in report.datasources.items()
+    ]
+    print_aligned(rows)
+    if foreseen.bytes:
+        typer.echo(f"About {format_size(sum(foreseen.bytes.values()))} would be billed.")
+    typer.echo("This was a dry run: nothing was changed.")
+
+
+def _lines(outcome: Outcome, size: int | None) -> Iterator[str]:
+    runs = [[day for day, _ in run] for _, run in groupby(outcome.reasons.items(), lambda i: i[1])]
+    for days in runs[:_MOST_REASONS]:
+        yield f"would {verbs(outcome)[0]} {days_phrase(days)}: {outcome.reasons[days[0]]}"
+    if rest := [day for days in runs[_MOST_REASONS:] for day in days]:
+        yield f"would {verbs(outcome)[0]} {days_phrase(rest)}; --json gives each reason"
+    if size is not None:
+        yield f"would read {format_size(size)} ({size:,} bytes)"
+    groups = {"would fail": outcome.failed, "waiting": outcome.waiting, "frozen": outcome.frozen}
+    for words, reasons in groups.items():
+        if reasons:
+            yield f"{words} {days_phrase(list(reasons))}: {next(iter(reasons.values()))}"
+
+
+def command_run(
     names: Annotated[
         list[str] | None,
         typer.Argument(metavar="[NAME]...", help="Tables, datasources or exports; by default all."),
@@ -51,3 +200,34 @@ def command(
             show_plan(session, request, as_json=as_json)
         else:
             conclude(perform(session, request), as_json=as_json)
+
+
+def command_refresh(
+    names: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[NAME]...", help="Datasources; by default all."),
+    ] = None,
+    as_json: options.JsonOption = False,
+    project: options.ProjectOption = options.HERE,
+    env: options.EnvOption = None,
+) -> None:
+    """Refresh datasources now, due or not, and verify the result.
+
+    \b
+    Examples:
+      tabflow refresh
+      tabflow refresh ad_report --env prod
+    """
+    with options.open_session(project, env) as session:
+        known = session.project.datasources
+        wanted = [name if name in known else f"tableau.{name}" for name in names or known]
+        for given, name in zip(names or (), wanted, strict=False):
+            if name not in known:
+                hint = suggestion(f"tableau.{given.removeprefix('tableau.')}", known)
+                raise InvalidCall(f'This project has no datasource named "{given}".{hint}')
+        if not wanted:
+            raise InvalidCall(
+                "This project has no datasource. Add one in datasources/, "
+                "or run `tabflow import tableau`."
+            )
+        conclude(perform(session, Request(tuple(wanted), refresh_now=True)), as_json=as_json)

@@ -1,22 +1,52 @@
 """`tabflow test`."""
 
+import re
+from collections.abc import Sequence
 from pathlib import Path
 from textwrap import indent
 from typing import TYPE_CHECKING, Annotated
+from xml.etree import ElementTree
 
 import typer
 
 from tabflow_assets.cli import options
-from tabflow_assets.cli.terminal import style
-from tabflow_assets.model.errors import InvalidCall
+from tabflow_assets.cli.output import style
+from tabflow_assets.core.errors import InvalidCall
+from tabflow_assets.tools.sql_tests import SqlTestResult
 
 if TYPE_CHECKING:
-    from tabflow_assets.operations.testing.sql_tests import SqlTestResult
+    from tabflow_assets.tools.sql_tests import SqlTestResult
 
+_NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 _DIFF_COLOURS = {"-": "red", "+": "green"}
 
 
-def command(
+def junit_xml(suite_name: str, verdicts: Sequence[SqlTestResult]) -> bytes:
+    totals = {
+        "name": _legal(suite_name),
+        "tests": str(len(verdicts)),
+        "failures": str(sum(verdict.diff is not None for verdict in verdicts)),
+        "errors": str(sum(verdict.error is not None for verdict in verdicts)),
+        "time": f"{sum(verdict.seconds for verdict in verdicts):.3f}",
+    }
+    root = ElementTree.Element("testsuites", totals)
+    suite = ElementTree.SubElement(root, "testsuite", totals)
+    for verdict in verdicts:
+        test = verdict.test
+        names = {"classname": test.table.name, "name": _legal(test.name), "file": _legal(test.file)}
+        case = ElementTree.SubElement(suite, "testcase", names, time=f"{verdict.seconds:.3f}")
+        if text := _legal(verdict.diff or verdict.error or ""):
+            kind = "failure" if verdict.diff else "error"
+            ElementTree.SubElement(case, kind, message=text.partition("\n")[0]).text = text
+    ElementTree.indent(root)
+    return bytes(ElementTree.tostring(root, encoding="utf-8", xml_declaration=True))
+
+
+def _legal(text: str) -> str:
+    return _NOT_IN_XML.sub("\ufffd", text)
+
+
+def command_test(
     names: Annotated[
         list[str] | None,
         typer.Argument(metavar="[NAME]...", help="Tests, their files or tables; by default all."),
@@ -35,8 +65,7 @@ def command(
       tabflow test mart.dau
       tabflow test --env prod --junit results.xml
     """
-    from tabflow_assets.cli.junit import junit_xml
-    from tabflow_assets.operations.testing.sql_tests import prepare_tests, run_test
+    from tabflow_assets.tools.sql_tests import prepare_tests, run_test
 
     verdicts = []
     with options.open_session(project, env) as session:

@@ -2,11 +2,13 @@
 
 import errno
 import ipaddress
+import logging
 import os
 import signal
 import socket
 import threading
 import time
+import warnings
 from contextlib import ExitStack, suppress
 from functools import partial
 from typing import TYPE_CHECKING, Annotated
@@ -14,20 +16,56 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from tabflow_assets.cli import options
-from tabflow_assets.cli.up_log import log_to_terminal
-from tabflow_assets.model.errors import InvalidCall
+from tabflow_assets.core.errors import InvalidCall
 from tabflow_assets.operations.locks import UP_LOCK
 from tabflow_assets.state.database import LockBusy
 
 if TYPE_CHECKING:
-    from tabflow_assets.model.project import Project
+    from tabflow_assets.core.project import Project
     from tabflow_assets.operations.session import Session
 
+_SECONDS_BETWEEN_REPEATS = 600
 _SECONDS_TO_STOP = 9
 _LOCK_TRIES = 5
 
 
-def command(
+def log_to_terminal() -> None:
+    # Dagster warns of each of its previews that we use.
+    warnings.simplefilter("ignore")
+    handler = logging.StreamHandler()
+    handler.setFormatter(logging.Formatter("%(asctime)s  %(message)s", "%Y-%m-%d %H:%M:%S"))
+    handler.addFilter(BriefErrors())
+    logging.basicConfig(handlers=[handler], force=True)
+    logging.getLogger("tabflow_assets").setLevel(logging.INFO)
+
+
+class BriefErrors(logging.Filter):
+    """A fault recurs on every tick, and the UI has its traceback."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._told_at: dict[str, float] = {}
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        if record.name.startswith("tabflow_assets"):
+            return True
+        if record.levelno < logging.ERROR:
+            return False
+        text = record.getMessage()
+        if record.exc_info:
+            text += f"\n{record.exc_info[1]}"
+        # Dagster's errors are chains, whose last unindented line is the first cause.
+        lines = [line for line in text.splitlines() if line[:1].strip() and line != "Stack Trace:"]
+        brief = " ".join(dict.fromkeys([*lines[:1], *lines[-1:]]))
+        record.msg, record.args, record.exc_info, record.exc_text = brief, None, None, None
+        recent = record.created - _SECONDS_BETWEEN_REPEATS
+        self._told_at = {told: at for told, at in self._told_at.items() if at > recent}
+        is_new = brief not in self._told_at
+        self._told_at.setdefault(brief, record.created)
+        return is_new
+
+
+def command_up(
     port: Annotated[int, typer.Option("--port", min=0, max=65535, help="The UI's port.")] = 3000,
     host: Annotated[
         str, typer.Option("--host", help="The address to listen on. Off loopback, set ui_password.")
@@ -49,8 +87,8 @@ def command(
       tabflow up
       tabflow up --env prod --port 8080
     """
-    from tabflow_assets.cli.perform import alerting_if_invalid
-    from tabflow_assets.operations.unattended.reloading import ProjectFiles
+    from tabflow_assets.cli.run import alerting_if_invalid
+    from tabflow_assets.orchestration.host.host import ProjectFiles
 
     stop = _stop_on_signals()
     # Noted before they are read, so that an edit in between is not missed.
@@ -64,7 +102,7 @@ def command(
         server = held.enter_context(_listen(address, port))
         url = _url_of(server)
         log_to_terminal()
-        from tabflow_assets.orchestration.service.host import Host, Listener
+        from tabflow_assets.orchestration.host.host import Host, Listener
 
         names = {host, socket.gethostname()} if is_public else set()
         listener = Listener(server, url, names, require_sign_in)

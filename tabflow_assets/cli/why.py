@@ -1,15 +1,118 @@
-"""`tabflow why`."""
+"""`tabflow why`, written as a tree from what was asked about down to the files."""
 
-from datetime import date
+from collections.abc import Iterator, Sequence
+from datetime import date, datetime
+from textwrap import indent
 from typing import Annotated
+from zoneinfo import ZoneInfo
 
 import typer
 
 from tabflow_assets.cli import options
-from tabflow_assets.cli.output import print_json
+from tabflow_assets.cli.output import days_phrase, print_json, style
+from tabflow_assets.cli.status import coloured
+from tabflow_assets.core.errors import count
+from tabflow_assets.core.partitions import DayKey
+from tabflow_assets.core.records import BuildRecord, Restatement
+from tabflow_assets.core.status import DayState
+from tabflow_assets.operations.monitoring.standing import days_by_state
+from tabflow_assets.operations.monitoring.why import Explanation, Link
+
+_MOST_DAYS = 7
+_MOST_FILES = 5
 
 
-def command(
+class Chain:
+    """Asked about one day, it shows how each day on the way was built; else only what is amiss."""
+
+    def __init__(self, explanation: Explanation, zone: ZoneInfo) -> None:
+        self._explanation = explanation
+        self._zone = zone
+        self._shown: set[str] = set()
+
+    def lines(self) -> Iterator[str]:
+        yield from self._tree(self._explanation.name, "")
+        steps = self._explanation.next_steps
+        yield "\nWhat to do:" if steps else "\nThere is nothing to do now."
+        yield from (indent(step, "  ") for step in steps)
+
+    def _tree(self, name: str, margin: str) -> Iterator[str]:
+        link, asked = self._explanation.chain[name], self._explanation
+        heading = f"{margin}{'reads ' if margin else ''}{style(name, bold=True)}"
+        if name in self._shown:
+            yield f"{heading}, as above"
+            return
+        if margin and link.is_plain and not asked.day:
+            yield f"{heading}, which is up to date"
+            return
+        self._shown.add(name)
+        yield heading
+        yield from (indent(line, margin + "  ") for line in self._about(link))
+        for other in link.reads:
+            yield from self._tree(other, margin + "  ")
+
+    def _about(self, link: Link) -> Iterator[str]:
+        if one := link.datasource:
+            yield _hanging(coloured(one.state) + ("" if one.says_only_never else f": {one.reason}"))
+            when = f"last refreshed {self._time(one.refreshed_at)}" if one.refreshed_at else None
+            yield (when or "never refreshed") + (" (simulated)" if one.simulated else "")
+            return
+        if link.error:
+            yield _hanging(f"{coloured(DayState.FAILED, 'error')}: {link.error}")
+        if not link.days:
+            yield "none of its days is concerned"
+        for state, days in days_by_state(link.days).items():
+            yield from self._state(link, state, days)
+        if link.records and link.name == self._explanation.name and not self._is_detailed(link):
+            last = list(link.records.values())[-1]
+            yield _hanging("\n".join([f"its last built day is {last.day}", *self._built(last)]))
+        restated: dict[Restatement, list[DayKey]] = {}
+        for day, record in link.records.items():
+            for restatement in record.restatements:
+                restated.setdefault(restatement, []).append(day)
+        for (at, by, reason), days in sorted(restated.items()):
+            when = self._time(datetime.fromisoformat(at))
+            yield _hanging(f"restated {days_phrase(days)} on {when} by {by}: {reason}")
+
+    def _state(self, link: Link, state: DayState, days: Sequence[DayKey]) -> Iterator[str]:
+        is_detailed = self._is_detailed(link)
+        is_calm = state in (DayState.CURRENT, DayState.FROZEN)
+        telling = [day for day in days if day in link.held or not is_calm]
+        if is_detailed or (len(telling) == len(days) <= _MOST_DAYS // 2):
+            for day in days:
+                line = f"{coloured(state)}{f' {day}' if day else ''}: {link.days[day].reason}"
+                built = (
+                    self._built(link.records[day]) if is_detailed and day in link.records else ()
+                )
+                yield _hanging("\n".join([line, *built]))
+        elif days:
+            yield f"{coloured(state)} {days_phrase(days)}"
+            for day in dict.fromkeys([*telling[:1], *telling[-1:]]):
+                yield indent(_hanging(f"{day}: {link.days[day].reason}"), "  ")
+
+    def _is_detailed(self, link: Link) -> bool:
+        return None in link.days or bool(self._explanation.day and len(link.days) <= _MOST_DAYS)
+
+    def _built(self, record: BuildRecord) -> Iterator[str]:
+        rejected = f", {record.rejected_rows:,} rejected" if record.rejected_rows else ""
+        verb = "adopted" if record.adopted else "built"
+        yield f"{verb} {self._time(record.built_at)}, {count(record.rows, 'row')}{rejected}"
+        yield from (f"from {file.path}" for file in record.files[:_MOST_FILES])
+        if len(record.files) > _MOST_FILES:
+            yield f"and {len(record.files) - _MOST_FILES} more files, which --json lists"
+        yield from (
+            f"from {name} {seen.days or ''}".rstrip() for name, seen in record.inputs.items()
+        )
+
+    def _time(self, instant: datetime) -> str:
+        return f"{instant.astimezone(self._zone):%Y-%m-%d %H:%M %Z}"
+
+
+def _hanging(text: str) -> str:
+    return text.replace("\n", "\n  ")
+
+
+def command_why(
     name: Annotated[
         str, typer.Argument(metavar="NAME", help="A table, datasource, export or extraction.")
     ],
@@ -28,7 +131,6 @@ def command(
       tabflow why tableau.ad_report
       tabflow why mart.dau 2026-03-14
     """
-    from tabflow_assets.cli.chain import Chain
     from tabflow_assets.operations.monitoring.why import explain
 
     with options.open_session(project, env) as session:

@@ -7,7 +7,7 @@ from datetime import UTC, date, datetime, time, timedelta
 from pathlib import Path
 from random import Random
 
-from tabflow_assets.model.days import DayRange
+from tabflow_assets.core.partitions import DayRange
 
 LOG_DAYS = DayRange(date(2026, 3, 1), date(2026, 3, 22))
 AD_DAYS = DayRange(date(2026, 3, 2), date(2026, 3, 22))

@@ -8,10 +8,10 @@ from contextlib import contextmanager, suppress
 from datetime import date
 from pathlib import Path
 
+from tabflow_assets.core.errors import InvalidCall
+from tabflow_assets.core.partitions import ONE_DAY
+from tabflow_assets.core.version import VERSION
 from tabflow_assets.example.data import write_landing
-from tabflow_assets.model.days import ONE_DAY
-from tabflow_assets.model.errors import InvalidCall
-from tabflow_assets.model.version import VERSION
 
 _HERE = Path(__file__).parent
 _IGNORED = ".tabflow/\n.env\nlanding/\n"

@@ -6,6 +6,10 @@ from datetime import timedelta
 
 import pyarrow as pa
 
+from tabflow_assets.core.arrow import arrow_schema
+from tabflow_assets.core.partitions import DayKey
+from tabflow_assets.core.schema import Column, ColumnType
+from tabflow_assets.core.table import Table
 from tabflow_assets.ingest.faults import BadValue, Fault, quoted, shown
 from tabflow_assets.ingest.names import Names
 from tabflow_assets.ingest.rows import RawRows
@@ -22,10 +26,6 @@ from tabflow_assets.ingest.values.scalars import PARSERS
 from tabflow_assets.ingest.values.spelling import Spelling
 from tabflow_assets.ingest.values.times import EPOCH
 from tabflow_assets.ingest.values.vectorised import convert_column
-from tabflow_assets.model.arrow import arrow_schema
-from tabflow_assets.model.days import DayKey
-from tabflow_assets.model.schema import Column, ColumnType
-from tabflow_assets.model.table import Table
 
 _NOT_SHOWN = "The value (not shown, since the table has personal columns)"
 

@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from typing import NamedTuple
 
+from tabflow_assets.core.files import StoredFile
 from tabflow_assets.ingest.formats.source import Source
 from tabflow_assets.ingest.formats.unpack import PEEK_BYTES, peek
 from tabflow_assets.ingest.limits import BLOCK_BYTES
-from tabflow_assets.model.files import StoredFile
 
 
 class Place(NamedTuple):

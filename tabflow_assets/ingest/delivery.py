@@ -7,6 +7,11 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
+from tabflow_assets.core.errors import DataError
+from tabflow_assets.core.files import StoredFile
+from tabflow_assets.core.partitions import DayKey
+from tabflow_assets.core.schema import Column
+from tabflow_assets.core.table import Table
 from tabflow_assets.ingest.conform import Conformer
 from tabflow_assets.ingest.copies import Copies, Place
 from tabflow_assets.ingest.faults import Fault
@@ -18,11 +23,6 @@ from tabflow_assets.ingest.names import Names
 from tabflow_assets.ingest.overlap import Overlap, Overlaps
 from tabflow_assets.ingest.rows import Origin, RawRows
 from tabflow_assets.ingest.values.arrays import pc
-from tabflow_assets.model.days import DayKey
-from tabflow_assets.model.errors import DataError
-from tabflow_assets.model.files import StoredFile
-from tabflow_assets.model.schema import Column
-from tabflow_assets.model.table import Table
 
 _LONGEST_KEPT_TEXT = 10_000
 

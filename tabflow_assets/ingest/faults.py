@@ -3,7 +3,7 @@
 import json
 from collections.abc import Mapping
 
-from tabflow_assets.model.errors import DataError
+from tabflow_assets.core.errors import DataError
 
 REDELIVER = "Correct the file and deliver it again."
 _LONGEST_SHOWN = 60

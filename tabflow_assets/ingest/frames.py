@@ -8,6 +8,11 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from tabflow_assets.core.arrow import arrow_schema
+from tabflow_assets.core.errors import DataError
+from tabflow_assets.core.partitions import DayKey
+from tabflow_assets.core.schema import Column, ColumnType, Schema
+from tabflow_assets.core.table import Table
 from tabflow_assets.ingest import limits
 from tabflow_assets.ingest.conform import Conformer
 from tabflow_assets.ingest.faults import Fault, quoted
@@ -15,11 +20,6 @@ from tabflow_assets.ingest.names import Names
 from tabflow_assets.ingest.rows import Origin, RawRows
 from tabflow_assets.ingest.values.arrays import Array
 from tabflow_assets.ingest.values.spelling import Spelling
-from tabflow_assets.model.arrow import arrow_schema
-from tabflow_assets.model.days import DayKey
-from tabflow_assets.model.errors import DataError
-from tabflow_assets.model.schema import Column, ColumnType, Schema
-from tabflow_assets.model.table import Table
 
 _NULLABLE_DTYPES: dict[Any, Any] = {pa.int64(): pd.Int64Dtype(), pa.bool_(): pd.BooleanDtype()}
 _SPELLING = Spelling()

@@ -6,14 +6,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import lru_cache
 
+from tabflow_assets.core.errors import count, did_you_mean
+from tabflow_assets.core.load import Load
+from tabflow_assets.core.schema import Column, Schema, schema_to_json, walk_columns
+from tabflow_assets.core.table import Table
 from tabflow_assets.ingest.faults import Fault, quoted
 from tabflow_assets.ingest.values.guess import column_name, guess_column
 from tabflow_assets.ingest.values.spelling import Spelling
-from tabflow_assets.model.errors import did_you_mean
-from tabflow_assets.model.load import Load
-from tabflow_assets.model.schema import Column, Schema, schema_to_json, walk_columns
-from tabflow_assets.model.table import Table
-from tabflow_assets.model.wording import count
 
 _INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f"))
 _MOST_NAMED = 20

@@ -7,12 +7,12 @@ from functools import cached_property
 
 import pyarrow as pa
 
+from tabflow_assets.core.files import StoredFile
+from tabflow_assets.core.partitions import DayKey
+from tabflow_assets.core.table import Table
 from tabflow_assets.ingest.delivery import Delivery
 from tabflow_assets.ingest.formats.source import OpenFile
 from tabflow_assets.ingest.limits import MB
-from tabflow_assets.model.days import DayKey
-from tabflow_assets.model.files import StoredFile
-from tabflow_assets.model.table import Table
 
 _MOST_BYTES = 64 * MB
 

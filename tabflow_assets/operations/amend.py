@@ -4,12 +4,12 @@ from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import replace
 
+from tabflow_assets.core.request import Request
+from tabflow_assets.core.status import Action
 from tabflow_assets.operations.building.build import replan
 from tabflow_assets.operations.locks import taking_turns
 from tabflow_assets.operations.session import Session
 from tabflow_assets.operations.survey import Survey
-from tabflow_assets.planning.request import Request
-from tabflow_assets.planning.verdict import Action
 from tabflow_assets.state.database import LockBusy
 
 

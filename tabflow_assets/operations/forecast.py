@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass
 
-from tabflow_assets.model.days import DayKey, DayRange, day_label
-from tabflow_assets.model.table import SqlSource, Table
-from tabflow_assets.operations.preflight import require_safe_schemas
+from tabflow_assets.assets.table.preflight import require_safe_schemas
+from tabflow_assets.core.partitions import DayKey, DayRange, day_label
+from tabflow_assets.core.status import Action
+from tabflow_assets.core.table import SqlSource, Table
 from tabflow_assets.operations.report import RunReport
 from tabflow_assets.operations.run import Run
 from tabflow_assets.operations.session import Session
-from tabflow_assets.planning.verdict import Action
 
 # Beyond this many queries, the cost of the rest is taken to be like that of the newest.
 _MOST_ESTIMATES = 10

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
 from tabflow_assets.operations.session import Session
-from tabflow_assets.planning.impact import direct_readers
+from tabflow_assets.project.impact import direct_readers
 
 UP_LOCK = "up"
 

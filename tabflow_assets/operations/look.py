@@ -3,21 +3,20 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from tabflow_assets.model.days import DayKey, day_label
-from tabflow_assets.model.errors import Outage
-from tabflow_assets.model.export import handoff_folder
-from tabflow_assets.model.files import Arrival
-from tabflow_assets.model.load import Load
-from tabflow_assets.model.records import Records
-from tabflow_assets.model.table import SqlSource, Table
-from tabflow_assets.operations.handoff.handoff_folder import look_in_folder
+from tabflow_assets.core.errors import Outage
+from tabflow_assets.core.export import handoff_folder
+from tabflow_assets.core.files import Arrival
+from tabflow_assets.core.load import Load
+from tabflow_assets.core.partitions import DayKey, day_label
+from tabflow_assets.core.records import Records
+from tabflow_assets.core.table import SqlSource, Table
 from tabflow_assets.operations.session import Session
 from tabflow_assets.planning.facts import Facts
-from tabflow_assets.planning.handoff import receive
-from tabflow_assets.planning.impact import direct_readers
-from tabflow_assets.planning.lake import possible_origins
+from tabflow_assets.project.impact import direct_readers
 from tabflow_assets.state.spans import MeasuredSpans
 from tabflow_assets.storage.arrivals import find_arrivals
+from tabflow_assets.storage.deliveries import possible_origins
+from tabflow_assets.storage.handoff import look_in_folder, receive
 from tabflow_assets.storage.pattern import PathPattern
 
 

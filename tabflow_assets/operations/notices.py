@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 
-from tabflow_assets.model.days import describe_days
-from tabflow_assets.model.table import Table
+from tabflow_assets.core.partitions import describe_days
+from tabflow_assets.core.request import Request
+from tabflow_assets.core.status import Action, DayState, Verdict
+from tabflow_assets.core.table import Table
 from tabflow_assets.operations.outcome import Notice
-from tabflow_assets.planning.lake import distinct_files
-from tabflow_assets.planning.request import Request
-from tabflow_assets.planning.verdict import Action, DayState, Verdict
+from tabflow_assets.storage.deliveries import distinct_files
 
 
 def notices_of(table: Table, verdicts: Sequence[Verdict], request: Request) -> Iterator[Notice]:

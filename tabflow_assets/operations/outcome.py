@@ -4,9 +4,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from tabflow_assets.model.days import DayKey
-from tabflow_assets.model.records import BuildRecord
-from tabflow_assets.planning.verdict import Action, DayState, Verdict
+from tabflow_assets.core.partitions import DayKey
+from tabflow_assets.core.records import BuildRecord
+from tabflow_assets.core.status import Action, DayState, Verdict
 
 
 class Notice(NamedTuple):

@@ -7,21 +7,20 @@ from contextlib import ExitStack
 from functools import cached_property
 from typing import TYPE_CHECKING, cast
 
-from tabflow_assets.model.records import Records, digest_of, version_of
-from tabflow_assets.model.refresh import RefreshOutcome, RefreshState
-from tabflow_assets.model.tableau import Datasource
+from tabflow_assets.assets.datasource.cadence import RefreshDecision, decide_refresh, is_urgent
+from tabflow_assets.assets.datasource.state import RefreshHistory, RefreshOutcome, RefreshState
+from tabflow_assets.core.records import Records, digest_of, version_of
+from tabflow_assets.core.request import Request
+from tabflow_assets.core.status import Caveats
+from tabflow_assets.core.tableau import Datasource
 from tabflow_assets.operations.reporter import Reporter
 from tabflow_assets.operations.session import Session
-from tabflow_assets.planning.cadence import RefreshDecision, decide_refresh, is_urgent
 from tabflow_assets.planning.consequences import disagreement
-from tabflow_assets.planning.request import Request
-from tabflow_assets.planning.verdict import Caveats
 from tabflow_assets.sql.expressions import on_every_day
 from tabflow_assets.sql.quoting import quote_name
-from tabflow_assets.state.refresh_history import RefreshHistory
 
 if TYPE_CHECKING:
-    from tabflow_assets.tableau.queue import RefreshQueue
+    from tabflow_assets.assets.datasource.queue import RefreshQueue
 
 _NO_TABLEAU = "this environment has `bigquery` but no `tableau`"
 
@@ -150,7 +149,7 @@ class RefreshStarter:
 
     @cached_property
     def _queue(self) -> RefreshQueue:
-        from tabflow_assets.tableau.connect import open_queue
+        from tabflow_assets.assets.datasource.queue import open_queue
 
         session = self._session
         queue = open_queue(

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from datetime import date
 
-from tabflow_assets.model.days import DayKey, day_label
-from tabflow_assets.model.refresh import RefreshOutcome
+from tabflow_assets.assets.datasource.state import RefreshOutcome
+from tabflow_assets.core.partitions import DayKey, day_label
 from tabflow_assets.operations.outcome import Outcome, TableOutcome
 
 Message = tuple[str | None, str | None, str]

@@ -1,6 +1,6 @@
 """Hears of work as it happens. This base ignores it all."""
 
-from tabflow_assets.model.refresh import RefreshEvent, RefreshOutcome
+from tabflow_assets.assets.datasource.state import RefreshEvent, RefreshOutcome
 from tabflow_assets.operations.outcome import Outcome
 
 

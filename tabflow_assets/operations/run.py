@@ -7,12 +7,15 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from tabflow_assets.model.days import DayKey
-from tabflow_assets.model.errors import Outage
-from tabflow_assets.model.extract import extraction_name
-from tabflow_assets.model.refresh import RefreshOutcome
-from tabflow_assets.model.table import Table
-from tabflow_assets.operations import preflight
+from tabflow_assets.assets.datasource.state import RefreshOutcome
+from tabflow_assets.assets.table import preflight
+from tabflow_assets.assets.table.staleness import plan, updated_caveats
+from tabflow_assets.core.errors import Outage
+from tabflow_assets.core.extract import extraction_name
+from tabflow_assets.core.partitions import DayKey
+from tabflow_assets.core.request import Request
+from tabflow_assets.core.status import Action, Caveat, Caveats, Verdict
+from tabflow_assets.core.table import Table
 from tabflow_assets.operations.amend import amend
 from tabflow_assets.operations.building.build import TableBuild
 from tabflow_assets.operations.building.news import watch_external_tables
@@ -25,14 +28,11 @@ from tabflow_assets.operations.reporter import Reporter, Reporters
 from tabflow_assets.operations.session import Session
 from tabflow_assets.operations.stored_days import select_days
 from tabflow_assets.operations.survey import Survey, Work, look_around, survey
-from tabflow_assets.planning.lake import files_to_read
-from tabflow_assets.planning.planner import plan, updated_caveats
-from tabflow_assets.planning.request import Request
-from tabflow_assets.planning.verdict import Action, Caveat, Caveats, Verdict
+from tabflow_assets.storage.deliveries import files_to_read
 
 if TYPE_CHECKING:
-    from tabflow_assets.operations.extracting.extraction_run import ExtractionOutcome
-    from tabflow_assets.operations.handoff.export import ExportOutcome
+    from tabflow_assets.assets.export.writer import ExportOutcome
+    from tabflow_assets.assets.extraction.fetch import ExtractionOutcome
 
 _UNREACHED = "the run ended before it got there"
 
@@ -131,7 +131,7 @@ class Run:
         return outcome
 
     def export(self, name: str, run_id: str) -> ExportOutcome:
-        from tabflow_assets.operations.handoff.export import ExportRun
+        from tabflow_assets.assets.export.writer import ExportRun
 
         export = self.session.project.exports[name]
         days = days_to_export(export, self.selection, self.request)

@@ -6,15 +6,14 @@ from functools import cached_property
 from types import TracebackType
 from typing import TYPE_CHECKING, Self
 
-from tabflow_assets.model.errors import InvalidCall
-from tabflow_assets.model.project import Project
+from tabflow_assets.core.errors import InvalidCall
+from tabflow_assets.core.project import Project
 from tabflow_assets.state.database import StateDatabase
 from tabflow_assets.state.digests import FileDigests
 from tabflow_assets.state.failures import Failures
 from tabflow_assets.state.sqlite import SqliteState
 from tabflow_assets.storage.local import LocalRoot
-from tabflow_assets.storage.root import Root
-from tabflow_assets.storage.roots import Storage
+from tabflow_assets.storage.root import Root, Storage
 from tabflow_assets.warehouse.interface import Warehouse
 
 if TYPE_CHECKING:

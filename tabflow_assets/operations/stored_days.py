@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
+from tabflow_assets.core.request import Request
 from tabflow_assets.operations.session import Session
-from tabflow_assets.planning.request import Request
 from tabflow_assets.planning.selection import Selection, select
 
 

@@ -5,20 +5,20 @@ from dataclasses import dataclass, field, replace
 from datetime import date
 from typing import TYPE_CHECKING
 
-from tabflow_assets.model.days import DayKey, DayRange
-from tabflow_assets.model.extract import extraction_name
+from tabflow_assets.assets.datasource.cadence import RefreshDecision
+from tabflow_assets.assets.table.staleness import Plan, plan
+from tabflow_assets.core.extract import extraction_name
+from tabflow_assets.core.partitions import DayKey, DayRange
+from tabflow_assets.core.request import Request
+from tabflow_assets.core.status import Action, DayState
 from tabflow_assets.operations.building.news import tables_with_news
 from tabflow_assets.operations.handoff.export_survey import days_to_export, plan_export
 from tabflow_assets.operations.look import look
 from tabflow_assets.operations.outcome import Outcome
 from tabflow_assets.operations.refresh import decide_refreshes
 from tabflow_assets.operations.session import Session
-from tabflow_assets.planning.cadence import RefreshDecision
 from tabflow_assets.planning.facts import Facts
-from tabflow_assets.planning.planner import Plan, plan
-from tabflow_assets.planning.request import Request
 from tabflow_assets.planning.selection import Selection
-from tabflow_assets.planning.verdict import Action, DayState
 
 if TYPE_CHECKING:
     from tabflow_assets.operations.extracting.extract import FetchPlan

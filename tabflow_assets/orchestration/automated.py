@@ -6,13 +6,11 @@ from collections.abc import Callable
 
 import dagster as dg
 
-from tabflow_assets.model.project import Project
+from tabflow_assets.core.project import Project
 from tabflow_assets.orchestration.assets.freshness import with_freshness
 from tabflow_assets.orchestration.definitions import asset_definitions
 from tabflow_assets.orchestration.keys import prefix_keys
-from tabflow_assets.orchestration.triggers.arrival_sensor import arrival_sensor
-from tabflow_assets.orchestration.triggers.observation import observation_sensor
-from tabflow_assets.orchestration.triggers.schedules import schedules
+from tabflow_assets.orchestration.sensors import arrival_sensor, observation_sensor, schedules
 from tabflow_assets.project.loader import load_project
 
 

@@ -4,14 +4,14 @@ from collections.abc import Collection
 
 import dagster as dg
 
-from tabflow_assets.model.project import Project
+from tabflow_assets.core.project import Project
 from tabflow_assets.operations.run import Run
 from tabflow_assets.orchestration.assets.datasources import datasource_assets
 from tabflow_assets.orchestration.assets.exports import export_asset
 from tabflow_assets.orchestration.assets.extraction import extraction_asset
-from tabflow_assets.orchestration.assets.io_manager import LocalIOManager
 from tabflow_assets.orchestration.assets.last_step import last_step
 from tabflow_assets.orchestration.assets.tables import table_asset
+from tabflow_assets.orchestration.io_manager import LocalIOManager
 from tabflow_assets.orchestration.keys import IO_MANAGER, RUN_RESOURCE
 from tabflow_assets.orchestration.run_resource import run_resource
 
@@ -38,6 +38,6 @@ def asset_definitions(
 def _io_manager(project: Project) -> object:
     if project.environment.bigquery is None:
         return LocalIOManager(project)
-    from tabflow_assets.orchestration.assets.bigquery_io import bigquery_io_manager
+    from tabflow_assets.orchestration.bigquery_io import bigquery_io_manager
 
     return bigquery_io_manager(project)

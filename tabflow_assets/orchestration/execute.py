@@ -7,7 +7,7 @@ from typing import Any, TextIO, cast
 
 import dagster as dg
 
-from tabflow_assets.model.errors import Outage
+from tabflow_assets.core.errors import Outage
 from tabflow_assets.operations.run import Run
 from tabflow_assets.operations.survey import Work
 from tabflow_assets.orchestration.definitions import asset_definitions

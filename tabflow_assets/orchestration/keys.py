@@ -4,7 +4,7 @@ import re
 
 import dagster as dg
 
-from tabflow_assets.model.errors import InvalidCall
+from tabflow_assets.core.errors import InvalidCall
 
 RUN_RESOURCE = "tabflow_run"
 IO_MANAGER = "tabflow_io_manager"

@@ -9,25 +9,25 @@ from typing import cast
 
 import dagster as dg
 
-from tabflow_assets.model.days import DayRange
-from tabflow_assets.model.errors import TabflowError
-from tabflow_assets.model.project import Project
-from tabflow_assets.model.records import digest_of
-from tabflow_assets.model.refresh import RefreshEvent
+from tabflow_assets.assets.datasource.state import RefreshEvent
+from tabflow_assets.core.errors import TabflowError
+from tabflow_assets.core.partitions import DayRange
+from tabflow_assets.core.project import Project
+from tabflow_assets.core.records import digest_of
+from tabflow_assets.core.request import Request
 from tabflow_assets.operations.reporter import Reporter
 from tabflow_assets.operations.run import Run, open_run
 from tabflow_assets.operations.session import Session
 from tabflow_assets.operations.survey import Work
-from tabflow_assets.orchestration.assets.events import OWN_EVENTS_TAGS
-from tabflow_assets.orchestration.assets.partitions import (
+from tabflow_assets.orchestration.events import OWN_EVENTS_TAGS
+from tabflow_assets.orchestration.keys import REQUEST_TAG, RUN_RESOURCE, name_of
+from tabflow_assets.orchestration.liveness import RunSeats
+from tabflow_assets.orchestration.partitions import (
     RANGE_END_TAG,
     RANGE_START_TAG,
     range_tags,
 )
-from tabflow_assets.orchestration.keys import REQUEST_TAG, RUN_RESOURCE, name_of
-from tabflow_assets.orchestration.service.run_log import record_warnings
-from tabflow_assets.planning.request import Request
-from tabflow_assets.state.run_seats import RunSeats
+from tabflow_assets.orchestration.run_log import record_warnings
 
 IN_PROCESS: dict[str, object] = {"config": {"in_process": {}}}
 SEATED_TAG = ".dagster/tabflow_seated"

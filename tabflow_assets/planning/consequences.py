@@ -3,12 +3,12 @@
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
-from tabflow_assets.model.days import DayKey, describe_days
-from tabflow_assets.model.project import Project
-from tabflow_assets.model.tableau import Datasource
-from tabflow_assets.planning.cadence import RefreshDecision
-from tabflow_assets.planning.planner import Plan
-from tabflow_assets.planning.verdict import Caveats
+from tabflow_assets.assets.datasource.cadence import RefreshDecision
+from tabflow_assets.assets.table.staleness import Plan
+from tabflow_assets.core.partitions import DayKey, describe_days
+from tabflow_assets.core.project import Project
+from tabflow_assets.core.status import Caveats
+from tabflow_assets.core.tableau import Datasource
 
 
 class Consequences(NamedTuple):

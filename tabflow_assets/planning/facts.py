@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from tabflow_assets.model.days import DayKey
-from tabflow_assets.model.files import Arrival
-from tabflow_assets.model.records import Failure, Records
-from tabflow_assets.planning.verdict import Caveats
+from tabflow_assets.core.files import Arrival
+from tabflow_assets.core.partitions import DayKey
+from tabflow_assets.core.records import Failure, Records
+from tabflow_assets.core.status import Caveats
 
 
 @dataclass(frozen=True)

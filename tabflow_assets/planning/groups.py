@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from tabflow_assets.model.project import Project
+from tabflow_assets.core.project import Project
 
 
 def connected_groups(project: Project, names: Sequence[str], most: int) -> list[list[str]]:

@@ -4,13 +4,13 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from datetime import date, timedelta
 
-from tabflow_assets.model.days import DayKey, day_at
-from tabflow_assets.model.incidents import Kind, Subject, Trouble
-from tabflow_assets.model.project import Project
-from tabflow_assets.model.table import Table
+from tabflow_assets.assets.table.staleness import Plan
+from tabflow_assets.core.incidents import Kind, Subject, Trouble
+from tabflow_assets.core.partitions import DayKey, day_at
+from tabflow_assets.core.project import Project
+from tabflow_assets.core.status import DayState, Verdict
+from tabflow_assets.core.table import Table
 from tabflow_assets.planning.facts import Facts
-from tabflow_assets.planning.planner import Plan
-from tabflow_assets.planning.verdict import DayState, Verdict
 
 # A first load, or catching up after downtime, is past `due` with nothing wrong.
 _TIME_TO_CATCH_UP = timedelta(minutes=15)

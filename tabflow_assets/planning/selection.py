@@ -4,11 +4,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime
 
-from tabflow_assets.model.days import DayKey, DayRange
-from tabflow_assets.model.errors import InvalidCall, suggestion
-from tabflow_assets.model.project import Project
-from tabflow_assets.model.table import Table
-from tabflow_assets.planning.request import Request
+from tabflow_assets.core.errors import InvalidCall, suggestion
+from tabflow_assets.core.partitions import DayKey, DayRange
+from tabflow_assets.core.project import Project
+from tabflow_assets.core.request import Request
+from tabflow_assets.core.table import Table
 
 
 @dataclass(frozen=True)

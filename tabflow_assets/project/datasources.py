@@ -2,13 +2,12 @@
 
 from collections.abc import Mapping
 
-from tabflow_assets.model.schema import find_column
-from tabflow_assets.model.table import Table
-from tabflow_assets.model.tableau import Datasource, DatasourceSettings
-from tabflow_assets.project.graph import unknown_table
-from tabflow_assets.project.layout import find_files
+from tabflow_assets.core.schema import find_column
+from tabflow_assets.core.table import Table
+from tabflow_assets.core.tableau import Datasource, DatasourceSettings
+from tabflow_assets.project.drafts import find_files, unknown_table
+from tabflow_assets.project.rules import Faults, unknown_column
 from tabflow_assets.project.settings_reader import SettingsReader
-from tabflow_assets.project.table_rules import Faults, unknown_column
 
 
 def read_datasources(

@@ -6,12 +6,12 @@ from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 from typing import NamedTuple
 
-from tabflow_assets.model.errors import Problem
-from tabflow_assets.model.export import Export, export_named_by, handoff_folder
-from tabflow_assets.model.project import Project
-from tabflow_assets.model.table import Table
-from tabflow_assets.planning.handoff import schema_mismatches, zone_mismatch
+from tabflow_assets.core.errors import Problem
+from tabflow_assets.core.export import Export, export_named_by, handoff_folder
+from tabflow_assets.core.project import Project
+from tabflow_assets.core.table import Table
 from tabflow_assets.project.exports import day_folder
+from tabflow_assets.storage.handoff import schema_mismatches, zone_mismatch
 
 
 class Offer(NamedTuple):

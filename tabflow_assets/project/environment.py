@@ -8,12 +8,11 @@ from zoneinfo import ZoneInfo
 
 from pydantic import Field
 
-from tabflow_assets.model.environment import DEFAULT_ENVIRONMENT, Environment
-from tabflow_assets.model.errors import did_you_mean, suggestion
-from tabflow_assets.model.schedules import Schedule
-from tabflow_assets.model.settings import Settings, ZoneName
+from tabflow_assets.core.environment import DEFAULT_ENVIRONMENT, Environment, Schedule
+from tabflow_assets.core.errors import did_you_mean, suggestion
+from tabflow_assets.core.settings import Settings, ZoneName
+from tabflow_assets.project.files import YamlFile
 from tabflow_assets.project.settings_reader import SettingsReader
-from tabflow_assets.project.yaml_file import YamlFile
 
 PROJECT_FILE = "tabflow.yaml"
 PROJECT_FORMAT = 1

@@ -3,15 +3,14 @@
 from collections.abc import Mapping
 from datetime import date
 
-from tabflow_assets.model.errors import Problem
-from tabflow_assets.model.export import Export, ExportSettings, is_export_name, shared_column
-from tabflow_assets.model.schema import ColumnType, find_column
-from tabflow_assets.model.table import PythonSource, Table
-from tabflow_assets.project.graph import unknown_table
-from tabflow_assets.project.layout import find_files
+from tabflow_assets.core.errors import Problem
+from tabflow_assets.core.export import Export, ExportSettings, is_export_name, shared_column
+from tabflow_assets.core.schema import ColumnType, find_column
+from tabflow_assets.core.table import PythonSource, Table
+from tabflow_assets.project.drafts import find_files, unknown_table
 from tabflow_assets.project.personal import Paths
+from tabflow_assets.project.rules import Faults, folder_faults, unknown_column
 from tabflow_assets.project.settings_reader import SettingsReader
-from tabflow_assets.project.table_rules import Faults, folder_faults, unknown_column
 from tabflow_assets.storage.pattern import PathPattern
 
 _COUNTING_TYPES = (ColumnType.INT64, ColumnType.NUMERIC, ColumnType.BIGNUMERIC, ColumnType.FLOAT64)

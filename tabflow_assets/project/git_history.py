@@ -3,11 +3,11 @@
 import subprocess
 from pathlib import Path
 
-from tabflow_assets.model.errors import InvalidCall, InvalidProject
-from tabflow_assets.model.migration import StoredTable
-from tabflow_assets.model.table import LAYERS
+from tabflow_assets.core.errors import InvalidCall, InvalidProject
+from tabflow_assets.core.migration import StoredTable
+from tabflow_assets.core.table import LAYERS
+from tabflow_assets.project.files import parse_yaml
 from tabflow_assets.project.schema_file import parse_schema
-from tabflow_assets.project.yaml_file import parse_yaml
 
 _SCHEMA = ".schema.json"
 

@@ -4,20 +4,16 @@ import os
 from dataclasses import replace
 from pathlib import Path
 
-from tabflow_assets.model.environment import DEFAULT_ENVIRONMENT
-from tabflow_assets.model.errors import InvalidCall, InvalidProject, Problem
-from tabflow_assets.model.project import Project
-from tabflow_assets.project.change_rules import change_faults
+from tabflow_assets.core.environment import DEFAULT_ENVIRONMENT
+from tabflow_assets.core.errors import InvalidCall, InvalidProject, Problem
+from tabflow_assets.core.project import Project
 from tabflow_assets.project.datasources import read_datasources
-from tabflow_assets.project.deprecations import deprecation_warnings
-from tabflow_assets.project.drafts import read_draft
+from tabflow_assets.project.drafts import build_order, find_files, find_tables, read_draft
 from tabflow_assets.project.environment import PROJECT_FILE, read_head
 from tabflow_assets.project.exports import read_exports
-from tabflow_assets.project.graph import build_order
-from tabflow_assets.project.layout import find_files, find_tables
 from tabflow_assets.project.personal import trace_personal
-from tabflow_assets.project.quality_rules import quality_faults
 from tabflow_assets.project.queries import QueryReader
+from tabflow_assets.project.rules import change_faults, deprecation_warnings, quality_faults
 from tabflow_assets.project.settings_reader import SettingsReader
 from tabflow_assets.project.tables import TableResolver, event_columns
 

@@ -12,12 +12,11 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, TypeVar
 
-from tabflow_assets.model.errors import Problem
-from tabflow_assets.model.query import Lineage, Origin, QueryFindings, QueryOutline, TableReference
-from tabflow_assets.model.reads import Read
-from tabflow_assets.model.steps import from_json, to_json
-from tabflow_assets.model.table import SqlSource, Table
-from tabflow_assets.model.version import VERSION
+from tabflow_assets.core.errors import Problem
+from tabflow_assets.core.query import Lineage, Origin, QueryFindings, QueryOutline, TableReference
+from tabflow_assets.core.reads import Read, from_json, to_json
+from tabflow_assets.core.table import SqlSource, Table
+from tabflow_assets.core.version import VERSION
 
 _FORMAT = 2
 _Result = TypeVar("_Result", QueryOutline, QueryFindings)

@@ -5,9 +5,9 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from tabflow_assets.model.errors import InvalidProject, Problem, suggestion
-from tabflow_assets.model.schema import TYPE_NAMES, ColumnType, Mode, Schema, schema_from_json
-from tabflow_assets.project.text import refusal
+from tabflow_assets.core.errors import InvalidProject, Problem, suggestion
+from tabflow_assets.core.schema import TYPE_NAMES, ColumnType, Mode, Schema, schema_from_json
+from tabflow_assets.project.files import refusal
 
 _KEYS = ("name", "type", "mode", "description", "fields", "maxLength", "precision", "scale")
 _CARRIED_KEYS = ("policyTags",)

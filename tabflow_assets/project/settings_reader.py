@@ -8,10 +8,8 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from tabflow_assets.model.errors import InvalidProject, Problem, suggestion
-from tabflow_assets.project.text import read_text
-from tabflow_assets.project.variables import Variables
-from tabflow_assets.project.yaml_file import KeyPath, YamlFile, parse_yaml
+from tabflow_assets.core.errors import InvalidProject, Problem, suggestion
+from tabflow_assets.project.files import KeyPath, Variables, YamlFile, parse_yaml, read_text
 
 Model = TypeVar("Model", bound=BaseModel)
 

@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 
 from pydantic import Field
 
-from tabflow_assets.model.errors import Problem, suggestion
-from tabflow_assets.model.project import Project
-from tabflow_assets.model.settings import Day, Settings
-from tabflow_assets.model.table import Table
+from tabflow_assets.core.errors import Problem, suggestion
+from tabflow_assets.core.project import Project
+from tabflow_assets.core.settings import Day, Settings
+from tabflow_assets.core.table import Table
+from tabflow_assets.project.files import KeyPath, YamlFile
 from tabflow_assets.project.settings_reader import SettingsReader
-from tabflow_assets.project.yaml_file import KeyPath, YamlFile
 
 FOLDER = "tests"
 MOST_ROWS = 1000

@@ -1,25 +1,102 @@
 """Resolves drafts into tables: days, inputs, fingerprints and what the SQL implies."""
 
+import json
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
-from dataclasses import replace
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from datetime import date
 from zoneinfo import ZoneInfo
 
-from tabflow_assets.model.extract import Extract
-from tabflow_assets.model.migration import with_deprecations
-from tabflow_assets.model.query import Lineage
-from tabflow_assets.model.schema import find_column
-from tabflow_assets.model.table import Input, Partition, SqlSource, Table
-from tabflow_assets.model.table_settings import InputSettings, TableSettings
-from tabflow_assets.project import day_ranges
+from tabflow_assets.core.extract import Extract
+from tabflow_assets.core.migration import with_deprecations
+from tabflow_assets.core.partitions import ONE_DAY, day_at, day_end, day_start
+from tabflow_assets.core.query import Lineage
+from tabflow_assets.core.records import digest_of
+from tabflow_assets.core.schema import Column, find_column, walk_columns
+from tabflow_assets.core.table import Input, Partition, SqlSource, Table
+from tabflow_assets.core.table_settings import InputSettings, TableSettings
 from tabflow_assets.project.drafts import TableDraft
 from tabflow_assets.project.environment import ProjectHead
-from tabflow_assets.project.fingerprint import fingerprint
 from tabflow_assets.project.queries import QueryReader
+from tabflow_assets.project.rules import input_faults, own_faults
 from tabflow_assets.project.settings_reader import SettingsReader
-from tabflow_assets.project.table_rules import input_faults, own_faults
 
 _UTC_NAMES = ("UTC", "Etc/UTC")
+
+
+@dataclass(frozen=True)
+class Coverage:
+    """The days of a table that one input covers fully."""
+
+    first: date
+    last: date | None
+    upstream: Partition
+
+
+def coverage(zone: ZoneInfo, window: Input, upstream: Partition) -> Coverage:
+    begins = day_start(upstream.start, upstream.zone)
+    first = day_at(begins, zone)
+    if day_start(first, zone) < begins:
+        first += ONE_DAY
+    last = None
+    if upstream.end is not None:
+        last = day_at(day_end(upstream.end, upstream.zone), zone) - ONE_DAY - window.ahead
+    return Coverage(first + window.back, last, upstream)
+
+
+def default_start(covered: Mapping[str, Coverage]) -> date | None:
+    return max((days.first for days in covered.values()), default=None)
+
+
+def default_end(covered: Mapping[str, Coverage]) -> date | None:
+    return min((days.last for days in covered.values() if days.last), default=None)
+
+
+def lost_beginnings(covered: Mapping[str, Coverage]) -> Iterator[str]:
+    """Where one input's late start cuts off another's history."""
+    latest = max(covered, key=lambda name: covered[name].first)
+    limit = covered[latest]
+    for name, days in covered.items():
+        if days.first < limit.first and days.upstream.start < limit.upstream.start:
+            yield (
+                f"it starts on {limit.first} because of {latest}, which cuts off the history of "
+                f"{name} from {days.first}. Set partition.start to choose."
+            )
+
+
+def lost_endings(covered: Mapping[str, Coverage]) -> Iterator[str]:
+    """Where one input's end cuts off what another goes on to hold."""
+    earliest = min(covered, key=lambda name: covered[name].last or date.max)
+    limit = covered[earliest]
+    for name, days in covered.items():
+        goes_on = (days.upstream.end or date.max) > (limit.upstream.end or date.max)
+        if limit.last and goes_on and (days.last or date.max) > limit.last:
+            yield (
+                f"it ends on {limit.last} because of {earliest}, which cuts off the later days of "
+                f"{name}. Set partition.end to choose."
+            )
+
+
+def fingerprint(table: Table, source_fingerprint: str) -> str:
+    """Stored with users' data: a change to what goes in here would outdate all their history."""
+    load, partition = table.settings.load, table.partition
+    parts = {
+        "source": source_fingerprint,
+        "columns": sorted(
+            _column_shape(path, column) for path, column in walk_columns(table.schema)
+        ),
+        "load": load.result_settings() if load else None,
+        "column": partition.column.lower() if partition else None,
+        # A lake day is its files, whatever the zone.
+        "zone": partition.zone.key if partition and table.source else None,
+        "inputs": {name: [read.back.days, read.ahead.days] for name, read in table.inputs.items()},
+    }
+    return digest_of([json.dumps(parts, sort_keys=True)])
+
+
+def _column_shape(path: str, column: Column) -> str:
+    scale = f" scale {column.scale or 0}" if column.precision else ""
+    return f"{path.lower()} {column.type}{' REPEATED' if column.repeated else ''}{scale}"
 
 
 class TableResolver:
@@ -84,22 +161,22 @@ class TableResolver:
             return None
         zone = ZoneInfo(declared.timezone) if declared.timezone else self._head.zone
         covered = {
-            name: day_ranges.coverage(zone, window, upstream.partition)
+            name: coverage(zone, window, upstream.partition)
             for name, window in inputs.items()
             if (upstream := self.tables.get(name)) and upstream.partition
         }
-        start = declared.start or day_ranges.default_start(covered)
+        start = declared.start or default_start(covered)
         if start is None:
             if not draft.in_lake and not self._reader.problems:
                 message = "no input is partitioned, so partition.start must give the first day."
                 self._reader.report(draft.yaml, ("partition",), message)
             return None
-        end = declared.end or day_ranges.default_end(covered)
+        end = declared.end or default_end(covered)
         cuts: list[str] = []
         if end is not None and end < start:
             cuts.append(f"it has no days: it would start on {start} and end on {end}.")
-        cuts += day_ranges.lost_beginnings(covered) if covered and not declared.start else ()
-        cuts += day_ranges.lost_endings(covered) if covered and not declared.end else ()
+        cuts += lost_beginnings(covered) if covered and not declared.start else ()
+        cuts += lost_endings(covered) if covered and not declared.end else ()
         self._reader.warnings += [draft.yaml.problem(("partition",), cut) for cut in cuts]
         return Partition(column.name, zone, start, end)
 

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from tabflow_assets.model.schema import DECIMAL_DIGITS, NUMBER_TYPES, Column, ColumnType
+from tabflow_assets.core.schema import DECIMAL_DIGITS, NUMBER_TYPES, Column, ColumnType
 
 _T = ColumnType
 _MOMENTS = {_T.DATE, _T.DATETIME, _T.TIMESTAMP}

@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from tabflow_assets.model.schema import Column, ColumnType
-from tabflow_assets.model.table import Input, SqlSource, Table
+from tabflow_assets.core.schema import Column, ColumnType
+from tabflow_assets.core.table import Input, SqlSource, Table
 from tabflow_assets.sql.quoting import quote_name
 from tabflow_assets.sql.script import split_script
 from tabflow_assets.sql.table_names import referenced_tables, replace_table_names

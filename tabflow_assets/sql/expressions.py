@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from datetime import date
 
-from tabflow_assets.model.days import DayKey, consecutive_ranges
-from tabflow_assets.model.schema import Column, ColumnType, Mode, Schema, find_column
-from tabflow_assets.model.table import Table
+from tabflow_assets.core.partitions import DayKey, consecutive_ranges
+from tabflow_assets.core.schema import Column, ColumnType, Mode, Schema, find_column
+from tabflow_assets.core.table import Table
 from tabflow_assets.sql.quoting import quote_name, quote_type
 
 Conversion = Callable[[str, Column], str]

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from tabflow_assets.model.schema import Column, ColumnType, Mode, Schema
+from tabflow_assets.core.schema import Column, ColumnType, Mode, Schema
 from tabflow_assets.sql.quoting import quote_name, quote_text, quote_type
 from tabflow_assets.sql.script import split_script
 from tabflow_assets.sql.table_names import on_one_line, referenced_tables, replace_table_names

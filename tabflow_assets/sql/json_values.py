@@ -9,7 +9,7 @@ from datetime import UTC, datetime, time
 from decimal import Decimal
 from typing import Any
 
-from tabflow_assets.model.schema import Column, ColumnType, Mode
+from tabflow_assets.core.schema import Column, ColumnType, Mode
 
 _EXACT_IN_A_DOUBLE = 2**53
 

@@ -2,7 +2,7 @@
 
 import re
 
-from tabflow_assets.model.schema import Column
+from tabflow_assets.core.schema import Column
 
 
 def quote_name(name: str) -> str:

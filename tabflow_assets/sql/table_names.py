@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import pairwise
 
-from tabflow_assets.model.query import TableReference
+from tabflow_assets.core.query import TableReference
 from tabflow_assets.sql.keywords import RESERVED
 from tabflow_assets.sql.lexer import Kind, Token, tokenize
 

@@ -1,12 +1,13 @@
 """The state database's interface. Stores write SQL that SQLite and Postgres both accept."""
 
+import uuid
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from itertools import count
 from typing import Any
 
-from tabflow_assets.model.errors import InvalidCall
+from tabflow_assets.core.errors import InvalidCall
 
 STATE_FORMAT = 2
 
@@ -109,3 +110,12 @@ class StateDatabase(ABC):
                 f"A newer Tabflow wrote the state database (format {stored}). "
                 "Upgrade Tabflow to use it."
             )
+
+
+def store_token(state: StateDatabase) -> str:
+    state.create_tables("store_identity (id BIGINT PRIMARY KEY, token TEXT)")
+    state.execute(
+        "INSERT INTO store_identity VALUES (1, ?) ON CONFLICT DO NOTHING", [uuid.uuid4().hex]
+    )
+    ((token,),) = state.execute("SELECT token FROM store_identity")
+    return str(token)

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
-from tabflow_assets.model.days import DayKey, day_label, parse_day_label
-from tabflow_assets.model.records import Failure
+from tabflow_assets.core.partitions import DayKey, day_label, parse_day_label
+from tabflow_assets.core.records import Failure
 from tabflow_assets.state.database import StateDatabase
 
 _COLUMNS = "day, attempt, message, failed_at, outage, times, run_id"

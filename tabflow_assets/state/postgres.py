@@ -1,16 +1,204 @@
 """State in Postgres, which processes on several machines can share."""
 
+import hashlib
+import logging
 import re
 import threading
-from collections.abc import Iterable, Iterator, Sequence
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
+from functools import lru_cache
+from typing import Any
 
-from tabflow_assets.model.errors import Outage
-from tabflow_assets.model.extras import require_extra
-from tabflow_assets.model.records import digest_of
-from tabflow_assets.state.database import Row, StateDatabase
+import psycopg2
+from psycopg2.extensions import parse_dsn
 
+from tabflow_assets.core.errors import InvalidCall, Outage, require_extra
+from tabflow_assets.core.records import digest_of
+from tabflow_assets.state.database import LockBusy, Row, StateDatabase
+
+_DEFAULTS = {
+    "application_name": "tabflow",
+    "connect_timeout": "10",
+    "keepalives_idle": "30",
+    "keepalives_interval": "10",
+    "keepalives_count": "3",
+    "tcp_user_timeout": "60000",
+}
+# The server, too, must notice a machine that has vanished, or its locks would outlive it.
+_SESSION = (
+    "SET tcp_keepalives_idle = 30; SET tcp_keepalives_interval = 10; "
+    "SET tcp_keepalives_count = 3; SET idle_in_transaction_session_timeout = '60s'; "
+    "SET lock_timeout = '90s'; SET client_min_messages = warning; SET extra_float_digits = 3"
+)
+_POLL_SECONDS = 0.05
+_KEEP_SECONDS = 2
+
+logger = logging.getLogger(__name__)
 _ROWS_PER_TRIP = 500
+
+
+def connection_options(url: str) -> dict[str, Any]:
+    try:
+        given: dict[str, str] = parse_dsn(re.sub(r"^(postgres(ql)?)\+\w+:", r"\1:", url))
+    except psycopg2.Error:
+        given = {}
+    # A bare @ or / in a password spills its rest into these, which error messages quote.
+    spilled = "@" in given.get("host", "") + given.get("dbname", "")
+    if not given or spilled or not re.fullmatch(r"[\d,]*", given.get("port", "")):
+        raise InvalidCall(
+            "tabflow.yaml: `state` is not a Postgres URL. Write it as "
+            "postgresql://USER:PASSWORD@HOST:5432/DATABASE, and in the password write "
+            "@ as %40, / as %2F and % as %25."
+        )
+    return _DEFAULTS | given | {"client_encoding": "UTF8"}
+
+
+class Link:
+    """For one thread at a time. `prepare` is called on each new connection."""
+
+    def __init__(self, url: str, prepare: Callable[[], None]) -> None:
+        self._options = connection_options(url)
+        self._prepare = prepare
+        self._connection: Any = None
+
+    def send(self, sql: str, *rows: Sequence[object]) -> list[Row]:
+        """Runs the statement once for each row of parameters, in one round trip. No retry."""
+        if self._connection is None:
+            raise self._outage("the connection was lost")
+        try:
+            with self._connection.cursor() as cursor:
+                bound = [cursor.mogrify(_marked(sql), _storable(row)) for row in rows]
+                cursor.execute(b";".join(bound) or sql)
+                return list(cursor.fetchall()) if cursor.description else []
+        except psycopg2.Error as error:
+            self.close()
+            raise self._outage(error.diag.message_primary or error) from None
+        except BaseException:
+            # After an interrupt, nobody knows what the server has done.
+            self.close()
+            raise
+
+    def send_again_if_lost(self, sql: str, *rows: Sequence[object]) -> list[Row]:
+        """For statements whose effect, if any, ends with their connection."""
+        if self._connection is not None:
+            try:
+                return self.send(sql, *rows)
+            except Outage:
+                pass
+        self._open()
+        return self.send(sql, *rows)
+
+    def close(self) -> None:
+        connection, self._connection = self._connection, None
+        if connection is not None:
+            connection.close()
+
+    def _open(self) -> None:
+        try:
+            self._connection = psycopg2.connect(**self._options)
+        except psycopg2.Error as error:
+            raise self._outage(error) from None
+        self._connection.autocommit = True
+        self.send(_SESSION)
+        self._prepare()
+
+    def _outage(self, cause: object) -> Outage:
+        said = str(cause).strip().partition("\n")[0].rstrip(".")
+        if password := self._options.get("password"):
+            said = re.sub(rf"(?<!\w){re.escape(password)}(?!\w)", "***", said)
+        return Outage(
+            f"The state database cannot be used: {' '.join(said.split())}. "
+            "Check the Postgres server, and `state` in tabflow.yaml."
+        )
+
+
+@lru_cache(maxsize=256)
+def _marked(sql: str) -> str:
+    """With psycopg2's marks for `?`, outside quoted text."""
+    return re.sub(r"'[^']*'|\?", lambda m: "%s" if m[0] == "?" else m[0], sql.replace("%", "%%"))
+
+
+def _storable(row: Sequence[object]) -> tuple[object, ...]:
+    """Postgres text cannot hold NUL, which an error may quote from a file."""
+    return tuple(value.replace("\0", "\\0") if isinstance(value, str) else value for value in row)
+
+
+def lock_key(schema: str, name: str) -> int:
+    """Advisory locks are numbers, shared by the whole database."""
+    digest = hashlib.blake2b(f"{schema}\n{name}".encode(), digest_size=8).digest()
+    return int.from_bytes(digest) >> 1
+
+
+class AdvisoryLocks:
+    """All share one connection, since small servers allow few. So nobody may block on it."""
+
+    def __init__(self, url: str, schema: str) -> None:
+        self._link = Link(url, self._take_again)
+        self._schema = schema
+        self._guard = threading.RLock()
+        # The server grants a connection its own lock twice, so this keeps our threads apart.
+        self._held: set[str] = set()
+        self._lost: set[str] = set()
+        self._closed = threading.Event()
+        self._keeper = threading.Thread(target=self._keep, name="state-locks", daemon=True)
+
+    @contextmanager
+    def hold(self, name: str, *, wait: bool) -> Iterator[None]:
+        while not self._take(name):
+            if not wait:
+                raise LockBusy(name)
+            time.sleep(_POLL_SECONDS)
+        try:
+            yield
+        finally:
+            # If the connection is lost, so is the lock.
+            with self._guard, suppress(Outage):
+                self._held.remove(name)
+                self._lost.discard(name)
+                self._link.send("SELECT pg_advisory_unlock(?)", [lock_key(self._schema, name)])
+
+    def require_held(self, name: str) -> None:
+        with self._guard:
+            # The keeper may not have noticed a restart yet.
+            self._link.send_again_if_lost("SELECT 1")
+            if name in self._lost:
+                raise Outage(f"{_taken(name)} So this work was dropped. Run again.")
+
+    def close(self) -> None:
+        with self._guard:
+            self._closed.set()
+            self._link.close()
+
+    def _take(self, name: str) -> bool:
+        with self._guard:
+            if name in self._held:
+                return False
+            key = [lock_key(self._schema, name)]
+            if self._link.send_again_if_lost("SELECT pg_try_advisory_lock(?)", key) != [(True,)]:
+                return False
+            self._held.add(name)
+            if self._keeper.ident is None:
+                self._keeper.start()
+            return True
+
+    def _keep(self) -> None:
+        """Notices a restart of the server, so that its locks are soon taken again."""
+        while not self._closed.wait(_KEEP_SECONDS):
+            with self._guard, suppress(Outage):
+                if self._held and not self._closed.is_set():
+                    self._link.send_again_if_lost("SELECT 1")
+
+    def _take_again(self) -> None:
+        for name in self._held - self._lost:
+            key = [lock_key(self._schema, name)]
+            if self._link.send("SELECT pg_try_advisory_lock(?)", key) != [(True,)]:
+                self._lost.add(name)
+                logger.warning(_taken(name))
+
+
+def _taken(name: str) -> str:
+    return f'Another process took the lock "{name}" while Postgres was away.'
 
 
 def schema_name(project_name: str, env_name: str) -> str:
@@ -24,8 +212,6 @@ class PostgresState(StateDatabase):
 
     def __init__(self, url: str, project_name: str, env_name: str) -> None:
         require_extra("psycopg2", "postgres", "`state` in tabflow.yaml")
-        from tabflow_assets.state.postgres_link import Link
-        from tabflow_assets.state.postgres_locks import AdvisoryLocks, lock_key
 
         self._schema = schema_name(project_name, env_name)
         # One writer at a time, as in SQLite, so that the stores behave alike on both.

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
-from tabflow_assets.model.records import BuildRecord
+from tabflow_assets.core.records import BuildRecord
 from tabflow_assets.state.database import StateDatabase
 
 

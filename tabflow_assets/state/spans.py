@@ -3,8 +3,8 @@
 import json
 from collections.abc import Mapping
 
-from tabflow_assets.model.days import DayKey, day_label
-from tabflow_assets.model.records import Span
+from tabflow_assets.core.partitions import DayKey, day_label
+from tabflow_assets.core.records import Span
 from tabflow_assets.state.database import StateDatabase
 
 Spans = Mapping[str, tuple[Span, ...]]

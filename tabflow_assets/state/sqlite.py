@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from urllib.parse import quote
 
-from tabflow_assets.model.errors import Outage
+from tabflow_assets.core.errors import Outage
 from tabflow_assets.state.database import LockBusy, Row, StateDatabase
 
 _BUSY_SECONDS = 60

@@ -4,12 +4,11 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 
-from tabflow_assets.model.days import DayKey
-from tabflow_assets.model.files import Arrival, StoredFile
-from tabflow_assets.model.load import Load
+from tabflow_assets.core.files import Arrival, StoredFile
+from tabflow_assets.core.load import Load
+from tabflow_assets.core.partitions import DayKey
 from tabflow_assets.storage.pattern import PathPattern
-from tabflow_assets.storage.root import Root
-from tabflow_assets.storage.roots import Storage
+from tabflow_assets.storage.root import Root, Storage
 
 # Up to this many days are listed one by one; more share a single listing.
 _FEW_DAYS = 4

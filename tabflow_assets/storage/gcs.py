@@ -13,9 +13,9 @@ from google.auth.credentials import AnonymousCredentials
 from google.cloud.storage import Blob, Client
 from google.cloud.storage.exceptions import DataCorruption
 
-from tabflow_assets.model.bigquery import BigQuerySettings
-from tabflow_assets.model.errors import Outage
-from tabflow_assets.model.files import StoredFile
+from tabflow_assets.core.bigquery import BigQuerySettings
+from tabflow_assets.core.errors import Outage
+from tabflow_assets.core.files import StoredFile
 from tabflow_assets.storage.google_credentials import google_credentials, sign_in_advice
 from tabflow_assets.storage.google_service import GoogleService, message_of
 from tabflow_assets.storage.root import FileChanged, Root

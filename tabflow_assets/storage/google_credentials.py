@@ -10,8 +10,8 @@ from google.auth.credentials import Credentials
 from google.auth.exceptions import GoogleAuthError
 from google.oauth2 import service_account
 
-from tabflow_assets.model.bigquery import BigQuerySettings
-from tabflow_assets.model.errors import Outage
+from tabflow_assets.core.bigquery import BigQuerySettings
+from tabflow_assets.core.errors import Outage
 
 _SCOPES = ["https://www.googleapis.com/auth/cloud-platform"]
 SIGN_IN_ADVICE = (

@@ -10,7 +10,7 @@ import urllib3
 from google.api_core.exceptions import GoogleAPICallError
 from google.auth.exceptions import RefreshError, TransportError
 
-from tabflow_assets.model.errors import Outage
+from tabflow_assets.core.errors import Outage
 
 T = TypeVar("T")
 

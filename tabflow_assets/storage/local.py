@@ -4,7 +4,10 @@ import hashlib
 import os
 import re
 import shutil
+import stat
 import sys
+import threading
+import time
 import uuid
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -12,17 +15,63 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import BinaryIO, Protocol
 
-from tabflow_assets.model.errors import Outage
-from tabflow_assets.model.files import StoredFile
-from tabflow_assets.storage.open_files import OpenFiles
+from tabflow_assets.core.errors import Outage
+from tabflow_assets.core.files import StoredFile
 from tabflow_assets.storage.root import FileChanged, Root
 
+_RESCAN_SECONDS = 0.5
 _DEEPEST_FOLDER = 32
 # A writer that cannot be seen, or that closes the file between writes, is given this long.
 _QUIET_TIME = timedelta(seconds=2)
 _DRAFT = re.compile(r"\.(tabflow-)?[0-9a-f]{32}\.tmp")
 # Without our name, it is taken for a draft of ours only in a folder that we write to.
 _DRAFT_PREFIX = ".tabflow-"
+
+
+class OpenFiles:
+    """One scan serves until a file changes, or is asked about that was open."""
+
+    def __init__(self) -> None:
+        self._guard = threading.Lock()
+        self._scanned_at = 0.0
+        self._names: dict[int, list[str]] = {}
+
+    def has(self, location: str, inode: int, changed_at: float) -> bool:
+        with self._guard:
+            is_old = abs(time.time() - self._scanned_at) > _RESCAN_SECONDS
+            if is_old and (
+                changed_at >= self._scanned_at - _RESCAN_SECONDS or inode in self._names
+            ):
+                self._scanned_at, self._names = time.time(), {}
+                for number, descriptor in _writable_descriptors():
+                    self._names.setdefault(number, []).append(descriptor)
+            descriptors = self._names.get(inode, ())
+        return any(_is_same_file(descriptor, location) for descriptor in descriptors)
+
+
+def _is_same_file(descriptor: str, location: str) -> bool:
+    try:
+        return os.path.samefile(descriptor, location)  # noqa: PTH121
+    except OSError:
+        return False
+
+
+def _writable_descriptors() -> Iterator[tuple[int, str]]:
+    """The inode of each, and its path under /proc. Other users' processes may be hidden."""
+    for process in _entries("/proc"):
+        for link in _entries(f"{process.path}/fd") if process.name.isdigit() else ():
+            with suppress(OSError):
+                # The link's own permissions say how the file was opened.
+                if link.stat(follow_symlinks=False).st_mode & stat.S_IWUSR:
+                    yield link.stat().st_ino, link.path
+
+
+def _entries(folder: str) -> list[os.DirEntry[str]]:
+    try:
+        with os.scandir(folder) as scan:
+            return list(scan)
+    except OSError:
+        return []
 
 
 class DigestCache(Protocol):

@@ -4,7 +4,7 @@ import re
 from datetime import date
 from functools import cache
 
-from tabflow_assets.model.days import DayKey
+from tabflow_assets.core.partitions import DayKey
 
 _DATE = re.compile(r"\{date(?::([^{}]+))?\}")
 _TOKEN = re.compile(r"(\{date(?::[^{}]+)?\}|\*\*/|\*|\?)")

@@ -1,14 +1,15 @@
 """The interface of a storage root. Paths start with the root's name, as users write them."""
 
+import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
 from datetime import datetime
 from pathlib import Path
 from typing import BinaryIO
 
-from tabflow_assets.model.errors import Outage
-from tabflow_assets.model.files import StoredFile
+from tabflow_assets.core.errors import Outage
+from tabflow_assets.core.files import StoredFile
 
 
 class FileChanged(Outage):
@@ -58,3 +59,22 @@ class Root(ABC):
 
     def relative(self, path: str) -> str:
         return path.removeprefix(self.name).removeprefix("/")
+
+
+class Storage:
+    def __init__(self, locations: Mapping[str, str], connect: Callable[[str, str], Root]) -> None:
+        """`connect` makes a root from its name and its location."""
+        self._locations = locations
+        self._connect = connect
+        self._roots: dict[str, Root] = {}
+        self._guard = threading.Lock()
+
+    def root_of(self, path: str) -> Root:
+        name = path.partition("/")[0]
+        with self._guard:
+            if name not in self._roots:
+                self._roots[name] = self._connect(name, self._locations[name])
+            return self._roots[name]
+
+    def open(self, file: StoredFile) -> AbstractContextManager[BinaryIO]:
+        return self.root_of(file.path).open(file)

@@ -8,9 +8,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO
 from urllib.parse import parse_qsl
 
-from tabflow_assets.model.errors import InvalidCall, Outage, suggestion
-from tabflow_assets.model.extras import require_extra
-from tabflow_assets.model.files import StoredFile
+from tabflow_assets.core.errors import InvalidCall, Outage, require_extra, suggestion
+from tabflow_assets.core.files import StoredFile
 from tabflow_assets.storage.root import FileChanged, Root
 
 if TYPE_CHECKING:

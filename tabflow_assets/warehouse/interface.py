@@ -10,13 +10,13 @@ from datetime import date, datetime
 from types import MappingProxyType
 from typing import TYPE_CHECKING
 
-from tabflow_assets.model.days import DayKey, DayRange
-from tabflow_assets.model.errors import DataError
-from tabflow_assets.model.files import StoredFile
-from tabflow_assets.model.migration import StoredTable
-from tabflow_assets.model.records import BuildRecord, Measures, Records
-from tabflow_assets.model.schema import Schema
-from tabflow_assets.model.table import Table
+from tabflow_assets.core.errors import DataError
+from tabflow_assets.core.files import StoredFile
+from tabflow_assets.core.migration import OutsideReader, StoredTable
+from tabflow_assets.core.partitions import DayKey, DayRange
+from tabflow_assets.core.records import BuildRecord, Measures, Records
+from tabflow_assets.core.schema import Schema
+from tabflow_assets.core.table import Table
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -167,3 +167,48 @@ class Warehouse(ABC):
     @abstractmethod
     def drop(self, name: str) -> None:
         """Removes a table's rows and records."""
+
+
+class Migrator(ABC):
+    """Callers that write hold the table's lock. A kill leaves the old table or the new, whole."""
+
+    @abstractmethod
+    def stored(self, name: str) -> StoredTable | None:
+        """None unless we hold it. It need not be defined any more."""
+
+    @abstractmethod
+    def backup(self, name: str) -> StoredTable | None:
+        """The table as it was before it was last replaced."""
+
+    @abstractmethod
+    def replacing(self, table: Table) -> AbstractContextManager[Stage]:
+        """What the stage publishes becomes the whole table, unless the block raises.
+
+        Until then, queries see the stored one. That one becomes the backup.
+        """
+
+    @abstractmethod
+    def restore(self, name: str) -> None:
+        """Makes the table and its backup change places."""
+
+    @abstractmethod
+    def drop_backup(self, name: str) -> None: ...
+
+    @abstractmethod
+    def rename(self, old: str, table: Table) -> bool:
+        """Moves the rows and records, or what a kill left of that work. False if there are none."""
+
+    @abstractmethod
+    def damage(self, table: Table) -> list[str]:
+        """What shows that something else has changed the stored table."""
+
+    def interrupted(self) -> list[str]:
+        """The tables that need `finish` before they are written."""
+        return []
+
+    def finish(self, name: str) -> None:  # noqa: B027
+        """Completes a replacement that was killed after its point of no return."""
+
+    def outside_readers(self, name: str) -> Sequence[OutsideReader]:
+        """Who has queried it lately. Raises `TabflowError` if the warehouse will not say."""
+        return ()

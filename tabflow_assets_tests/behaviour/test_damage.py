@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from tabflow_assets.model.errors import InvalidCall
+from tabflow_assets.core.errors import InvalidCall
 from tabflow_assets_tests.projects.orders_and_totals import ROWS, deliver, lose_state, open_shop
 from tabflow_assets_tests.sandbox import Sandbox, days_in
 

@@ -1,6 +1,6 @@
 import pytest
 
-from tabflow_assets.model.errors import InvalidCall
+from tabflow_assets.core.errors import InvalidCall
 from tabflow_assets_tests.projects.two_zones import (
     ORDER_COLUMNS,
     SALES,

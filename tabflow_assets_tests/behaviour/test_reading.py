@@ -2,7 +2,7 @@
 
 import pytest
 
-from tabflow_assets.operations.changing.migrate import apply_schemas
+from tabflow_assets.assets.table.migrate import apply_schemas
 from tabflow_assets_tests.projects.amounts import (
     BY_DAY,
     DAILY,

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from tabflow_assets.model.version import VERSION
+from tabflow_assets.core.version import VERSION
 from tabflow_assets_tests.projects.two_zones import (
     built_shop,
     define_shop,

@@ -3,8 +3,8 @@ import io
 import pytest
 from rich.console import Console
 
+from tabflow_assets.assets.datasource.state import RefreshEvent, RefreshOutcome
 from tabflow_assets.cli.bars import Bars
-from tabflow_assets.model.refresh import RefreshEvent, RefreshOutcome
 from tabflow_assets.operations.outcome import Outcome
 from tabflow_assets_tests.servers.api import Reply, api_server, in_turn
 

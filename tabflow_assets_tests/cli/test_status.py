@@ -5,10 +5,10 @@ from datetime import UTC, date, datetime
 
 import pytest
 
-from tabflow_assets.cli.calendar import calendar
-from tabflow_assets.cli.chain import Chain
-from tabflow_assets.model.errors import InvalidCall
-from tabflow_assets.model.records import Restatement
+from tabflow_assets.cli.status import calendar
+from tabflow_assets.cli.why import Chain
+from tabflow_assets.core.errors import InvalidCall
+from tabflow_assets.core.records import Restatement
 from tabflow_assets.operations.monitoring.status import status
 from tabflow_assets.operations.monitoring.why import explain
 from tabflow_assets_tests.projects import feeds

@@ -10,8 +10,8 @@ from contextlib import suppress
 
 from rich.console import Console
 
+from tabflow_assets.assets.datasource.state import RefreshEvent
 from tabflow_assets.cli.bars import Bars
-from tabflow_assets.model.refresh import RefreshEvent
 
 FORMULAS = ["=1+1", "+1", "-1+2", "@SUM(1)", " =1", "\t=1", "\n=1", "＝1"]
 PLAIN = ["a=1", "it's", "two\r\nlines", "", "[red]x[/red]"]

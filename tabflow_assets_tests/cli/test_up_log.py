@@ -1,6 +1,6 @@
 import logging
 
-from tabflow_assets.cli.up_log import BriefErrors
+from tabflow_assets.cli.up import BriefErrors
 
 CHAIN = """SensorExecutionError: Error occurred
 

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import yaml
 
-from tabflow_assets.tableau.simulator.server import serve
-from tabflow_assets.tableau.simulator.site import Published, Site
+from tabflow_assets.assets.datasource.simulator.server import serve
+from tabflow_assets.assets.datasource.simulator.site import Published, Site
 
 TUTORIAL = Path(__file__).parents[2] / "docs/tutorial.md"
 

@@ -7,13 +7,13 @@ from zoneinfo import ZoneInfo
 import pyarrow as pa
 import pytest
 
+from tabflow_assets.core.arrow import arrow_schema
+from tabflow_assets.core.errors import DataError
+from tabflow_assets.core.files import StoredFile
+from tabflow_assets.core.schema import Column, ColumnType, Mode
+from tabflow_assets.core.table import Partition, Table
+from tabflow_assets.core.table_settings import TableSettings
 from tabflow_assets.ingest.delivery import Delivery
-from tabflow_assets.model.arrow import arrow_schema
-from tabflow_assets.model.errors import DataError
-from tabflow_assets.model.files import StoredFile
-from tabflow_assets.model.schema import Column, ColumnType, Mode
-from tabflow_assets.model.table import Partition, Table
-from tabflow_assets.model.table_settings import TableSettings
 
 DAY = date(2025, 11, 2)
 

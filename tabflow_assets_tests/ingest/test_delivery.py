@@ -9,10 +9,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from tabflow_assets.core.errors import DataError, Outage
+from tabflow_assets.core.files import StoredFile
+from tabflow_assets.core.schema import Column, ColumnType
 from tabflow_assets.ingest.delivery import Delivery, RejectedRow
-from tabflow_assets.model.errors import DataError, Outage
-from tabflow_assets.model.files import StoredFile
-from tabflow_assets.model.schema import Column, ColumnType
 from tabflow_assets.storage.local import LocalRoot
 from tabflow_assets.storage.root import FileChanged
 from tabflow_assets_tests.ingest.deliveries import (

@@ -8,11 +8,11 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
+from tabflow_assets.core.arrow import arrow_schema
+from tabflow_assets.core.errors import DataError
+from tabflow_assets.core.schema import Column, ColumnType
+from tabflow_assets.core.table import PythonSource
 from tabflow_assets.ingest.frames import from_dataframe, to_dataframe
-from tabflow_assets.model.arrow import arrow_schema
-from tabflow_assets.model.errors import DataError
-from tabflow_assets.model.schema import Column, ColumnType
-from tabflow_assets.model.table import PythonSource
 from tabflow_assets_tests.ingest.deliveries import DAY, columns, lake
 
 NOON = datetime(2025, 11, 2, 12, tzinfo=UTC)

@@ -3,7 +3,7 @@ import random
 
 import pytest
 
-from tabflow_assets.model.errors import DataError
+from tabflow_assets.core.errors import DataError
 from tabflow_assets_tests.ingest.deliveries import deliver, lake, rows_of
 from tabflow_assets_tests.ingest.files import zipped
 

@@ -4,9 +4,9 @@ from datetime import UTC, datetime
 
 import pytest
 
+from tabflow_assets.core.errors import DataError
+from tabflow_assets.core.files import StoredFile
 from tabflow_assets.ingest.read_ahead import ReadAhead
-from tabflow_assets.model.errors import DataError
-from tabflow_assets.model.files import StoredFile
 from tabflow_assets_tests.ingest.deliveries import lake, rows_of
 
 TABLE = lake("n INT64")

@@ -14,10 +14,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from tabflow_assets.core.arrow import arrow_schema
+from tabflow_assets.core.errors import DataError
 from tabflow_assets.ingest.formats import csv_syntax
 from tabflow_assets.ingest.formats.text import Block, Text
-from tabflow_assets.model.arrow import arrow_schema
-from tabflow_assets.model.errors import DataError
 from tabflow_assets_tests.ingest.deliveries import lake, read
 from tabflow_assets_tests.ingest.files import workbook, zipped
 

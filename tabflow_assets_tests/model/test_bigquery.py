@@ -1,7 +1,7 @@
 import pytest
 from pydantic import ValidationError
 
-from tabflow_assets.model.bigquery import (
+from tabflow_assets.core.bigquery import (
     BigQuerySettings,
     TableId,
     TableOptions,

@@ -4,9 +4,9 @@ from zoneinfo import ZoneInfo
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tabflow_assets.model.days import DayRange, day_end, day_start, describe_days
-from tabflow_assets.model.table import Input, Partition
-from tabflow_assets.project.day_ranges import coverage
+from tabflow_assets.core.partitions import DayRange, day_end, day_start, describe_days
+from tabflow_assets.core.table import Input, Partition
+from tabflow_assets.project.tables import coverage
 
 NAMES = ["UTC", "Asia/Tokyo", "America/New_York", "Asia/Kolkata", "America/Santiago", "Etc/GMT+12"]
 zones = st.sampled_from([*NAMES, "Pacific/Kiritimati"]).map(ZoneInfo)

@@ -1,7 +1,7 @@
 import pytest
 from pydantic import ValidationError
 
-from tabflow_assets.model.extract import Extract
+from tabflow_assets.core.extract import Extract
 from tabflow_assets.storage.pattern import PathPattern
 from tabflow_assets_tests.ingest.extract.tables import DAY, lake_table
 

@@ -1,7 +1,7 @@
 import pytest
 from pydantic import ValidationError
 
-from tabflow_assets.model.load import Load
+from tabflow_assets.core.load import Load
 
 
 def load(**keys):

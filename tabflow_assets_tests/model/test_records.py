@@ -2,9 +2,9 @@ from datetime import date
 
 import pytest
 
-from tabflow_assets.model.days import DayRange
-from tabflow_assets.model.errors import InvalidCall
-from tabflow_assets.model.records import BuildRecord, version_of
+from tabflow_assets.core.errors import InvalidCall
+from tabflow_assets.core.partitions import DayRange
+from tabflow_assets.core.records import BuildRecord, version_of
 
 FORMAT_1 = (
     '{"format":1,"day":"2026-03-02","version":"v1","definition":"d1",'

@@ -2,8 +2,8 @@ import pytest
 from dagster._utils.schedules import is_valid_cron_string
 from pydantic import ValidationError
 
-from tabflow_assets.model.errors import InvalidProject
-from tabflow_assets.model.schedules import Schedule
+from tabflow_assets.core.environment import Schedule
+from tabflow_assets.core.errors import InvalidProject
 from tabflow_assets_tests.projects.feeds import define_feed
 
 

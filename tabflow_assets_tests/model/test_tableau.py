@@ -1,7 +1,7 @@
 import pytest
 from pydantic import ValidationError
 
-from tabflow_assets.model.tableau import DatasourceSettings, TableauSettings
+from tabflow_assets.core.tableau import DatasourceSettings, TableauSettings
 
 SITE = {"server": "https://tableau.example.com", "token_name": "t", "token_secret": "hunter22"}
 VERIFY = {"field": "Day", "column": "day"}

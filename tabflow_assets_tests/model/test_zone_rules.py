@@ -6,7 +6,7 @@ END_OF_DAY = """
 import sys, zoneinfo
 from datetime import date
 zoneinfo.reset_tzpath([sys.argv[1]])
-from tabflow_assets.model.days import day_end
+from tabflow_assets.core.partitions import day_end
 print(day_end(date(2026, 1, 1), zoneinfo.ZoneInfo("Asia/Tokyo")).timestamp() % 86_400 / 3600)
 """
 

@@ -2,13 +2,13 @@ from dataclasses import replace
 
 import pytest
 
-from tabflow_assets.model.errors import Outage
-from tabflow_assets.model.records import Restatement
+from tabflow_assets.core.errors import Outage
+from tabflow_assets.core.records import Restatement
+from tabflow_assets.core.request import Request
 from tabflow_assets.operations.refresh import WarehouseTables
 from tabflow_assets.operations.run import bring_up_to_date, open_run
 from tabflow_assets.orchestration.execute import execute
-from tabflow_assets.planning.request import Request
-from tabflow_assets.state.run_seats import RunSeats
+from tabflow_assets.orchestration.liveness import RunSeats
 from tabflow_assets_tests.projects.feeds import day, define_feed, deliver
 from tabflow_assets_tests.sandbox import days_in
 

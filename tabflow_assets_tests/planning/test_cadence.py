@@ -4,9 +4,9 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from tabflow_assets.model.refresh import RefreshState
-from tabflow_assets.model.tableau import Datasource, DatasourceSettings, TableauSettings
-from tabflow_assets.planning.cadence import decide_refresh, overdue_by
+from tabflow_assets.assets.datasource.cadence import decide_refresh, overdue_by
+from tabflow_assets.assets.datasource.state import RefreshState
+from tabflow_assets.core.tableau import Datasource, DatasourceSettings, TableauSettings
 
 TOKYO = ZoneInfo("Asia/Tokyo")
 NOON = datetime(2026, 3, 14, 12, tzinfo=TOKYO).astimezone(UTC)

@@ -2,11 +2,11 @@ from datetime import date, datetime, timedelta
 
 import pytest
 
-from tabflow_assets.model.files import StoredFile
-from tabflow_assets.model.receipt import Receipt
-from tabflow_assets.model.records import Failure, LoadedFile
-from tabflow_assets.planning.extraction import DayFacts, ExtractionRules
-from tabflow_assets.planning.request import Request
+from tabflow_assets.assets.extraction.rules import DayFacts, ExtractionRules
+from tabflow_assets.assets.extraction.state import Receipt
+from tabflow_assets.core.files import StoredFile
+from tabflow_assets.core.records import Failure, LoadedFile
+from tabflow_assets.core.request import Request
 from tabflow_assets_tests.ingest.extract.tables import DAY, TOKYO, lake_table
 
 FORCED = Request(("extract.ads",), force=True)

@@ -2,8 +2,8 @@
 
 from datetime import UTC, datetime, timedelta
 
-from tabflow_assets.model.incidents import Kind, Subject, Trouble
-from tabflow_assets.planning.incidents import Observation, review
+from tabflow_assets.core.incidents import Kind, Subject, Trouble
+from tabflow_assets.monitoring.incidents import Observation, review
 
 NOON = datetime(2026, 3, 14, 12, tzinfo=UTC)
 FAILING = [Trouble(Subject("lake.a"), Kind.FAILED, "bad")]

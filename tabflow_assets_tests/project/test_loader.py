@@ -3,7 +3,7 @@ from datetime import date, timedelta
 
 import pytest
 
-from tabflow_assets.model.errors import InvalidCall, InvalidProject
+from tabflow_assets.core.errors import InvalidCall, InvalidProject
 from tabflow_assets.project.loader import load_project
 from tabflow_assets_tests.projects.two_zones import SALES, define_orders, define_shop
 

@@ -1,9 +1,9 @@
 from pathlib import Path
 
-from tabflow_assets.model.query import Lineage, Origin
-from tabflow_assets.model.schema import Column, ColumnType
-from tabflow_assets.model.table import Input, PythonSource, SqlSource, Table
-from tabflow_assets.model.table_settings import TableSettings
+from tabflow_assets.core.query import Lineage, Origin
+from tabflow_assets.core.schema import Column, ColumnType
+from tabflow_assets.core.table import Input, PythonSource, SqlSource, Table
+from tabflow_assets.core.table_settings import TableSettings
 from tabflow_assets.project.personal import trace_personal
 
 SQL, PYTHON = SqlSource(""), PythonSource(Path(), "")

@@ -5,8 +5,8 @@ from datetime import timedelta
 
 import pytest
 
-from tabflow_assets.model.table import Input, SqlSource, Table
-from tabflow_assets.model.table_settings import TableSettings
+from tabflow_assets.core.table import Input, SqlSource, Table
+from tabflow_assets.core.table_settings import TableSettings
 from tabflow_assets.project.queries import QueryReader
 from tabflow_assets_tests.sql.analysis.tables import INPUTS, TOKYO, by_day, columns
 

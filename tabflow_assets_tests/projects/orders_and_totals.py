@@ -3,12 +3,12 @@
 import shutil
 from datetime import date
 
-from tabflow_assets.model.records import Restatement
-from tabflow_assets.operations.changing.migrate import apply_schemas
-from tabflow_assets.operations.changing.migrator import migrator_of
-from tabflow_assets.operations.changing.restate import Restating
-from tabflow_assets.operations.changing.schema_plan import plan_against_stored
-from tabflow_assets.planning.request import Request
+from tabflow_assets.assets.table.migrate import apply_schemas
+from tabflow_assets.assets.table.preflight import migrator_of
+from tabflow_assets.assets.table.restate import Restating
+from tabflow_assets.assets.table.schema_plan import plan_against_stored
+from tabflow_assets.core.records import Restatement
+from tabflow_assets.core.request import Request
 
 DAYS = {"column": "day", "start": "2026-03-01", "end": "2026-03-02"}
 ORDERS = "day DATE!, id INT64!, code STRING, amount FLOAT64"

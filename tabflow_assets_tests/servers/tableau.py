@@ -2,8 +2,8 @@
 
 import pytest
 
-from tabflow_assets.tableau.simulator.server import serve
-from tabflow_assets.tableau.simulator.site import Published, Site
+from tabflow_assets.assets.datasource.simulator.server import serve
+from tabflow_assets.assets.datasource.simulator.site import Published, Site
 
 
 class TableauSite:

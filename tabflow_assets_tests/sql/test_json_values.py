@@ -4,7 +4,7 @@ from decimal import Decimal
 
 import pytest
 
-from tabflow_assets.model.schema import Column, ColumnType, Mode
+from tabflow_assets.core.schema import Column, ColumnType, Mode
 from tabflow_assets.sql.json_values import json_value
 
 TOKYO = timezone(timedelta(hours=9))

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tabflow_assets.model.errors import InvalidCall
+from tabflow_assets.core.errors import InvalidCall
 from tabflow_assets.state.database import LockBusy
 from tabflow_assets_tests.servers.tools import wait_until
 

@@ -6,8 +6,8 @@ from contextlib import closing
 
 import pytest
 
-from tabflow_assets.model.errors import InvalidCall, Outage
-from tabflow_assets.state import postgres_locks
+from tabflow_assets.core.errors import InvalidCall, Outage
+from tabflow_assets.state import postgres
 from tabflow_assets.state.postgres import PostgresState, schema_name
 from tabflow_assets_tests.projects.two_zones import built_shop, order_file, orders
 from tabflow_assets_tests.sandbox import days_in
@@ -62,7 +62,7 @@ def test_after_a_restart_statements_go_on_and_locks_are_taken_again(database, ur
 
 
 def test_a_holder_learns_that_its_lock_was_taken_during_a_restart(database, url, monkeypatch):
-    monkeypatch.setattr(postgres_locks, "_KEEP_SECONDS", 3600)
+    monkeypatch.setattr(postgres, "_KEEP_SECONDS", 3600)
     with database.lock("taken"), database.lock("kept"):
         end_connections(url)
         with closing(PostgresState(url, "shop", "prod")) as other, other.lock("taken"):

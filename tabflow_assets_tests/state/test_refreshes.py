@@ -1,9 +1,12 @@
 from datetime import UTC, datetime, timedelta
 
-from tabflow_assets.model.refresh import RefreshState
-from tabflow_assets.state.refresh_history import RefreshHistory
-from tabflow_assets.state.refresh_slots import RefreshSlots, Slot
-from tabflow_assets.state.site_memory import SiteMemory
+from tabflow_assets.assets.datasource.state import (
+    RefreshHistory,
+    RefreshSlots,
+    RefreshState,
+    SiteMemory,
+    Slot,
+)
 
 AT = datetime(2026, 3, 14, 12, 0, 0, 250_000, UTC)
 MINUTE = timedelta(minutes=1)

@@ -2,7 +2,7 @@ from contextlib import closing
 
 import pytest
 
-from tabflow_assets.model.errors import Outage
+from tabflow_assets.core.errors import Outage
 from tabflow_assets.state import sqlite
 from tabflow_assets.state.sqlite import SqliteState
 

@@ -4,22 +4,19 @@ import time
 from dataclasses import replace
 from datetime import UTC, date, datetime
 
-from tabflow_assets.alerts.delivery import is_due
-from tabflow_assets.model.incidents import Incident, Kind, Subject
-from tabflow_assets.model.profile import Profile
-from tabflow_assets.model.records import BuildRecord, Failure
+from tabflow_assets.assets.extraction.state import Extractions
+from tabflow_assets.assets.table.profiles import Profile, Profiles
+from tabflow_assets.core.incidents import Incident, Kind, Subject
+from tabflow_assets.core.records import BuildRecord, Failure
+from tabflow_assets.monitoring.endpoints import is_due
+from tabflow_assets.monitoring.state import Incidents, Outbox, TimedBuilds
+from tabflow_assets.orchestration.liveness import RunSeats
 from tabflow_assets.state.bigquery_cache import BigQueryCache
 from tabflow_assets.state.digests import FileDigests
-from tabflow_assets.state.extractions import Extractions
 from tabflow_assets.state.failures import Failures
-from tabflow_assets.state.incidents import Incidents
 from tabflow_assets.state.manifests import ManifestCache
-from tabflow_assets.state.notices import Notices
-from tabflow_assets.state.outbox import Outbox
-from tabflow_assets.state.profiles import Profiles
+from tabflow_assets.state.notifications import Notices
 from tabflow_assets.state.record_cache import RecordCache, StoredDay
-from tabflow_assets.state.run_seats import RunSeats
-from tabflow_assets.state.timed_builds import TimedBuilds
 
 AT = datetime(2026, 3, 14, 12, tzinfo=UTC)
 DAY = date(2026, 3, 1)

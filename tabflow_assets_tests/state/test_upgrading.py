@@ -1,9 +1,8 @@
 from datetime import UTC, datetime
 
-from tabflow_assets.model.records import BuildRecord
+from tabflow_assets.assets.datasource.state import RefreshHistory, SiteMemory
+from tabflow_assets.core.records import BuildRecord
 from tabflow_assets.state.record_cache import RecordCache, StoredDay
-from tabflow_assets.state.refresh_history import RefreshHistory
-from tabflow_assets.state.site_memory import SiteMemory
 
 RECORD = BuildRecord(None, "v", "d", datetime(2026, 3, 1, tzinfo=UTC), complete=True)
 

@@ -3,7 +3,7 @@ import io
 
 import pytest
 
-from tabflow_assets.model.errors import Outage
+from tabflow_assets.core.errors import Outage
 from tabflow_assets.storage import gcs, google_service
 from tabflow_assets.storage.gcs import GcsRoot
 from tabflow_assets.storage.root import FileChanged

@@ -8,8 +8,8 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
 from google.auth.transport.requests import Request
 
-from tabflow_assets.model.bigquery import BigQuerySettings
-from tabflow_assets.model.errors import Outage
+from tabflow_assets.core.bigquery import BigQuerySettings
+from tabflow_assets.core.errors import Outage
 from tabflow_assets.storage.google_credentials import google_credentials, sign_in_advice
 from tabflow_assets.storage.google_service import GoogleService
 from tabflow_assets_tests.servers.google_proxy import proxy_to, refusal

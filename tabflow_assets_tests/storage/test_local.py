@@ -2,7 +2,7 @@ import fcntl
 
 import pytest
 
-from tabflow_assets.model.errors import Outage
+from tabflow_assets.core.errors import Outage
 from tabflow_assets.storage.local import LocalRoot
 from tabflow_assets.storage.root import FileChanged
 

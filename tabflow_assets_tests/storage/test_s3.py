@@ -3,7 +3,7 @@ import random
 
 import pytest
 
-from tabflow_assets.model.errors import InvalidCall, Outage
+from tabflow_assets.core.errors import InvalidCall, Outage
 from tabflow_assets.storage.root import FileChanged
 from tabflow_assets.storage.s3 import S3Root
 from tabflow_assets_tests.servers.relay import cutting_relay

@@ -4,12 +4,12 @@ from contextlib import contextmanager
 from datetime import date
 from zoneinfo import ZoneInfo
 
-from tabflow_assets.model.environment import Environment
-from tabflow_assets.model.project import Project
-from tabflow_assets.model.tableau import Datasource, DatasourceSettings
-from tabflow_assets.state.refresh_history import RefreshHistory
-from tabflow_assets.tableau.connect import open_queue
-from tabflow_assets.tableau.simulator.site import Published
+from tabflow_assets.assets.datasource.queue import open_queue
+from tabflow_assets.assets.datasource.simulator.site import Published
+from tabflow_assets.assets.datasource.state import RefreshHistory
+from tabflow_assets.core.environment import Environment
+from tabflow_assets.core.project import Project
+from tabflow_assets.core.tableau import Datasource, DatasourceSettings
 
 QUICK = {"poll_interval": "30ms", "retry_delay": "20ms"}
 FOREVER = 3600

@@ -2,10 +2,10 @@ from contextlib import closing
 
 import pytest
 
+from tabflow_assets.assets.datasource.policy import Policy
+from tabflow_assets.assets.datasource.simulator.server import serve
+from tabflow_assets.assets.datasource.simulator.site import Site
 from tabflow_assets.state.sqlite import SqliteState
-from tabflow_assets.tableau.policy import Policy
-from tabflow_assets.tableau.simulator.server import serve
-from tabflow_assets.tableau.simulator.site import Site
 from tabflow_assets_tests.tableau.bench import Bench
 
 

@@ -2,8 +2,8 @@ import unicodedata
 
 import pytest
 
-from tabflow_assets.tableau.simulator.faults import Fault, refusal, web_page
-from tabflow_assets.tableau.simulator.site import Published
+from tabflow_assets.assets.datasource.simulator.faults import Fault, refusal, web_page
+from tabflow_assets.assets.datasource.simulator.site import Published
 
 
 @pytest.fixture

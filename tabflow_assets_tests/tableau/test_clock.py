@@ -2,9 +2,8 @@
 
 import time
 
-from tabflow_assets.state.refresh_slots import RefreshSlots, Slot
-from tabflow_assets.state.site_memory import SiteMemory
-from tabflow_assets.tableau.admission import Admission
+from tabflow_assets.assets.datasource.admission import Admission
+from tabflow_assets.assets.datasource.state import RefreshSlots, SiteMemory, Slot
 
 AHEAD = 10 * 86400
 

@@ -4,10 +4,10 @@ import time
 
 import pytest
 
-from tabflow_assets.tableau.policy import Policy
-from tabflow_assets.tableau.simulator import messages
-from tabflow_assets.tableau.simulator.faults import Fault, refusal, web_page
-from tabflow_assets.tableau.simulator.messages import Reply
+from tabflow_assets.assets.datasource.policy import Policy
+from tabflow_assets.assets.datasource.simulator import messages
+from tabflow_assets.assets.datasource.simulator.faults import Fault, refusal, web_page
+from tabflow_assets.assets.datasource.simulator.messages import Reply
 from tabflow_assets_tests.servers.tools import free_port, wait_until
 from tabflow_assets_tests.tableau.bench import FOREVER, outcomes_of, statuses
 

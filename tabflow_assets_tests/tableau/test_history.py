@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import pytest
 
-from tabflow_assets.state.refresh_history import RefreshHistory
+from tabflow_assets.assets.datasource.state import RefreshHistory
 
 
 def status(bench):

@@ -1,6 +1,6 @@
 import pytest
 
-from tabflow_assets.tableau.simulator.faults import Fault, refusal
+from tabflow_assets.assets.datasource.simulator.faults import Fault, refusal
 from tabflow_assets_tests.servers.tools import wait_until
 from tabflow_assets_tests.tableau.bench import FOREVER, outcomes_of, statuses
 

@@ -1,7 +1,7 @@
 import pytest
 
-from tabflow_assets.tableau import errors
-from tabflow_assets.tableau.policy import Policy, Tally
+from tabflow_assets.assets.datasource.policy import Policy, Tally
+from tabflow_assets.assets.datasource.tableau import errors
 
 POLICY = Policy(poll_interval=15, retry_delay=60, timeout=7200, max_attempts=4)
 

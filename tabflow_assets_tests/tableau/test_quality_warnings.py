@@ -1,6 +1,6 @@
 import pytest
 
-from tabflow_assets.tableau.simulator.faults import Fault, refusal
+from tabflow_assets.assets.datasource.simulator.faults import Fault, refusal
 
 
 @pytest.fixture

@@ -3,12 +3,11 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from tabflow_assets.model.environment import Environment
-from tabflow_assets.state.refresh_history import RefreshHistory
-from tabflow_assets.state.refresh_slots import RefreshSlots
-from tabflow_assets.tableau.connect import open_queue
-from tabflow_assets.tableau.simulator.faults import Fault
-from tabflow_assets.tableau.simulator.site import READ_LIMIT_NOTE
+from tabflow_assets.assets.datasource.queue import open_queue
+from tabflow_assets.assets.datasource.simulator.faults import Fault
+from tabflow_assets.assets.datasource.simulator.site import READ_LIMIT_NOTE
+from tabflow_assets.assets.datasource.state import RefreshHistory, RefreshSlots
+from tabflow_assets.core.environment import Environment
 from tabflow_assets_tests.servers.tools import wait_until
 from tabflow_assets_tests.tableau.bench import FOREVER, outcomes_of, statuses
 

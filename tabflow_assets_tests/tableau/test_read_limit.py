@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tabflow_assets.tableau.read_limit import ReadLimit
+from tabflow_assets.assets.datasource.admission import ReadLimit
 
 CAP = 12
 

@@ -10,10 +10,10 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
+from tabflow_assets.assets.datasource.simulator.faults import Fault, refusal
+from tabflow_assets.assets.datasource.simulator.server import serve
+from tabflow_assets.assets.datasource.simulator.site import Site
 from tabflow_assets.state.sqlite import SqliteState
-from tabflow_assets.tableau.simulator.faults import Fault, refusal
-from tabflow_assets.tableau.simulator.server import serve
-from tabflow_assets.tableau.simulator.site import Site
 from tabflow_assets_tests.tableau.bench import Bench, statuses
 
 WAYS = ["token", "password", "connected app"]

@@ -3,13 +3,18 @@ from decimal import Decimal
 
 import pytest
 
-from tabflow_assets.model.errors import Outage
-from tabflow_assets.model.table import Table
-from tabflow_assets.model.table_settings import TableSettings
-from tabflow_assets.tableau.simulator.faults import Fault, web_page
-from tabflow_assets.tableau.simulator.messages import Refusal, json_reply, task_node, xml_reply
-from tabflow_assets.tableau.simulator.site import Published
-from tabflow_assets.tableau.values import same_value
+from tabflow_assets.assets.datasource.simulator.faults import Fault, web_page
+from tabflow_assets.assets.datasource.simulator.messages import (
+    Refusal,
+    json_reply,
+    task_node,
+    xml_reply,
+)
+from tabflow_assets.assets.datasource.simulator.site import Published
+from tabflow_assets.assets.datasource.verification import same_value
+from tabflow_assets.core.errors import Outage
+from tabflow_assets.core.table import Table
+from tabflow_assets.core.table_settings import TableSettings
 from tabflow_assets_tests.servers.tools import wait_until
 from tabflow_assets_tests.tableau.bench import FOREVER, outcomes_of
 

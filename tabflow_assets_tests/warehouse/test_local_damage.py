@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from tabflow_assets.model.errors import InvalidCall, Outage
+from tabflow_assets.core.errors import InvalidCall, Outage
 from tabflow_assets.warehouse.local.folder import RECORD_KEY
 from tabflow_assets.warehouse.local.integrity import CHECKSUM_KEY, decodes_soundly
 from tabflow_assets_tests.projects.orders_and_totals import (

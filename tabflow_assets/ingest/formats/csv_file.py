@@ -7,6 +7,7 @@ from functools import cache, partial
 from itertools import islice
 from typing import cast
 
+from tabflow_assets.core.schema import NUMBER_TYPES
 from tabflow_assets.ingest.formats import csv_syntax
 from tabflow_assets.ingest.formats.cells import Cells
 from tabflow_assets.ingest.formats.csv_syntax import Dialect
@@ -18,7 +19,6 @@ from tabflow_assets.ingest.names import Names
 from tabflow_assets.ingest.rows import Origin, RawRows
 from tabflow_assets.ingest.values.arrays import Array, pc, strings
 from tabflow_assets.ingest.values.numbers import PATTERN_BY_MARK
-from tabflow_assets.model.schema import NUMBER_TYPES
 
 _PADDING = "".join(filter(str.isspace, map(chr, range(0x3001)))) + '\x1a\ufeff"'
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
+from tabflow_assets.core.errors import count
 from tabflow_assets.ingest.faults import Fault, quoted
 from tabflow_assets.ingest.formats.cells import Cells, cell_key
 from tabflow_assets.ingest.formats.header import Header, Row, is_blank
@@ -11,7 +12,6 @@ from tabflow_assets.ingest.formats.totals import without_totals
 from tabflow_assets.ingest.names import folded
 from tabflow_assets.ingest.rows import Origin, RawRows
 from tabflow_assets.ingest.values.spelling import Spelling
-from tabflow_assets.model.wording import count
 
 
 def gather(rows: Sequence[Row], header: Header) -> Cells:

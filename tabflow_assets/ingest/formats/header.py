@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from tabflow_assets.core.schema import ColumnType
 from tabflow_assets.ingest.faults import BadValue, Fault, quoted
 from tabflow_assets.ingest.formats.source import Reading
 from tabflow_assets.ingest.limits import MAX_TITLE_ROWS
 from tabflow_assets.ingest.names import Names
 from tabflow_assets.ingest.values.scalars import PARSERS
-from tabflow_assets.model.schema import ColumnType
 
 
 class Row(NamedTuple):

@@ -8,6 +8,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.json
 
+from tabflow_assets.core.schema import Column, ColumnType, Schema, walk_columns
 from tabflow_assets.ingest.formats.json_syntax import line_records
 from tabflow_assets.ingest.formats.source import Reading
 from tabflow_assets.ingest.formats.text import Block
@@ -16,7 +17,6 @@ from tabflow_assets.ingest.rows import RawRows
 from tabflow_assets.ingest.values.arrays import Array, binaries, pc
 from tabflow_assets.ingest.values.numbers import EXACT_FLOATS
 from tabflow_assets.ingest.values.spelling import Spelling
-from tabflow_assets.model.schema import Column, ColumnType, Schema, walk_columns
 
 _SAMPLE_RECORDS = 10
 _SAMPLE_BYTES = 20_000

@@ -5,12 +5,12 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import IO, BinaryIO, TypeAlias
 
+from tabflow_assets.core.files import StoredFile
+from tabflow_assets.core.load import Load
+from tabflow_assets.core.table import Table
 from tabflow_assets.ingest.faults import Fault
 from tabflow_assets.ingest.names import Names
 from tabflow_assets.ingest.values.spelling import Spelling
-from tabflow_assets.model.files import StoredFile
-from tabflow_assets.model.load import Load
-from tabflow_assets.model.table import Table
 
 OpenFile: TypeAlias = Callable[[StoredFile], AbstractContextManager[BinaryIO]]
 Opener: TypeAlias = Callable[[], AbstractContextManager[IO[bytes]]]

@@ -14,11 +14,11 @@ from typing import IO, Any
 
 from isal import igzip, isal_zlib
 
+from tabflow_assets.core.files import StoredFile
 from tabflow_assets.ingest import limits
 from tabflow_assets.ingest.faults import Fault
 from tabflow_assets.ingest.formats.detect import text_format
 from tabflow_assets.ingest.formats.source import Opener, OpenFile, Source
-from tabflow_assets.model.files import StoredFile
 
 _GZIP, _ZIP, _PARQUET = b"\x1f\x8b", (b"PK\x03\x04", b"PK\x05\x06"), b"PAR1"
 _DAMAGE: tuple[Any, ...] = (

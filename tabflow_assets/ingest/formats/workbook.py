@@ -14,6 +14,8 @@ from typing import IO, Any
 import openpyxl
 from openpyxl.utils import get_column_letter
 
+from tabflow_assets.core.errors import TabflowError, suggestion
+from tabflow_assets.core.schema import ColumnType
 from tabflow_assets.ingest import limits
 from tabflow_assets.ingest.faults import Fault, quoted
 from tabflow_assets.ingest.formats.cells import Cells
@@ -25,8 +27,6 @@ from tabflow_assets.ingest.names import folded
 from tabflow_assets.ingest.rows import RawRows
 from tabflow_assets.ingest.values.numbers import EXACT_FLOATS
 from tabflow_assets.ingest.values.spelling import Number
-from tabflow_assets.model.errors import TabflowError, suggestion
-from tabflow_assets.model.schema import ColumnType
 
 # They are about styles and extensions that would be lost on saving, which never happens here.
 warnings.filterwarnings("ignore", module="openpyxl")

@@ -6,6 +6,11 @@ from itertools import count, islice
 from typing import Any
 from zoneinfo import ZoneInfo
 
+from tabflow_assets.core.errors import DataError
+from tabflow_assets.core.files import StoredFile
+from tabflow_assets.core.schema import Column, ColumnType, Schema
+from tabflow_assets.core.table import Table
+from tabflow_assets.core.table_settings import TableSettings
 from tabflow_assets.ingest.delivery import Delivery
 from tabflow_assets.ingest.faults import Fault, quoted
 from tabflow_assets.ingest.formats.encodings import UnknownEncoding
@@ -16,11 +21,6 @@ from tabflow_assets.ingest.infer.samples import Sample, take_sample
 from tabflow_assets.ingest.names import folded
 from tabflow_assets.ingest.values.guess import column_name, guess_column
 from tabflow_assets.ingest.values.spelling import Spelling
-from tabflow_assets.model.errors import DataError
-from tabflow_assets.model.files import StoredFile
-from tabflow_assets.model.schema import Column, ColumnType, Schema
-from tabflow_assets.model.table import Table
-from tabflow_assets.model.table_settings import TableSettings
 
 MOST_FILES = 20
 _MOST_ROWS = 100_000

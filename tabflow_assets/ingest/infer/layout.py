@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from pathlib import PurePosixPath
 from typing import Any
 
+from tabflow_assets.core.schema import Column, ColumnType, Mode, find_column
 from tabflow_assets.ingest.infer.draft import Draft
-from tabflow_assets.model.schema import Column, ColumnType, Mode, find_column
 
 _DAY = re.compile(r"(?<!\d)(20\d\d)([-/_]?)(0[1-9]|1[0-2])\2(0[1-9]|[12]\d|3[01])(?!\d)")
 

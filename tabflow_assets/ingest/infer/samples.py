@@ -8,6 +8,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from tabflow_assets.core.schema import Column, ColumnType, Mode
 from tabflow_assets.ingest.faults import Fault
 from tabflow_assets.ingest.formats import csv_syntax
 from tabflow_assets.ingest.formats.csv_syntax import Dialect
@@ -19,7 +20,6 @@ from tabflow_assets.ingest.formats.text import Text
 from tabflow_assets.ingest.formats.totals import totals_label
 from tabflow_assets.ingest.formats.workbook import Workbook
 from tabflow_assets.ingest.limits import MAX_TITLE_ROWS
-from tabflow_assets.model.schema import Column, ColumnType, Mode
 
 _STATED_TYPES: list[tuple[Any, ColumnType]] = [
     (pa.types.is_boolean, ColumnType.BOOL),

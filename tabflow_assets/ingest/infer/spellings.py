@@ -4,10 +4,10 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
+from tabflow_assets.core.schema import ColumnType
 from tabflow_assets.ingest.values.guess import guess_column
 from tabflow_assets.ingest.values.numbers import readings
 from tabflow_assets.ingest.values.spelling import Spelling
-from tabflow_assets.model.schema import ColumnType
 
 _NULL_WORDS = frozenset(
     ["NA", "N/A", "n/a", "#N/A", "NULL", "null", "None", "NaN", "nan", "\\N", "-", "--", " --"]

@@ -12,8 +12,8 @@ from typing import Any, TypeAlias
 import pyarrow as pa
 import pyarrow.compute
 
-from tabflow_assets.model.arrow import arrow_type, element_type
-from tabflow_assets.model.schema import Column, ColumnType
+from tabflow_assets.core.arrow import arrow_type, element_type
+from tabflow_assets.core.schema import Column, ColumnType
 
 Array: TypeAlias = Any
 """A `pa.Array` whose type is known only at run time, which pyarrow's stubs cannot express."""

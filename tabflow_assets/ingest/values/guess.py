@@ -8,10 +8,10 @@ from dataclasses import replace
 from datetime import date, datetime, time
 from zoneinfo import ZoneInfo
 
+from tabflow_assets.core.schema import Column, ColumnType, Mode
 from tabflow_assets.ingest.faults import BadValue
 from tabflow_assets.ingest.values.scalars import PARSERS
 from tabflow_assets.ingest.values.spelling import Number, Spelling
-from tabflow_assets.model.schema import Column, ColumnType, Mode
 
 _DEEPEST_RECORD = 15
 _NUMBERS = (ColumnType.INT64, ColumnType.NUMERIC, ColumnType.FLOAT64)

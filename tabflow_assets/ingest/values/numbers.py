@@ -4,9 +4,9 @@ import math
 import re
 from decimal import Decimal
 
+from tabflow_assets.core.schema import DECIMAL_DIGITS, Column, ColumnType
 from tabflow_assets.ingest.faults import BadValue
 from tabflow_assets.ingest.values.spelling import Number, Spelling
-from tabflow_assets.model.schema import DECIMAL_DIGITS, Column, ColumnType
 
 EXACT_FLOATS = 2**53
 """From here on, a float cannot tell neighbouring whole numbers apart."""

@@ -5,11 +5,11 @@ import re
 from collections.abc import Callable
 from uuid import UUID
 
+from tabflow_assets.core.schema import Column, ColumnType
 from tabflow_assets.ingest.faults import BadValue
 from tabflow_assets.ingest.values import numbers, times
 from tabflow_assets.ingest.values.json_text import parse_json, write_json
 from tabflow_assets.ingest.values.spelling import Spelling
-from tabflow_assets.model.schema import Column, ColumnType
 
 TRUE_WORDS = ("true", "t", "yes", "y", "1")
 FALSE_WORDS = ("false", "f", "no", "n", "0")

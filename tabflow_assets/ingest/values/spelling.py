@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from zoneinfo import ZoneInfo
 
-from tabflow_assets.model.load import Load
+from tabflow_assets.core.load import Load
 
 
 class Number(str):

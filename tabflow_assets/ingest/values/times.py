@@ -4,10 +4,10 @@ import re
 from datetime import UTC, date, datetime, time, timedelta, timezone, tzinfo
 from zoneinfo import ZoneInfo
 
+from tabflow_assets.core.schema import MICROSECOND_RANGE, Column
 from tabflow_assets.ingest.faults import BadValue
 from tabflow_assets.ingest.values.numbers import ASCII_FORMS
 from tabflow_assets.ingest.values.spelling import Spelling
-from tabflow_assets.model.schema import MICROSECOND_RANGE, Column
 
 EPOCH = datetime.combine(date(1970, 1, 1), time.min)
 MICROSECOND = timedelta(microseconds=1)

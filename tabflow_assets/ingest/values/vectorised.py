@@ -10,13 +10,13 @@ from datetime import timedelta
 
 import pyarrow as pa
 
+from tabflow_assets.core.arrow import element_type
+from tabflow_assets.core.schema import DAY_RANGE, MICROSECOND_RANGE, Column, ColumnType
 from tabflow_assets.ingest.values import times
 from tabflow_assets.ingest.values.arrays import Array, build_array, fixed_width, pc, strings
 from tabflow_assets.ingest.values.numbers import EXACT_FLOATS, decimal_digits
 from tabflow_assets.ingest.values.scalars import FALSE_WORDS, TRUE_WORDS
 from tabflow_assets.ingest.values.spelling import Spelling
-from tabflow_assets.model.arrow import element_type
-from tabflow_assets.model.schema import DAY_RANGE, MICROSECOND_RANGE, Column, ColumnType
 
 _HOUR_END = len("2026-01-31T23")
 _MINUTE = 60_000_000

@@ -4,10 +4,13 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from tabflow_assets.model.days import DayKey
-from tabflow_assets.model.errors import DataError, Outage, TabflowError, as_failure
-from tabflow_assets.model.records import Failure
-from tabflow_assets.model.table import SqlSource, Table
+from tabflow_assets.assets.table.staleness import plan_table
+from tabflow_assets.core.errors import DataError, Outage, TabflowError, as_failure
+from tabflow_assets.core.partitions import DayKey
+from tabflow_assets.core.records import Failure
+from tabflow_assets.core.request import Request
+from tabflow_assets.core.status import Action, Caveat, Caveats, Verdict
+from tabflow_assets.core.table import SqlSource, Table
 from tabflow_assets.operations.building.news import tell_of_data, tell_of_drift, tell_of_frozen_days
 from tabflow_assets.operations.locks import is_awaited, taking_turns
 from tabflow_assets.operations.look import look
@@ -16,9 +19,6 @@ from tabflow_assets.operations.notices import data_warnings, notices_of
 from tabflow_assets.operations.outcome import TableOutcome
 from tabflow_assets.operations.reporter import Reporter
 from tabflow_assets.operations.session import Session
-from tabflow_assets.planning.planner import plan_table
-from tabflow_assets.planning.request import Request
-from tabflow_assets.planning.verdict import Action, Caveat, Caveats, Verdict
 from tabflow_assets.storage.root import FileChanged
 
 # A file that was replaced while we read it is read again, but one that keeps changing fails.
@@ -122,7 +122,7 @@ class TableBuild:
         return again
 
     def _write(self, batch: Sequence[Verdict]) -> Mapping[DayKey, TabflowError]:
-        from tabflow_assets.operations.building.write_path import WritePath
+        from tabflow_assets.assets.table.materialization import WritePath
 
         path = WritePath(
             self._session, self._table, self._request, self._reporter, self._run_id, self._outcome

@@ -3,17 +3,17 @@
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 
-from tabflow_assets.model.days import DayKey, day_end
-from tabflow_assets.model.records import BuildRecord, Records, digest_of
-from tabflow_assets.model.table import Table
-from tabflow_assets.operations.building.watch import has_unwatched_days, watch_table
+from tabflow_assets.assets.table.profiles import Profiles
+from tabflow_assets.assets.table.staleness import Plan
+from tabflow_assets.assets.table.watch import has_unwatched_days, watch_table
+from tabflow_assets.core.partitions import DayKey, day_end
+from tabflow_assets.core.records import BuildRecord, Records, digest_of
+from tabflow_assets.core.status import Action, Verdict
+from tabflow_assets.core.table import Table
 from tabflow_assets.operations.notices import data_warnings
 from tabflow_assets.operations.outcome import Notice, TableOutcome
 from tabflow_assets.operations.session import Session
-from tabflow_assets.planning.planner import Plan
-from tabflow_assets.planning.verdict import Action, Verdict
-from tabflow_assets.state.notices import Notices
-from tabflow_assets.state.profiles import Profiles
+from tabflow_assets.state.notifications import Notices
 
 WATCH_PREFIX = "watch_"
 """Of a watch's name among a table's checks."""

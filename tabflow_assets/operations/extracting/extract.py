@@ -4,21 +4,20 @@ from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
-from tabflow_assets.model.days import DayKey
-from tabflow_assets.model.diagnosis import Finding
-from tabflow_assets.model.errors import TabflowError
-from tabflow_assets.model.extract import extraction_name
-from tabflow_assets.model.table import Table
-from tabflow_assets.operations.extracting.extraction_run import (
+from tabflow_assets.assets.extraction.fetch import (
     ExtractionOutcome,
     ExtractionRun,
     open_source,
 )
-from tabflow_assets.operations.extracting.extraction_survey import ExtractionSurvey
+from tabflow_assets.assets.extraction.landing import ExtractionSurvey
+from tabflow_assets.assets.extraction.rules import DayFacts, Need
+from tabflow_assets.core.errors import Finding, TabflowError
+from tabflow_assets.core.extract import extraction_name
+from tabflow_assets.core.partitions import DayKey
+from tabflow_assets.core.request import Request
+from tabflow_assets.core.table import Table
 from tabflow_assets.operations.reporter import Reporter
 from tabflow_assets.operations.session import Session
-from tabflow_assets.planning.extraction import DayFacts, Need
-from tabflow_assets.planning.request import Request
 
 
 class FetchPlan(NamedTuple):

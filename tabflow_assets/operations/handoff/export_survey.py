@@ -4,20 +4,19 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache, partial
 
-from tabflow_assets.model.days import DayKey, describe_days
-from tabflow_assets.model.errors import Outage
-from tabflow_assets.model.export import Export
-from tabflow_assets.model.manifest import ExportedDay, Manifest
-from tabflow_assets.model.records import Failure, Records
-from tabflow_assets.operations.handoff.handoff_folder import look_in_folder
+from tabflow_assets.assets.export.rules import ExportPlanner, ExportVerdict, ProvisionalInputs, Step
+from tabflow_assets.core.errors import Outage
+from tabflow_assets.core.export import Export
+from tabflow_assets.core.manifest import ExportedDay, Manifest
+from tabflow_assets.core.partitions import DayKey, describe_days
+from tabflow_assets.core.records import Failure, Records
+from tabflow_assets.core.request import Request
+from tabflow_assets.core.status import Caveats
 from tabflow_assets.operations.outcome import Notice, Outcome
-from tabflow_assets.operations.personal_values import PersonalValues
 from tabflow_assets.operations.session import Session
-from tabflow_assets.planning.exports import ExportPlanner, ExportVerdict, Step
-from tabflow_assets.planning.provisional import ProvisionalInputs
-from tabflow_assets.planning.request import Request
 from tabflow_assets.planning.selection import Selection
-from tabflow_assets.planning.verdict import Caveats
+from tabflow_assets.project.personal import PersonalValues
+from tabflow_assets.storage.handoff import look_in_folder
 
 
 @dataclass

@@ -4,11 +4,11 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from tabflow_assets.model.incidents import Kind, Subject, Trouble
-from tabflow_assets.model.settings import format_duration
-from tabflow_assets.model.table import Table
+from tabflow_assets.core.incidents import Kind, Subject, Trouble
+from tabflow_assets.core.settings import format_duration
+from tabflow_assets.core.table import Table
+from tabflow_assets.monitoring.state import TimedBuilds
 from tabflow_assets.operations.session import Session
-from tabflow_assets.state.timed_builds import TimedBuilds
 
 _SECONDS_TO_FINISH_TELLING = 3
 
@@ -20,8 +20,8 @@ def timed(session: Session, table: Table) -> Iterator[None]:
     if sla is None or session.project.environment.alerts.slack_webhook is None:
         yield
         return
-    from tabflow_assets.operations.monitoring.alert_desk import AlertDesk, never_raising
-    from tabflow_assets.planning.incidents import Observation
+    from tabflow_assets.monitoring.alerts import AlertDesk, never_raising
+    from tabflow_assets.monitoring.incidents import Observation
 
     desk, ended = AlertDesk(session), threading.Event()
 

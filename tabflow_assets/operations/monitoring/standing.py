@@ -6,20 +6,19 @@ from datetime import datetime
 from functools import cached_property
 from typing import NamedTuple
 
-from tabflow_assets.model.days import DayKey
-from tabflow_assets.model.incidents import Kind
-from tabflow_assets.model.refresh import RefreshState
+from tabflow_assets.assets.datasource.cadence import NEVER_REFRESHED
+from tabflow_assets.assets.datasource.state import RefreshSlots, RefreshState
+from tabflow_assets.core.incidents import Kind
+from tabflow_assets.core.partitions import DayKey
+from tabflow_assets.core.request import Request
+from tabflow_assets.core.status import Action, DayState, Verdict
 from tabflow_assets.operations.handoff.export_survey import days_to_export
 from tabflow_assets.operations.monitoring.troubles import Troubles
 from tabflow_assets.operations.refresh import tables_version
 from tabflow_assets.operations.session import Session
 from tabflow_assets.operations.stored_days import select_days
 from tabflow_assets.operations.survey import Survey, survey
-from tabflow_assets.planning.cadence import NEVER_REFRESHED
 from tabflow_assets.planning.consequences import followers_of
-from tabflow_assets.planning.request import Request
-from tabflow_assets.planning.verdict import Action, DayState, Verdict
-from tabflow_assets.state.refresh_slots import RefreshSlots
 
 
 class DayStanding(NamedTuple):

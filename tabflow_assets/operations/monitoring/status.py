@@ -4,21 +4,19 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 
-from tabflow_assets.model.days import DayKey, day_label, describe_days
-from tabflow_assets.model.errors import InvalidCall
-from tabflow_assets.model.incidents import SENSOR_STOPPED, Kind
-from tabflow_assets.model.wording import count
+from tabflow_assets.assets.table.preflight import require_safe_schemas
+from tabflow_assets.core.errors import InvalidCall, count
+from tabflow_assets.core.incidents import SENSOR_STOPPED, Kind
+from tabflow_assets.core.partitions import DayKey, day_label, describe_days
+from tabflow_assets.core.status import Action, DayState, Verdict
+from tabflow_assets.monitoring.incidents import grouped, headline
+from tabflow_assets.monitoring.state import Incidents, Outbox
 from tabflow_assets.operations.locks import UP_LOCK
 from tabflow_assets.operations.look import days_of_files
 from tabflow_assets.operations.monitoring.sla import slow_builds
 from tabflow_assets.operations.monitoring.standing import Days, Standing, days_by_state
-from tabflow_assets.operations.preflight import require_safe_schemas
 from tabflow_assets.operations.session import Session
-from tabflow_assets.planning.incidents import grouped, headline
-from tabflow_assets.planning.verdict import Action, DayState, Verdict
-from tabflow_assets.state.incidents import Incidents
-from tabflow_assets.state.notices import Notices, StoredNotice
-from tabflow_assets.state.outbox import Outbox
+from tabflow_assets.state.notifications import Notices, StoredNotice
 
 _WARNINGS_SHOWN_FOR = timedelta(days=7)
 _TIME_TO_START_A_BUILD = timedelta(seconds=1)

@@ -3,15 +3,15 @@
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 
-from tabflow_assets.model.incidents import Kind, Subject, Trouble
-from tabflow_assets.model.settings import format_duration
+from tabflow_assets.assets.datasource.cadence import overdue_by
+from tabflow_assets.core.incidents import Kind, Subject, Trouble
+from tabflow_assets.core.settings import format_duration
+from tabflow_assets.core.status import Action, DayState
 from tabflow_assets.operations.refresh import refresh_states
 from tabflow_assets.operations.session import Session
 from tabflow_assets.operations.survey import Survey
-from tabflow_assets.planning.cadence import overdue_by
 from tabflow_assets.planning.consequences import Consequences, consequences_of, followers_of
 from tabflow_assets.planning.incident_causes import DayCauses
-from tabflow_assets.planning.verdict import Action, DayState
 
 
 class Troubles:

@@ -4,15 +4,15 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
 
-from tabflow_assets.model.days import DayKey, day_label
-from tabflow_assets.model.errors import InvalidCall
-from tabflow_assets.model.records import BuildRecord
+from tabflow_assets.core.errors import InvalidCall
+from tabflow_assets.core.partitions import DayKey, day_label
+from tabflow_assets.core.records import BuildRecord
+from tabflow_assets.core.status import DayState
 from tabflow_assets.operations.monitoring.standing import DatasourceStanding, Days, Standing
 from tabflow_assets.operations.monitoring.status import refused_schemas
 from tabflow_assets.operations.monitoring.why_advice import Advice
 from tabflow_assets.operations.session import Session
 from tabflow_assets.operations.stored_days import keep_stored_days
-from tabflow_assets.planning.verdict import DayState
 
 
 @dataclass(frozen=True)

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 
-from tabflow_assets.model.days import DayKey, consecutive_ranges, describe_days
-from tabflow_assets.model.environment import DEFAULT_ENVIRONMENT
+from tabflow_assets.core.environment import DEFAULT_ENVIRONMENT
+from tabflow_assets.core.partitions import DayKey, consecutive_ranges, describe_days
+from tabflow_assets.core.status import Action, DayState, Verdict
 from tabflow_assets.operations.monitoring.standing import Standing, days_by_state
-from tabflow_assets.planning.verdict import Action, DayState, Verdict
 
 
 class Advice:

@@ -4,14 +4,15 @@ from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from tabflow_assets.model.days import day_at
-from tabflow_assets.model.errors import InvalidCall
-from tabflow_assets.model.records import Records
-from tabflow_assets.model.schedules import Schedule
+from tabflow_assets.assets.table.preflight import take_hold
+from tabflow_assets.core.environment import Schedule
+from tabflow_assets.core.errors import InvalidCall
+from tabflow_assets.core.partitions import day_at
+from tabflow_assets.core.records import Records
+from tabflow_assets.core.request import Request
+from tabflow_assets.monitoring.alerts import run_crashed, tick_ended
 from tabflow_assets.operations.amend import amend
 from tabflow_assets.operations.building.news import watch_external_tables
-from tabflow_assets.operations.monitoring.alerting import run_crashed, tick_ended
-from tabflow_assets.operations.preflight import take_hold
 from tabflow_assets.operations.report import Message, RunReport
 from tabflow_assets.operations.session import Session
 from tabflow_assets.operations.stored_days import keep_stored_days, select_days
@@ -21,7 +22,6 @@ from tabflow_assets.operations.unattended.dispatch import Dispatch, Launch
 from tabflow_assets.operations.unattended.lookout import Lookout
 from tabflow_assets.operations.unattended.refusals import refusals, stopped_by
 from tabflow_assets.operations.unattended.repeats import Repeats
-from tabflow_assets.planning.request import Request
 
 _AUTOMATIC = Request(automatic=True)
 _STALLED = "its runs keep ending with the work undone. The last one's log, in the UI, says why."

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import date, timedelta
 from enum import StrEnum
 
-from tabflow_assets.model.days import DayKey, DayRange
+from tabflow_assets.core.partitions import DayKey, DayRange
 
 FEW_DAYS = 31
 """More old days than this are a backfill."""

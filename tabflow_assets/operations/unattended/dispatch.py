@@ -4,19 +4,19 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import date, timedelta
 
-from tabflow_assets.model.clock import wait_left
-from tabflow_assets.model.days import DayRange, day_at
-from tabflow_assets.model.records import digest_of, version_of
+from tabflow_assets.assets.datasource.cadence import is_urgent
+from tabflow_assets.assets.extraction.state import Extractions
+from tabflow_assets.core.backoff import wait_left
+from tabflow_assets.core.partitions import DayRange, day_at
+from tabflow_assets.core.records import digest_of, version_of
+from tabflow_assets.core.request import Request
 from tabflow_assets.operations.refresh import decide_refreshes, refresh_states, tables_version
 from tabflow_assets.operations.session import Session
 from tabflow_assets.operations.survey import Survey, Work, survey
 from tabflow_assets.operations.unattended.claims import FEW_DAYS, ActiveRun, Claims, Lane
 from tabflow_assets.operations.unattended.known_facts import RECENT
-from tabflow_assets.planning.cadence import is_urgent
 from tabflow_assets.planning.groups import connected_groups
-from tabflow_assets.planning.request import Request
 from tabflow_assets.planning.selection import Selection, select
-from tabflow_assets.state.extractions import Extractions
 
 CHUNK_DAYS = 128
 _BETWEEN_REFRESHES_IN_A_BACKFILL = timedelta(minutes=15)

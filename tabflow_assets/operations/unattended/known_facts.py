@@ -4,11 +4,11 @@ from collections.abc import Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime, timedelta
 
-from tabflow_assets.model.days import DayKey, day_at
-from tabflow_assets.model.errors import Outage
-from tabflow_assets.model.files import Arrival
-from tabflow_assets.model.records import Records
-from tabflow_assets.model.table import Table
+from tabflow_assets.core.errors import Outage
+from tabflow_assets.core.files import Arrival
+from tabflow_assets.core.partitions import DayKey, day_at
+from tabflow_assets.core.records import Records
+from tabflow_assets.core.table import Table
 from tabflow_assets.operations.look import look_at_files, look_at_records
 from tabflow_assets.operations.session import Session
 from tabflow_assets.operations.unattended.rota import Rota

@@ -4,15 +4,15 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 
-from tabflow_assets.model.days import DayKey
-from tabflow_assets.model.table import SqlSource
+from tabflow_assets.core.partitions import DayKey
+from tabflow_assets.core.request import Request
+from tabflow_assets.core.status import Action, Caveats, DayState, Verdict
+from tabflow_assets.core.table import SqlSource
 from tabflow_assets.operations.session import Session
 from tabflow_assets.operations.survey import Survey, survey
 from tabflow_assets.operations.unattended.known_facts import KnownFacts, recent_days
 from tabflow_assets.planning.facts import Facts
-from tabflow_assets.planning.request import Request
 from tabflow_assets.planning.selection import Selection
-from tabflow_assets.planning.verdict import Action, Caveats, DayState, Verdict
 
 # The clock alone can change these, on a day of any age.
 _UNSETTLED = (DayState.FAILED, DayState.PROVISIONAL)

@@ -2,13 +2,13 @@
 
 from collections.abc import Collection, Iterable, Sequence
 
-from tabflow_assets.model.errors import InvalidCall
-from tabflow_assets.model.project import Project
-from tabflow_assets.model.table import Table
-from tabflow_assets.operations.preflight import require_safe_schemas, take_hold
+from tabflow_assets.assets.table.preflight import require_safe_schemas, take_hold
+from tabflow_assets.core.errors import InvalidCall
+from tabflow_assets.core.project import Project
+from tabflow_assets.core.status import Action
+from tabflow_assets.core.table import Table
 from tabflow_assets.operations.session import Session
 from tabflow_assets.operations.survey import Survey
-from tabflow_assets.planning.verdict import Action
 
 
 def refusals(session: Session, found: Survey, running: Collection[str] = ()) -> dict[str, str]:

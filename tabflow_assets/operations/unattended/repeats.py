@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from tabflow_assets.model.clock import wait_left
+from tabflow_assets.core.backoff import wait_left
 from tabflow_assets.operations.unattended.dispatch import Launch
 
 _FIRST_PAUSE = timedelta(seconds=30)

@@ -4,11 +4,11 @@ from collections.abc import Iterator, Sequence
 
 import dagster as dg
 
-from tabflow_assets.model.project import Project
-from tabflow_assets.model.records import digest_of
-from tabflow_assets.model.tableau import Datasource
-from tabflow_assets.orchestration.assets.events import materialization, own_events, report_failure
+from tabflow_assets.core.project import Project
+from tabflow_assets.core.records import digest_of
+from tabflow_assets.core.tableau import Datasource
 from tabflow_assets.orchestration.assets.metadata import shown
+from tabflow_assets.orchestration.events import materialization, own_events, report_failure
 from tabflow_assets.orchestration.keys import REFRESH_STEP, RUN_RESOURCE, asset_key, name_of
 from tabflow_assets.orchestration.run_resource import current_run
 

@@ -5,12 +5,12 @@ from typing import Any, cast
 
 import dagster as dg
 
-from tabflow_assets.model.export import Export, export_named_by
-from tabflow_assets.model.project import Project
-from tabflow_assets.model.table import Table
-from tabflow_assets.orchestration.assets.events import materialization, own_events, report_trouble
-from tabflow_assets.orchestration.assets.partitions import partitions_of
+from tabflow_assets.core.export import Export, export_named_by
+from tabflow_assets.core.project import Project
+from tabflow_assets.core.table import Table
+from tabflow_assets.orchestration.events import materialization, own_events, report_trouble
 from tabflow_assets.orchestration.keys import RUN_RESOURCE, asset_key
+from tabflow_assets.orchestration.partitions import partitions_of
 from tabflow_assets.orchestration.run_resource import current_run
 
 

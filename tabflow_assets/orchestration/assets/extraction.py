@@ -5,13 +5,13 @@ from typing import Any, cast
 
 import dagster as dg
 
-from tabflow_assets.model.extract import extraction_name
-from tabflow_assets.model.project import Project
-from tabflow_assets.model.table import Table
-from tabflow_assets.operations.extracting.extraction_run import LandedDay
-from tabflow_assets.orchestration.assets.events import materialization, own_events, report_failure
-from tabflow_assets.orchestration.assets.partitions import partitions_of
+from tabflow_assets.assets.extraction.fetch import LandedDay
+from tabflow_assets.core.extract import extraction_name
+from tabflow_assets.core.project import Project
+from tabflow_assets.core.table import Table
+from tabflow_assets.orchestration.events import materialization, own_events, report_failure
 from tabflow_assets.orchestration.keys import RUN_RESOURCE, asset_key
+from tabflow_assets.orchestration.partitions import partitions_of
 from tabflow_assets.orchestration.run_resource import current_run
 
 

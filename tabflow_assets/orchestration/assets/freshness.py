@@ -4,9 +4,9 @@ from datetime import timedelta
 
 import dagster as dg
 
-from tabflow_assets.model.days import ONE_DAY
-from tabflow_assets.model.project import Project
-from tabflow_assets.model.tableau import Hours
+from tabflow_assets.core.partitions import ONE_DAY
+from tabflow_assets.core.project import Project
+from tabflow_assets.core.tableau import Hours
 from tabflow_assets.orchestration.keys import name_of
 
 _SHORTEST_WINDOW = timedelta(minutes=1)

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 
 import dagster as dg
 
-from tabflow_assets.orchestration.assets.events import FAILURE_KEY
+from tabflow_assets.orchestration.events import FAILURE_KEY
 from tabflow_assets.orchestration.keys import name_of
 
 CHECK_NAME = "no_day_failed"

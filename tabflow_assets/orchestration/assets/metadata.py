@@ -4,10 +4,10 @@ from typing import Any
 
 import dagster as dg
 
-from tabflow_assets.model.project import Project
-from tabflow_assets.model.records import BuildRecord
-from tabflow_assets.model.schema import Column, walk_columns
-from tabflow_assets.model.table import PythonSource, SqlSource, Table
+from tabflow_assets.core.project import Project
+from tabflow_assets.core.records import BuildRecord
+from tabflow_assets.core.schema import Column, walk_columns
+from tabflow_assets.core.table import PythonSource, SqlSource, Table
 from tabflow_assets.operations.outcome import TableOutcome
 from tabflow_assets.orchestration.keys import asset_key
 

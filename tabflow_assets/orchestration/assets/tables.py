@@ -4,18 +4,18 @@ from collections.abc import Iterator
 
 import dagster as dg
 
-from tabflow_assets.model.days import day_label
-from tabflow_assets.model.project import Project
-from tabflow_assets.model.table import PythonSource, SqlSource, Table
-from tabflow_assets.operations.building.checks import check_names
+from tabflow_assets.assets.table.checks import check_names
+from tabflow_assets.core.partitions import day_label
+from tabflow_assets.core.project import Project
+from tabflow_assets.core.table import PythonSource, SqlSource, Table
 from tabflow_assets.operations.building.news import WATCH_PREFIX
 from tabflow_assets.operations.outcome import Notice
-from tabflow_assets.orchestration.assets.events import own_events, report_trouble
 from tabflow_assets.orchestration.assets.exports import handoff_dependencies
-from tabflow_assets.orchestration.assets.io_manager import TableOutput
 from tabflow_assets.orchestration.assets.metadata import table_metadata
-from tabflow_assets.orchestration.assets.partitions import dependency, partitions_of
+from tabflow_assets.orchestration.events import own_events, report_trouble
+from tabflow_assets.orchestration.io_manager import TableOutput
 from tabflow_assets.orchestration.keys import IO_MANAGER, RUN_RESOURCE, asset_key
+from tabflow_assets.orchestration.partitions import dependency, partitions_of
 from tabflow_assets.orchestration.run_resource import current_run
 
 _CHECK_DESCRIPTIONS = {

@@ -19,7 +19,7 @@ from dagster._core.storage.runs.schema import RunsTable, RunTagsTable, Snapshots
 from dagster._core.storage.schedules import SqlScheduleStorage
 from dagster._core.storage.schedules.schema import JobTickTable
 
-from tabflow_assets.model.clock import is_ahead
+from tabflow_assets.core.backoff import is_ahead
 from tabflow_assets.orchestration.history.event_log import PooledEventLog
 
 _RUNS_AT_ONCE = 200

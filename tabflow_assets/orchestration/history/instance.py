@@ -8,7 +8,7 @@ import yaml
 from dagster._core.instance.ref import InstanceRef
 from filelock import FileLock
 
-from tabflow_assets.model.project import Project
+from tabflow_assets.core.project import Project
 from tabflow_assets.orchestration.history.event_log import PooledEventLog
 from tabflow_assets.orchestration.history.sqlite_storage import PooledRuns, QuickSchedules
 

@@ -6,11 +6,9 @@ from contextlib import contextmanager
 
 import sqlalchemy as db
 
-from tabflow_assets.model.errors import Outage
-from tabflow_assets.model.extras import require_extra
-from tabflow_assets.model.project import Project
-from tabflow_assets.state.postgres import schema_name
-from tabflow_assets.state.postgres_link import connection_options
+from tabflow_assets.core.errors import Outage, require_extra
+from tabflow_assets.core.project import Project
+from tabflow_assets.state.postgres import connection_options, schema_name
 
 
 @contextmanager

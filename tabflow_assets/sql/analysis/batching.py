@@ -9,8 +9,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cache
 
-from tabflow_assets.model.steps import Side
-from tabflow_assets.model.table import Partition
+from tabflow_assets.core.reads import Side
+from tabflow_assets.core.table import Partition
 from tabflow_assets.sql.analysis.bounds import Bound, range_bound, years_of
 from tabflow_assets.sql.analysis.confinement import confined_sides, spine_bounds
 from tabflow_assets.sql.analysis.day_keys import (

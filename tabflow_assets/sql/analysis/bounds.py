@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
-from tabflow_assets.model.days import ONE_DAY
-from tabflow_assets.model.steps import (
+from tabflow_assets.core.partitions import ONE_DAY
+from tabflow_assets.core.reads import (
     TICK,
     Ceiling,
     Floor,
@@ -15,7 +15,7 @@ from tabflow_assets.model.steps import (
     ToInstant,
     greatest_lead,
 )
-from tabflow_assets.model.table import Partition
+from tabflow_assets.core.table import Partition
 from tabflow_assets.sql.analysis.date_math import unwind
 from tabflow_assets.sql.analysis.shapes import DATE
 from tabflow_assets.sql.analysis.terms import Term

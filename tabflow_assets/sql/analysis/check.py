@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-from tabflow_assets.model.errors import Problem
-from tabflow_assets.model.query import Lineage, Origin, QueryFindings
-from tabflow_assets.model.reads import Read
-from tabflow_assets.model.table import Partition, Table
+from tabflow_assets.core.errors import Problem
+from tabflow_assets.core.query import Lineage, Origin, QueryFindings
+from tabflow_assets.core.reads import Read
+from tabflow_assets.core.table import Partition, Table
 from tabflow_assets.sql.analysis.batching import MixesDays, prove_batching
 from tabflow_assets.sql.analysis.clock import clock_zones, mentioned_clock_zones
 from tabflow_assets.sql.analysis.costs import daily_rebuild, whole_reads

@@ -5,7 +5,7 @@ from datetime import datetime, tzinfo
 from functools import cache
 from zoneinfo import ZoneInfo, available_timezones
 
-from tabflow_assets.model.steps import Floor, ToClock
+from tabflow_assets.core.reads import Floor, ToClock
 from tabflow_assets.sql.analysis.calls import CLOCK_FUNCTIONS
 from tabflow_assets.sql.analysis.date_math import outermost_steps, text_of, unwind, zone_named
 from tabflow_assets.sql.analysis.relations import (

@@ -2,8 +2,8 @@
 
 from functools import cache
 
-from tabflow_assets.model.steps import Side
-from tabflow_assets.model.table import Partition
+from tabflow_assets.core.reads import Side
+from tabflow_assets.core.table import Partition
 from tabflow_assets.sql.analysis.bounds import Bound, range_bound, years_of
 from tabflow_assets.sql.analysis.day_keys import (
     before_grouping,

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 
 from sqlglot import exp
 
-from tabflow_assets.model.errors import Problem
-from tabflow_assets.model.table import Table
+from tabflow_assets.core.errors import Problem
+from tabflow_assets.core.table import Table
 from tabflow_assets.sql.analysis.parsing import line_of
 from tabflow_assets.sql.analysis.relations import Relation
 from tabflow_assets.sql.analysis.scope import BadName, Scope

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from tabflow_assets.model.errors import Problem
-from tabflow_assets.model.reads import Read
-from tabflow_assets.model.table import Table
+from tabflow_assets.core.errors import Problem
+from tabflow_assets.core.reads import Read
+from tabflow_assets.core.table import Table
 from tabflow_assets.sql.analysis.clock import clock_mentions
 from tabflow_assets.sql.analysis.relations import Scan
 from tabflow_assets.sql.script import Script

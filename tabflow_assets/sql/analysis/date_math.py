@@ -5,8 +5,8 @@ from collections.abc import Callable
 from datetime import timedelta, timezone, tzinfo
 from zoneinfo import ZoneInfo
 
-from tabflow_assets.model.days import ONE_DAY
-from tabflow_assets.model.steps import (
+from tabflow_assets.core.partitions import ONE_DAY
+from tabflow_assets.core.reads import (
     CLOCK_PERIODS,
     MONTHS_IN,
     PERIODS,

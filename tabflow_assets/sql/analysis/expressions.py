@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from sqlglot import exp
 
-from tabflow_assets.model.schema import PARAMETER_TYPES
-from tabflow_assets.model.wording import count
+from tabflow_assets.core.errors import count
+from tabflow_assets.core.schema import PARAMETER_TYPES
 from tabflow_assets.sql.analysis.calls import nature_of, shape_of_call
 from tabflow_assets.sql.analysis.context import Context
 from tabflow_assets.sql.analysis.parsing import BIGQUERY, line_of

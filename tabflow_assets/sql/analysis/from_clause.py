@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from sqlglot import exp
 
-from tabflow_assets.model.errors import suggestion
+from tabflow_assets.core.errors import suggestion
 from tabflow_assets.sql.analysis.context import Context
 from tabflow_assets.sql.analysis.expressions import name_of, read_clause, read_path, read_term
 from tabflow_assets.sql.analysis.parsing import line_of

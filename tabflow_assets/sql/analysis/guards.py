@@ -14,8 +14,8 @@ from typing import NamedTuple
 import sqlglot
 from sqlglot import exp
 
-from tabflow_assets.model.schema import PARAMETER_TYPES
-from tabflow_assets.model.table import Partition
+from tabflow_assets.core.schema import PARAMETER_TYPES
+from tabflow_assets.core.table import Partition
 from tabflow_assets.sql.analysis.bounds import Bound, range_bound, years_of
 from tabflow_assets.sql.analysis.date_math import unwind
 from tabflow_assets.sql.analysis.parsing import BIGQUERY

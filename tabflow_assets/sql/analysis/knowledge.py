@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 
-from tabflow_assets.model.steps import Constant, Side, WholeDays
-from tabflow_assets.model.table import Partition
+from tabflow_assets.core.reads import Constant, Side, WholeDays
+from tabflow_assets.core.table import Partition
 from tabflow_assets.sql.analysis.bounds import parameter_steps
 from tabflow_assets.sql.analysis.calls import handed_on
 from tabflow_assets.sql.analysis.date_math import outermost_steps, whole_number

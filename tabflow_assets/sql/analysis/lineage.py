@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from tabflow_assets.model.query import Origin
+from tabflow_assets.core.query import Origin
 from tabflow_assets.sql.analysis.calls import COUNTS, handed_on
 from tabflow_assets.sql.analysis.relations import (
     Recursion,

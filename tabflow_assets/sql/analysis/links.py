@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
-from tabflow_assets.model.steps import (
+from tabflow_assets.core.reads import (
     MONTHS_IN,
     PERIODS,
     TICK,

@@ -9,8 +9,8 @@ from datetime import date, datetime, timedelta
 from functools import cache
 from typing import NamedTuple
 
-from tabflow_assets.model.days import ONE_DAY
-from tabflow_assets.model.steps import (
+from tabflow_assets.core.partitions import ONE_DAY
+from tabflow_assets.core.reads import (
     TICK,
     AddMonths,
     Floor,
@@ -22,7 +22,7 @@ from tabflow_assets.model.steps import (
     WholeDays,
     bound_at,
 )
-from tabflow_assets.model.table import Partition
+from tabflow_assets.core.table import Partition
 from tabflow_assets.sql.analysis.bounds import comparisons, parameter_steps, years_of
 from tabflow_assets.sql.analysis.date_math import unwind
 from tabflow_assets.sql.analysis.day_keys import equated, usable

@@ -4,9 +4,9 @@ import hashlib
 import json
 from collections.abc import Iterator, Mapping, Sequence
 
-from tabflow_assets.model.errors import Problem
-from tabflow_assets.model.query import QueryOutline, TableReference
-from tabflow_assets.model.table import LAYERS
+from tabflow_assets.core.errors import Problem
+from tabflow_assets.core.query import QueryOutline, TableReference
+from tabflow_assets.core.table import LAYERS
 from tabflow_assets.sql.keywords import KEYWORDS
 from tabflow_assets.sql.lexer import Kind, Token, tokenize
 from tabflow_assets.sql.script import Script, SqlError, split_script

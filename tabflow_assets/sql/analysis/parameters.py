@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterator
 
-from tabflow_assets.model.errors import Problem, suggestion
-from tabflow_assets.model.schema import PARAMETER_TYPES
-from tabflow_assets.model.table import Table
+from tabflow_assets.core.errors import Problem, suggestion
+from tabflow_assets.core.schema import PARAMETER_TYPES
+from tabflow_assets.core.table import Table
 from tabflow_assets.sql.lexer import Kind, tokenize
 from tabflow_assets.sql.script import Script, Statement
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import lru_cache, reduce
 
-from tabflow_assets.model.days import ONE_DAY
-from tabflow_assets.model.steps import (
+from tabflow_assets.core.partitions import ONE_DAY
+from tabflow_assets.core.reads import (
     AllOf,
     AnyOf,
     Floor,

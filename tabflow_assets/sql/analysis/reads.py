@@ -10,8 +10,8 @@ from dataclasses import replace
 from functools import cache
 from typing import NamedTuple
 
-from tabflow_assets.model.reads import Read
-from tabflow_assets.model.table import Partition
+from tabflow_assets.core.reads import Read
+from tabflow_assets.core.table import Partition
 from tabflow_assets.sql.analysis.date_math import unwind
 from tabflow_assets.sql.analysis.day_keys import is_decided_by, split_by_full_join
 from tabflow_assets.sql.analysis.knowledge import (

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
-from tabflow_assets.model.table import Table
+from tabflow_assets.core.table import Table
 from tabflow_assets.sql.analysis.shapes import Shape
 from tabflow_assets.sql.analysis.terms import ANY_COLUMN, Named, Term
 

@@ -9,8 +9,8 @@ from dataclasses import dataclass, replace
 
 from sqlglot import exp
 
-from tabflow_assets.model.errors import Problem
-from tabflow_assets.model.table import Table
+from tabflow_assets.core.errors import Problem
+from tabflow_assets.core.table import Table
 from tabflow_assets.sql.analysis.context import Context
 from tabflow_assets.sql.analysis.expressions import expand_function
 from tabflow_assets.sql.analysis.from_clause import read_from

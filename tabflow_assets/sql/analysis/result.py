@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 
-from tabflow_assets.model.errors import Problem, did_you_mean
-from tabflow_assets.model.schema import find_column
-from tabflow_assets.model.table import Table
+from tabflow_assets.core.errors import Problem, did_you_mean
+from tabflow_assets.core.schema import find_column
+from tabflow_assets.core.table import Table
 from tabflow_assets.sql.analysis.terms import ANY_COLUMN, Named
 from tabflow_assets.sql.local.advice import storing_advice, with_hidden_column
 from tabflow_assets.sql.local.query import LocalQuery

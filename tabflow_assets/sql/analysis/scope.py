@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from sqlglot import exp
 
-from tabflow_assets.model.errors import suggestion
+from tabflow_assets.core.errors import suggestion
 from tabflow_assets.sql.analysis.relations import Relation, Source, sources_of
 from tabflow_assets.sql.analysis.shapes import JSON, LITERAL, UNKNOWN
 from tabflow_assets.sql.analysis.terms import ANY_COLUMN, Named, Term, fields_of, opaque, record

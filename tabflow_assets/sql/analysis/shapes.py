@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from sqlglot import exp
 
-from tabflow_assets.model.schema import Column
+from tabflow_assets.core.schema import Column
 
 
 @dataclass(frozen=True)

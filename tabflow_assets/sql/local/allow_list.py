@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from importlib import import_module
 from pkgutil import iter_modules
 
-from tabflow_assets.model.errors import did_you_mean
+from tabflow_assets.core.errors import did_you_mean
 from tabflow_assets.sql.local import rules, types
 from tabflow_assets.sql.local.advice import conversion_advice
 from tabflow_assets.sql.local.errors import BadValue, invalid, not_supported

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from tabflow_assets.model.schema import PARAMETER_TYPES, Schema
+from tabflow_assets.core.schema import PARAMETER_TYPES, Schema
 from tabflow_assets.sql.local import types
 from tabflow_assets.sql.local.values import Value
 

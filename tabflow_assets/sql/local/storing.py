@@ -4,8 +4,8 @@ import re
 from collections.abc import Sequence
 from itertools import count
 
-from tabflow_assets.model.errors import suggestion
-from tabflow_assets.model.schema import Column, ColumnType, Schema, find_column, walk_columns
+from tabflow_assets.core.errors import suggestion
+from tabflow_assets.core.schema import Column, ColumnType, Schema, find_column, walk_columns
 from tabflow_assets.sql.local import types
 from tabflow_assets.sql.local.advice import misplaces_fields, storing_advice
 from tabflow_assets.sql.local.allow_list import call_scalar

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
-from tabflow_assets.model.schema import Schema
+from tabflow_assets.core.schema import Schema
 from tabflow_assets.sql.local import storing
 from tabflow_assets.sql.local.advice import with_hidden_column
 from tabflow_assets.sql.local.errors import NotSupportedLocally, located, not_supported

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from tabflow_assets.model.schema import Column, ColumnType, Mode
+from tabflow_assets.core.schema import Column, ColumnType, Mode
 from tabflow_assets.sql.local.errors import invalid, not_supported
 
 

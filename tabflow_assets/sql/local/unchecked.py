@@ -8,7 +8,7 @@ from sqlglot import exp
 from sqlglot.errors import ErrorLevel, SqlglotError
 from sqlglot.optimizer.scope import traverse_scope
 
-from tabflow_assets.model.schema import Schema
+from tabflow_assets.core.schema import Schema
 from tabflow_assets.sql.keywords import RESERVED
 from tabflow_assets.sql.lexer import tokenize
 from tabflow_assets.sql.local.allow_list import ALLOWED

@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 from datetime import datetime
 
-from tabflow_assets.model.records import BuildRecord, new_version
-from tabflow_assets.planning.schema_changes import schema_changes
-from tabflow_assets.warehouse.bigquery.counts import rows_by_day
+from tabflow_assets.core.records import BuildRecord, new_version
+from tabflow_assets.core.schema_changes import schema_changes
 from tabflow_assets.warehouse.bigquery.definition import daily_partition_field
 from tabflow_assets.warehouse.bigquery.jobs import Jobs
 from tabflow_assets.warehouse.bigquery.ledger import Head
 from tabflow_assets.warehouse.bigquery.ownership import Holding, owner_label
+from tabflow_assets.warehouse.bigquery.results import rows_by_day
 from tabflow_assets.warehouse.bigquery.warehouse import BigQueryWarehouse
 
 

@@ -1,9 +1,11 @@
 """The client of one environment, and the calls to it that start no job and cost nothing."""
 
 import threading
+import uuid
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from enum import StrEnum
 from functools import cached_property, partial
 from typing import Any, TypeVar
 
@@ -11,14 +13,14 @@ from google.api_core.exceptions import Conflict, GoogleAPICallError, NotFound, P
 from google.auth.credentials import AnonymousCredentials
 from google.cloud import bigquery
 
-from tabflow_assets.model.bigquery import RECORDS_DATASET, BigQuerySettings, TableId
-from tabflow_assets.model.project import Project
-from tabflow_assets.model.table import LAYERS, Table
+from tabflow_assets.core.bigquery import RECORDS_DATASET, BigQuerySettings, TableId
+from tabflow_assets.core.project import Project
+from tabflow_assets.core.table import LAYERS, Table
 from tabflow_assets.storage.google_credentials import google_credentials, sign_in_advice
 from tabflow_assets.storage.google_service import GoogleService, message_of, reason_of
 from tabflow_assets.warehouse.bigquery.failures import failure, reason_of_status
-from tabflow_assets.warehouse.bigquery.names import records_dataset
 
+_LEDGER = "records-"
 T = TypeVar("T")
 Item = TypeVar("Item")
 Resource = dict[str, Any]
@@ -27,6 +29,64 @@ Resource = dict[str, Any]
 _PARALLEL_REQUESTS = 8
 _LISTED_AT_ONCE = 1000
 _PATCH_ATTEMPTS = 3
+
+
+class Role(StrEnum):
+    """What a table, with its ledger, is to a migration."""
+
+    INCOMING = "incoming"
+    LIVE = "live"
+    BACKUP = "backup"
+
+
+class Marker(StrEnum):
+    """An empty table that says which renaming is owed."""
+
+    SWAP = "swap-"
+    UNDO = "undo-"
+
+
+def records_dataset(settings: BigQuerySettings) -> tuple[str, str]:
+    """Its project and name."""
+    return settings.project, settings.dataset(RECORDS_DATASET)
+
+
+def beside(place: TableId, role: Role) -> TableId:
+    """In the same dataset, since a rename cannot leave it."""
+    return place if role is Role.LIVE else place._replace(name=f"{place.name}__tabflow_{role}")
+
+
+def ledger_id(settings: BigQuerySettings, name: str, role: Role) -> TableId:
+    suffix = "" if role is Role.LIVE else f"-{role}"
+    return settings.internal_id(f"{_LEDGER}{_dashed(name)}{suffix}")
+
+
+def marker_id(settings: BigQuerySettings, name: str, marker: Marker) -> TableId:
+    return settings.internal_id(f"{marker}{_dashed(name)}")
+
+
+def new_staging_id(settings: BigQuerySettings, name: str) -> TableId:
+    return settings.internal_id(f"staging-{_dashed(name)}-{uuid.uuid4().hex[:12]}")
+
+
+def names_with_ledgers(listed: Iterable[str]) -> list[str]:
+    """From the records dataset's listing. Only a live ledger's name ends at `LAYER-NAME`."""
+    ours = (name.removeprefix(_LEDGER) for name in listed if name.startswith(_LEDGER))
+    return sorted(_dotted(name) for name in ours if name.count("-") == 1)
+
+
+def names_with_markers(listed: Iterable[str]) -> list[str]:
+    """From the records dataset's listing."""
+    marked = {name.partition("-")[2] for name in listed if name.startswith(tuple(Marker))}
+    return sorted(map(_dotted, marked))
+
+
+def _dashed(name: str) -> str:
+    return name.replace(".", "-")
+
+
+def _dotted(name: str) -> str:
+    return name.replace("-", ".")
 
 
 def in_parallel(work: Callable[[Item], T], items: Iterable[Item]) -> list[T]:

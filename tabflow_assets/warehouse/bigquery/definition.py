@@ -3,9 +3,9 @@
 from datetime import timedelta
 from typing import Any
 
-from tabflow_assets.model.migration import DEPRECATED
-from tabflow_assets.model.schema import TYPE_NAMES, Schema, schema_from_json, schema_to_json
-from tabflow_assets.model.table import Table
+from tabflow_assets.core.migration import DEPRECATED
+from tabflow_assets.core.schema import TYPE_NAMES, Schema, schema_from_json, schema_to_json
+from tabflow_assets.core.table import Table
 from tabflow_assets.warehouse.bigquery.connection import Resource
 
 Fields = list[dict[str, Any]]

@@ -3,18 +3,16 @@
 from collections.abc import Callable, Iterator
 from functools import partial
 
-from tabflow_assets.model.bigquery import TableId
-from tabflow_assets.model.diagnosis import Finding
-from tabflow_assets.model.errors import InvalidCall, Outage, TabflowError
-from tabflow_assets.model.project import Project
-from tabflow_assets.model.schema import find_column
-from tabflow_assets.model.table import Table
-from tabflow_assets.warehouse.bigquery.connection import in_parallel, reference
+from tabflow_assets.core.bigquery import TableId
+from tabflow_assets.core.errors import Finding, InvalidCall, Outage, TabflowError
+from tabflow_assets.core.project import Project
+from tabflow_assets.core.schema import find_column
+from tabflow_assets.core.table import Table
+from tabflow_assets.warehouse.bigquery.connection import in_parallel, records_dataset, reference
 from tabflow_assets.warehouse.bigquery.definition import schema_of
 from tabflow_assets.warehouse.bigquery.external import newest_stored
 from tabflow_assets.warehouse.bigquery.failures import JOB_ROLE, READ_ROLE, WRITE_ROLE, AccessDenied
 from tabflow_assets.warehouse.bigquery.jobs import Jobs
-from tabflow_assets.warehouse.bigquery.names import records_dataset
 from tabflow_assets.warehouse.bigquery.ownership import require_distinct_places
 from tabflow_assets.warehouse.bigquery.warehouse import BigQueryWarehouse
 

@@ -14,12 +14,12 @@ from dataclasses import dataclass, replace
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from tabflow_assets.model.arrow import element_type
-from tabflow_assets.model.files import StoredFile
-from tabflow_assets.model.schema import Column, ColumnType, Schema, find_column, walk_columns
-from tabflow_assets.model.table import Table
+from tabflow_assets.core.arrow import element_type
+from tabflow_assets.core.files import StoredFile
+from tabflow_assets.core.schema import Column, ColumnType, Schema, find_column, walk_columns
+from tabflow_assets.core.table import Table
 from tabflow_assets.sql.expressions import relaxed
-from tabflow_assets.storage.roots import Storage
+from tabflow_assets.storage.root import Storage
 from tabflow_assets.warehouse.bigquery.results import TEXT_IN_ARROW
 
 LARGE_DELIVERY_BYTES = 64 * 1024**2

@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from datetime import UTC, date, datetime
 
-from tabflow_assets.model.bigquery import TableId
-from tabflow_assets.model.errors import InvalidCall
-from tabflow_assets.model.schema import TYPE_NAMES, Column, ColumnType, Schema, find_column
+from tabflow_assets.core.bigquery import TableId
+from tabflow_assets.core.errors import InvalidCall
+from tabflow_assets.core.schema import TYPE_NAMES, Column, ColumnType, Schema, find_column
 from tabflow_assets.sql.quoting import quote_text
 from tabflow_assets.warehouse.bigquery.connection import Connection, Resource, in_parallel
 from tabflow_assets.warehouse.bigquery.definition import (

@@ -3,13 +3,13 @@
 from datetime import UTC, date, datetime, timedelta
 from typing import Any, NamedTuple, TypedDict
 
-from tabflow_assets.model.bigquery import TableId
-from tabflow_assets.model.clock import is_ahead
-from tabflow_assets.model.days import DayKey, day_label, parse_day_label
-from tabflow_assets.model.errors import InvalidCall
-from tabflow_assets.model.records import BuildRecord, Records, digest_of
-from tabflow_assets.model.schema import ColumnType, find_column
-from tabflow_assets.model.table import Table
+from tabflow_assets.core.backoff import is_ahead
+from tabflow_assets.core.bigquery import TableId
+from tabflow_assets.core.errors import InvalidCall
+from tabflow_assets.core.partitions import DayKey, day_label, parse_day_label
+from tabflow_assets.core.records import BuildRecord, Records, digest_of
+from tabflow_assets.core.schema import ColumnType, find_column
+from tabflow_assets.core.table import Table
 from tabflow_assets.sql.expressions import date_literal
 from tabflow_assets.sql.quoting import quote_name
 from tabflow_assets.state.bigquery_cache import BigQueryCache

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 
-from tabflow_assets.model.errors import DataError, Outage, TabflowError
+from tabflow_assets.core.errors import DataError, Outage, TabflowError
 
 JOB_ROLE = "roles/bigquery.jobUser"
 WRITE_ROLE = "roles/bigquery.dataEditor"

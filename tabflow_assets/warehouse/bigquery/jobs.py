@@ -14,11 +14,11 @@ from typing import Any, TypeVar, cast
 from google.api_core.exceptions import Conflict
 from google.cloud import bigquery
 
-from tabflow_assets.model.bigquery import TableId
-from tabflow_assets.model.errors import Outage, TabflowError
-from tabflow_assets.model.schema import Schema, schema_to_json
-from tabflow_assets.model.settings import format_duration
-from tabflow_assets.model.table import Table
+from tabflow_assets.core.bigquery import TableId
+from tabflow_assets.core.errors import Outage, TabflowError
+from tabflow_assets.core.schema import Schema, schema_to_json
+from tabflow_assets.core.settings import format_duration
+from tabflow_assets.core.table import Table
 from tabflow_assets.storage.google_service import TRANSIENT_REASONS, pauses
 from tabflow_assets.warehouse.bigquery.connection import Connection, reference
 from tabflow_assets.warehouse.bigquery.definition import schema_of

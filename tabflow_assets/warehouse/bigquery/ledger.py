@@ -15,11 +15,11 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple, Self
 
-from tabflow_assets.model.bigquery import TableId
-from tabflow_assets.model.days import DayKey, day_label
-from tabflow_assets.model.errors import InvalidCall, Outage, TabflowError
-from tabflow_assets.model.records import BuildRecord, Records
-from tabflow_assets.model.table import Table
+from tabflow_assets.core.bigquery import TableId
+from tabflow_assets.core.errors import InvalidCall, Outage, TabflowError
+from tabflow_assets.core.partitions import DayKey, day_label
+from tabflow_assets.core.records import BuildRecord, Records
+from tabflow_assets.core.table import Table
 from tabflow_assets.state.bigquery_cache import BigQueryCache
 from tabflow_assets.storage.google_service import pauses
 from tabflow_assets.warehouse.bigquery.connection import Connection

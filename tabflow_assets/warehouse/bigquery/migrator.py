@@ -1,36 +1,248 @@
-"""Replaces, restores and renames tables in BigQuery."""
+"""Replaces, restores and renames tables in BigQuery.
 
-from collections.abc import Iterator, Sequence
+A table and its ledger each have three names: incoming, live and backup. One job renames them
+all, and BigQuery completes it even if we are killed. A rename fails where its target exists, so
+two such jobs cannot undo each other. A marker table says that the renaming is owed.
+"""
+
+import json
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 from google.cloud.bigquery import SchemaField
 
-from tabflow_assets.model.bigquery import TableId
-from tabflow_assets.model.errors import InvalidCall, TabflowError
-from tabflow_assets.model.migration import OutsideReader, StoredTable
-from tabflow_assets.model.project import Project
-from tabflow_assets.model.table import Table
+from tabflow_assets.core.bigquery import TableId
+from tabflow_assets.core.errors import InvalidCall, TabflowError
+from tabflow_assets.core.migration import ColumnsByPath, OutsideReader, StoredTable
+from tabflow_assets.core.project import Project
+from tabflow_assets.core.schema import Column, Schema
+from tabflow_assets.core.schema_changes import sources
+from tabflow_assets.core.table import Table
 from tabflow_assets.sql.quoting import quote_name
-from tabflow_assets.storage.roots import Storage
-from tabflow_assets.warehouse.bigquery.connection import Resource, reference
-from tabflow_assets.warehouse.bigquery.definition import schema_of, stored_fields
+from tabflow_assets.storage.google_service import pauses
+from tabflow_assets.storage.root import Storage
+from tabflow_assets.warehouse.bigquery.connection import (
+    Connection,
+    Marker,
+    Resource,
+    Role,
+    beside,
+    ledger_id,
+    marker_id,
+    names_with_markers,
+    records_dataset,
+    reference,
+)
+from tabflow_assets.warehouse.bigquery.definition import (
+    changes_to,
+    new_table,
+    note_table,
+    schema_of,
+    stored_fields,
+)
 from tabflow_assets.warehouse.bigquery.jobs import Jobs
 from tabflow_assets.warehouse.bigquery.ledger import Head
-from tabflow_assets.warehouse.bigquery.names import Role, beside, names_with_markers
-from tabflow_assets.warehouse.bigquery.outside_readers import recent_readers
-from tabflow_assets.warehouse.bigquery.ownership import bears_our_label
+from tabflow_assets.warehouse.bigquery.ownership import bears_our_label, owner_label
+from tabflow_assets.warehouse.bigquery.results import dicts_of
 from tabflow_assets.warehouse.bigquery.stage import BigQueryStage
-from tabflow_assets.warehouse.bigquery.successor import (
-    create_successor,
-    migrated_definition,
-    same_definition,
-)
-from tabflow_assets.warehouse.bigquery.swap import Swap, renaming, require_renamable
 from tabflow_assets.warehouse.bigquery.warehouse import BigQueryWarehouse
-from tabflow_assets.warehouse.interface import Stage
-from tabflow_assets.warehouse.migrator import Migrator
+from tabflow_assets.warehouse.interface import Migrator, Stage
+
+# Looker Studio and Connected Sheets name themselves in a label, and scheduled queries in their id.
+_READERS = """SELECT
+  user_email AS account,
+  COALESCE(
+    (SELECT MIN(IF(l.key = 'requestor', l.value, 'connected_sheets')) FROM UNNEST(labels) AS l
+     WHERE l.key IN ('requestor', 'sheets_connector')),
+    IF(STARTS_WITH(job_id, 'scheduled_query'), 'scheduled_query', NULL),
+    IF(STARTS_WITH(job_id, 'bquxjob'), 'console', NULL)
+  ) AS tool,
+  COUNT(*) AS queries,
+  MAX(creation_time) AS last
+FROM {jobs}
+WHERE creation_time > TIMESTAMP_SUB(CURRENT_TIMESTAMP(), INTERVAL 30 DAY)
+  AND NOT STARTS_WITH(COALESCE(parent_job_id, job_id), 'tabflow_')
+  AND EXISTS (
+    SELECT 1 FROM UNNEST(referenced_tables) AS t
+    WHERE t.project_id = @project AND t.dataset_id = @dataset AND t.table_id = @name
+  )
+GROUP BY account, tool
+ORDER BY queries DESC, account
+LIMIT 50"""
+_ANY_LAYOUT = ("description", "friendlyName", "labels", "encryptionConfiguration")
+_LAYOUT = ("timePartitioning", "rangePartitioning", "requirePartitionFilter", "clustering")
+MARKER_FORMAT = 1
+_ATTEMPTS = 4
+_ROLES = Role.INCOMING, Role.LIVE, Role.BACKUP
+
+Move = tuple[TableId, TableId]
+
+
+def recent_readers(connection: Connection, place: TableId) -> list[OutsideReader]:
+    """It misses cache hits, jobs in other projects, and reads that use no job."""
+    region = quote_name(f"region-{connection.location.lower()}")
+    sql = _READERS.format(jobs=f"{region}.INFORMATION_SCHEMA.JOBS")
+    job = Jobs(connection).query("readers", sql, place._asdict())
+    return [OutsideReader(**row) for row in dicts_of(connection, job)]
+
+
+def same_definition(stored: Resource) -> Resource:
+    return {key: stored[key] for key in ("schema", *_ANY_LAYOUT, *_LAYOUT) if key in stored}
+
+
+def migrated_definition(connection: Connection, stored: Resource, table: Table) -> Resource:
+    old, labels = schema_of(stored), owner_label(connection.settings)
+    table = replace(table, schema=_inherited(old, table.schema, table.settings.columns))
+    resource = new_table(table, labels) | {key: stored[key] for key in _ANY_LAYOUT if key in stored}
+    if table.partition and (partitioning := stored.get("timePartitioning")):
+        resource["requirePartitionFilter"] = stored.get("requirePartitionFilter", False)
+        if expiry := partitioning.get("expirationMs"):
+            resource["timePartitioning"]["expirationMs"] = expiry
+    clustered = stored.get("clustering", {}).get("fields", [])
+    if kept := _clustering(clustered, sources(old, table.schema, table.settings.columns), table):
+        resource["clustering"] = {"fields": kept}
+    resource |= changes_to(resource, table, labels)
+    return {key: value for key, value in resource.items() if value is not None}
+
+
+def create_successor(
+    connection: Connection, old: TableId, new: TableId, resource: Resource
+) -> None:
+    """Whoever was granted access to the old table itself gets it to the new one."""
+    connection.create_table(new, resource)
+    client = connection.client
+    if bindings := connection.call(client.get_iam_policy, reference(old)).bindings:
+        policy = connection.call(client.get_iam_policy, reference(new))
+        policy.bindings = bindings
+        connection.call(client.set_iam_policy, reference(new), policy)
+
+
+def _inherited(
+    stored: Schema, declared: Schema, settings: ColumnsByPath, prefix: str = ""
+) -> Schema:
+    source_of, columns = sources(stored, declared, settings, prefix), []
+    for column in declared:
+        old = source_of[column.name] or column
+        inherited = replace(
+            column,
+            description=column.description or old.description,
+            policy_tags=column.policy_tags or old.policy_tags,
+            fields=_inherited(old.fields, column.fields, settings, f"{prefix}{column.name}."),
+        )
+        columns.append(inherited)
+    return tuple(columns)
+
+
+def _clustering(old: list[str], source_of: Mapping[str, Column | None], table: Table) -> list[str]:
+    """Under their new names, without those that are gone or have another type."""
+    types = {column.name: column.sql_type for column in table.schema}
+    heirs = {
+        source.name.lower(): name
+        for name, source in source_of.items()
+        if source and source.sql_type == types[name]
+    }
+    return [heirs[name.lower()] for name in old if name.lower() in heirs]
+
+
+def renaming(old: TableId, new: TableId) -> str:
+    return f"ALTER TABLE {old.sql} RENAME TO {quote_name(new.name)};"
+
+
+def require_renamable(connection: Connection, place: TableId, stored: Resource) -> None:
+    # The table's ledger is renamed with it.
+    for project, name in (place[:2], records_dataset(connection.settings)):
+        dataset = connection.dataset(project, name)
+        if dataset and dataset.default_table_expiration_ms:
+            raise InvalidCall(
+                f"The dataset {name} has a default table expiration, under which BigQuery may "
+                "delete a table as soon as it is renamed. Lift that for now, with "
+                f"`bq update --default_table_expiration 0 {project}:{name}`."
+            )
+    if "streamingBuffer" in stored:
+        raise InvalidCall(
+            f"Something streams into {place}, so BigQuery cannot rename it. Stop that, and try "
+            "again once its streaming buffer is gone."
+        )
+
+
+class _Names(NamedTuple):
+    incoming: TableId
+    live: TableId
+    backup: TableId
+
+    @classmethod
+    def of_table(cls, place: TableId) -> Self:
+        return cls(*(beside(place, role) for role in _ROLES))
+
+
+class Swap:
+    def __init__(self, connection: Connection, name: str) -> None:
+        self._connection = connection
+        self._name = name
+        self._ledgers = _Names(*(ledger_id(connection.settings, name, role) for role in _ROLES))
+
+    def bring_in(self, place: TableId) -> None:
+        """The incoming table and ledger must be whole, and there must be no backup."""
+        self._mark(Marker.SWAP, place)
+        self.finish()
+
+    def bring_back(self, place: TableId) -> None:
+        """There must be nothing incoming."""
+        self._mark(Marker.UNDO, place)
+        self.finish()
+
+    def finish(self) -> None:
+        if place := self._marked(Marker.UNDO):
+            self._rename(place, self._backup_to_incoming)
+            self._mark(Marker.SWAP, place)
+            self._connection.delete_table(self._marker(Marker.UNDO))
+        if place := self._marked(Marker.SWAP):
+            self._rename(place, self._incoming_to_live)
+            self._connection.delete_table(self._marker(Marker.SWAP))
+
+    def _backup_to_incoming(self, names: _Names) -> Iterator[Move]:
+        if self._connection.table(names.backup):
+            yield names.backup, names.incoming
+
+    def _incoming_to_live(self, names: _Names) -> Iterator[Move]:
+        if self._connection.table(names.incoming):
+            if self._connection.table(names.live):
+                yield names.live, names.backup
+            yield names.incoming, names.live
+
+    def _rename(self, place: TableId, moves_of: Callable[[_Names], Iterator[Move]]) -> None:
+        """Looks afresh after a failure, since some of the job's statements may have run."""
+        waits = pauses(1, 8)
+        for attempts_left in reversed(range(_ATTEMPTS)):
+            moves = [*moves_of(_Names.of_table(place)), *moves_of(self._ledgers)]
+            try:
+                if moves:
+                    script = "\n".join(renaming(*move) for move in moves)
+                    Jobs(self._connection).query("swap", script)
+                return
+            except TabflowError as error:
+                if not attempts_left:
+                    advice = f"No row of {self._name} is lost. Run again to finish its migration."
+                    raise type(error)(f"{error} {advice}") from None
+                time.sleep(next(waits))
+
+    def _marker(self, kind: Marker) -> TableId:
+        return marker_id(self._connection.settings, self._name, kind)
+
+    def _mark(self, kind: Marker, place: TableId) -> None:
+        note = json.dumps({"format": MARKER_FORMAT, "place": place})
+        self._connection.create_table(self._marker(kind), note_table(note))
+
+    def _marked(self, kind: Marker) -> TableId | None:
+        if (marker := self._connection.table(self._marker(kind))) is None:
+            return None
+        note = json.loads(marker["description"])
+        if note["format"] > MARKER_FORMAT:
+            raise InvalidCall(f"A newer Tabflow is migrating {self._name}. Upgrade Tabflow.")
+        return TableId(*note["place"])
 
 
 class BigQueryMigrator(Migrator):

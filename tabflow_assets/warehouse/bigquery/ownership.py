@@ -3,17 +3,16 @@
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from tabflow_assets.model.bigquery import BigQuerySettings, TableId
-from tabflow_assets.model.days import DayKey, describe_days
-from tabflow_assets.model.errors import InvalidCall
-from tabflow_assets.model.project import Project
-from tabflow_assets.model.records import Records, digest_of
-from tabflow_assets.model.schema import Schema
-from tabflow_assets.model.table import Table
-from tabflow_assets.warehouse.bigquery.connection import Connection, Resource
+from tabflow_assets.core.bigquery import BigQuerySettings, TableId
+from tabflow_assets.core.errors import InvalidCall
+from tabflow_assets.core.partitions import DayKey, describe_days
+from tabflow_assets.core.project import Project
+from tabflow_assets.core.records import Records, digest_of
+from tabflow_assets.core.schema import Schema
+from tabflow_assets.core.table import Table
+from tabflow_assets.warehouse.bigquery.connection import Connection, Resource, records_dataset
 from tabflow_assets.warehouse.bigquery.definition import schema_of
 from tabflow_assets.warehouse.bigquery.ledger import Entries, Ledger
-from tabflow_assets.warehouse.bigquery.names import records_dataset
 
 _LABEL = "tabflow_environment"
 

@@ -4,10 +4,10 @@ import re
 import time
 from datetime import date
 
-from tabflow_assets.model.bigquery import TableId
-from tabflow_assets.model.errors import Outage
-from tabflow_assets.model.schema import ColumnType, find_column
-from tabflow_assets.model.table import Table
+from tabflow_assets.core.bigquery import TableId
+from tabflow_assets.core.errors import Outage
+from tabflow_assets.core.schema import ColumnType, find_column
+from tabflow_assets.core.table import Table
 from tabflow_assets.sql.expressions import (
     date_literal,
     no_rows,
@@ -15,9 +15,14 @@ from tabflow_assets.sql.expressions import (
 )
 from tabflow_assets.sql.quoting import quote_name, quote_type
 from tabflow_assets.storage.google_service import pauses
-from tabflow_assets.warehouse.bigquery.connection import Connection, Resource, in_parallel
+from tabflow_assets.warehouse.bigquery.connection import (
+    Connection,
+    Marker,
+    Resource,
+    in_parallel,
+    marker_id,
+)
 from tabflow_assets.warehouse.bigquery.definition import schema_of
-from tabflow_assets.warehouse.bigquery.names import Marker, marker_id
 
 # A wildcard reads every shard as if it had the newest one's columns, so a few are named one by
 # one. Many cannot be: a query may hold 1 MB of text and name 1,000 tables.

@@ -1,19 +1,24 @@
-"""Reads a query's result page by page, in the Arrow types of `model.arrow`."""
+"""Reads the rows of a job, and counts and measures a table's days."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
 import pyarrow as pa
 from google.cloud import bigquery
 
-from tabflow_assets.model.arrow import arrow_schema
-from tabflow_assets.model.bigquery import TableId
-from tabflow_assets.model.errors import Outage
-from tabflow_assets.model.schema import ColumnType, Schema, schema_to_json
-from tabflow_assets.sql.expressions import relaxed
+from tabflow_assets.core.arrow import arrow_schema
+from tabflow_assets.core.bigquery import TableId
+from tabflow_assets.core.errors import Outage
+from tabflow_assets.core.partitions import DayKey
+from tabflow_assets.core.records import Measures, Tally, columns_at, in_digest_order
+from tabflow_assets.core.schema import ColumnType, Schema, schema_to_json
+from tabflow_assets.core.table import Table
+from tabflow_assets.sql.expressions import day_of_row, on_days, on_every_day, relaxed
+from tabflow_assets.sql.quoting import quote_name
 from tabflow_assets.warehouse.bigquery.connection import Connection, reference
 from tabflow_assets.warehouse.bigquery.definition import schema_of
+from tabflow_assets.warehouse.bigquery.jobs import Jobs
 from tabflow_assets.warehouse.interface import Rows
 
 TEXT_IN_ARROW = (ColumnType.BIGNUMERIC, ColumnType.JSON, ColumnType.GEOGRAPHY)
@@ -54,3 +59,55 @@ def _batches(connection: Connection, place: TableId, schema: Schema) -> Iterator
             yield pa.RecordBatch.from_arrays(arrays, schema=types)
         if not token:
             return
+
+
+def rows_by_day(
+    connection: Connection, jobs: Jobs, step: str, table: Table, place: TableId
+) -> dict[DayKey, int]:
+    """A day with no rows is absent."""
+    day = quote_name(table.partition.column) if table.partition else "NULL"
+    sql = (
+        f"SELECT day, COUNT(*) AS total FROM (SELECT {day} AS day FROM {place.sql} "
+        f"WHERE {on_every_day(table)}) GROUP BY day ORDER BY day"
+    )
+    return {row["day"]: row["total"] for row in dicts_of(connection, jobs.query(step, sql))}
+
+
+def measuring_query(
+    table: Table,
+    relation: str,
+    days: Sequence[DayKey],
+    broken_when: str = "FALSE",
+    *,
+    content: bool,
+) -> str:
+    """Without `content` it reads only the event columns, and is billed for no more."""
+    values = ", ".join(f"t.{quote_name(c.name)}" for c in in_digest_order(table.schema))
+    row_hash = f"FARM_FINGERPRINT(TO_JSON_STRING(STRUCT({values})))" if content else "0"
+    inner = [f"{day_of_row(table)} AS day", f"{row_hash} AS row_hash", f"{broken_when} AS fails"]
+    outer = [
+        "day",
+        "COUNT(*) AS total",
+        "SUM(CAST(row_hash AS NUMERIC)) AS hashes",
+        "COUNTIF(fails) AS broken",
+    ]
+    keys = ["day"]
+    for n, (path, column) in enumerate(columns_at(table.schema, table.event_columns).items()):
+        value = ".".join(["t", *map(quote_name, path.split("."))])
+        instant = value if column.type is ColumnType.TIMESTAMP else f"TIMESTAMP({value})"
+        inner += [f"UNIX_SECONDS({instant}) AS at{n}", f"DATE({instant}) AS on{n}"]
+        outer += [f"MIN(at{n}) AS first{n}", f"MAX(at{n}) AS last{n}"]
+        keys.append(f"on{n}")
+    rows = f"SELECT {', '.join(inner)} FROM {relation} AS t WHERE {on_days(table, days)}"
+    return f"SELECT {', '.join(outer)} FROM ({rows}) GROUP BY {', '.join(keys)}"
+
+
+def measures_of(
+    table: Table, days: Iterable[DayKey], groups: Iterable[Mapping[str, Any]]
+) -> dict[DayKey, Measures]:
+    """From the rows of that query."""
+    tallies = {day: Tally(table.schema, table.event_columns) for day in days}
+    for group in groups:
+        day, count, hashes, _, *extremes = group.values()
+        tallies[day].add(count, int(hashes), *extremes)
+    return {day: tally.measures() for day, tally in tallies.items()}

@@ -11,9 +11,9 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from tabflow_assets.model.arrow import arrow_schema
-from tabflow_assets.model.errors import Outage
-from tabflow_assets.model.schema import ColumnType, Schema
+from tabflow_assets.core.arrow import arrow_schema
+from tabflow_assets.core.errors import Outage
+from tabflow_assets.core.schema import ColumnType, Schema
 from tabflow_assets.sql.expressions import relaxed
 from tabflow_assets.warehouse.bigquery.results import TEXT_IN_ARROW
 

@@ -1,38 +1,258 @@
-"""Stages new days of one table in BigQuery, and publishes them in one transaction."""
+"""Stages new days of one table in BigQuery, and publishes them in one transaction.
+
+BigQuery fills a RECORD by position, whatever its fields are called. It would type literals itself,
+ but we select from the query, and a subquery's columns have settled
+types: `NULL` and `[]` are of INT64, '2026-01-01' is a STRING and 1.5 a FLOAT64.
+"""
 
 import threading
+import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from datetime import date, timedelta
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import pyarrow as pa
 
-from tabflow_assets.model.days import DayKey, DayRange
-from tabflow_assets.model.errors import DataError, InvalidCall, TabflowError, as_failure
-from tabflow_assets.model.files import StoredFile
-from tabflow_assets.model.project import Project
-from tabflow_assets.model.records import BuildRecord, Measures
-from tabflow_assets.model.schema import ColumnType, Schema, walk_columns
-from tabflow_assets.model.table import Table
-from tabflow_assets.sql.expressions import relaxed
-from tabflow_assets.storage.root import FileChanged
-from tabflow_assets.storage.roots import Storage
-from tabflow_assets.warehouse.bigquery.connection import Connection, in_parallel
-from tabflow_assets.warehouse.bigquery.counts import rows_by_day
-from tabflow_assets.warehouse.bigquery.direct_load import are_unchanged, direct_load, repeats_query
-from tabflow_assets.warehouse.bigquery.failures import AccessDenied, Rejected, StrayRow, UnfitColumn
+from tabflow_assets.core.bigquery import TableId
+from tabflow_assets.core.errors import DataError, InvalidCall, TabflowError, as_failure
+from tabflow_assets.core.files import StoredFile
+from tabflow_assets.core.partitions import DayKey, DayRange
+from tabflow_assets.core.project import Project
+from tabflow_assets.core.records import BuildRecord, Measures
+from tabflow_assets.core.schema import (
+    NUMBER_TYPES,
+    Column,
+    ColumnType,
+    Schema,
+    find_column,
+    schema_to_json,
+    walk_columns,
+)
+from tabflow_assets.core.table import Table
+from tabflow_assets.sql.expressions import (
+    column_list,
+    date_literal,
+    on_days,
+    relaxed,
+    select_list,
+)
+from tabflow_assets.sql.quoting import quote_name, quote_type
+from tabflow_assets.storage.root import FileChanged, Storage
+from tabflow_assets.warehouse.bigquery.connection import Connection, in_parallel, new_staging_id
+from tabflow_assets.warehouse.bigquery.definition import schema_of
+from tabflow_assets.warehouse.bigquery.direct_load import (
+    DirectLoad,
+    are_unchanged,
+    direct_load,
+    repeats_query,
+)
+from tabflow_assets.warehouse.bigquery.failures import (
+    STRAY_ROW,
+    AccessDenied,
+    Rejected,
+    StrayRow,
+    UnfitColumn,
+)
 from tabflow_assets.warehouse.bigquery.jobs import Jobs
 from tabflow_assets.warehouse.bigquery.ledger import Ledger
-from tabflow_assets.warehouse.bigquery.measuring import measures_of, measuring_query
-from tabflow_assets.warehouse.bigquery.queries import Queries, withheld
-from tabflow_assets.warehouse.bigquery.results import dicts_of
-from tabflow_assets.warehouse.bigquery.spool import Spool
-from tabflow_assets.warehouse.bigquery.staging import Staging, temporary_table
-from tabflow_assets.warehouse.bigquery.statements import UserSql
+from tabflow_assets.warehouse.bigquery.queries import Queries, UserSql, withheld
+from tabflow_assets.warehouse.bigquery.results import (
+    dicts_of,
+    measures_of,
+    measuring_query,
+    rows_by_day,
+)
+from tabflow_assets.warehouse.bigquery.spool import Spool, spooled_schema
 from tabflow_assets.warehouse.interface import Parameters, Rows, Stage, stray_row
 
+_FROM_LITERALS = {
+    ColumnType.STRING: {
+        ColumnType.DATE,
+        ColumnType.DATETIME,
+        ColumnType.TIME,
+        ColumnType.TIMESTAMP,
+    },
+    ColumnType.FLOAT64: {ColumnType.NUMERIC, ColumnType.BIGNUMERIC},
+}
+_LIFE = timedelta(days=1)
+_FROM_TEXT = {
+    ColumnType.BIGNUMERIC: "CAST({0} AS BIGNUMERIC)",
+    ColumnType.BYTES: "FROM_BASE64({0})",
+    ColumnType.GEOGRAPHY: "ST_GEOGFROMTEXT({0})",
+    ColumnType.JSON: "PARSE_JSON({0}, wide_number_mode => 'round')",
+    ColumnType.TIMESTAMP: (
+        r"IF(NOT REGEXP_CONTAINS({0}, r':\d\d(\.\d\d?\d?\d?\d?\d?)? ?(Z|UTC|[+-]\d\d:\d\d)$'), "
+        "ERROR('A timestamp has no offset'), CAST({0} AS TIMESTAMP))"
+    ),
+}
 SPOOLED_BYTES_PER_LOAD = 512 * 1024**2
+
+
+def retyped_columns(declared: Schema, result: Schema) -> dict[str, str]:
+    """The SQL for each declared column, out of a result with these columns."""
+    return {
+        column.name: _retyped(quote_name(column.name), found, column)
+        for column in declared
+        if (found := find_column(result, column.name))
+    }
+
+
+def _retyped(value: str, given: Column, wanted: Column, depth: int = 0) -> str:
+    """Whatever no literal explains is left as it is, for BigQuery to refuse."""
+    if given.type is ColumnType.INT64 and not given.repeated:
+        fits = wanted.type in NUMBER_TYPES and not wanted.repeated
+        return value if fits else _nothing_else(f"{value} IS NULL", wanted)
+    if given.repeated and wanted.repeated and given.fields:
+        item, place = f"_item{depth}", f"_place{depth}"
+        if (element := _record(item, given, wanted, depth + 1)) == item:
+            return value
+        elements = f"UNNEST({value}) AS {item} WITH OFFSET AS {place}"
+        return f"ARRAY(SELECT {element} FROM {elements} ORDER BY {place})"
+    if given.repeated and wanted.repeated:
+        is_empty = f"COALESCE(ARRAY_LENGTH({value}), 0) = 0"
+        untyped = given.type is ColumnType.INT64 and wanted.type is not ColumnType.INT64
+        return _nothing_else(is_empty, wanted) if untyped else value
+    if given.repeated or wanted.repeated:
+        return value
+    if wanted.type in _FROM_LITERALS.get(given.type, ()):
+        # By way of its text, 0.1 stays exactly that.
+        return f"CAST(CAST({value} AS STRING) AS {wanted.type})"
+    return _record(value, given, wanted, depth)
+
+
+def _record(value: str, given: Column, wanted: Column, depth: int) -> str:
+    """Fields go by name. Where the names are not the declared ones, they go by position."""
+    if not given.fields or len(given.fields) != len(wanted.fields):
+        return value
+    named = [find_column(given.fields, field.name) for field in wanted.fields]
+    ordered = list(filter(None, named)) if all(named) else given.fields
+    if any(found not in (None, field) for found, field in zip(named, ordered, strict=True)):
+        raise DataError(
+            f'The query gives "{wanted.name}" as {given.sql_type}, and the schema declares '
+            f"{wanted.sql_type}. Give each field the name that the schema gives it."
+        )
+    fields = [
+        _retyped(f"{value}.{quote_name(ours.name)}", ours, theirs, depth)
+        for ours, theirs in zip(ordered, wanted.fields, strict=True)
+    ]
+    if fields == [f"{value}.{quote_name(field.name)}" for field in given.fields]:
+        return value
+    items = (f"{sql} AS {quote_name(f.name)}" for sql, f in zip(fields, wanted.fields, strict=True))
+    return f"IF({value} IS NULL, NULL, STRUCT({', '.join(items)}))"
+
+
+def _nothing_else(is_empty: str, wanted: Column) -> str:
+    fault = f"ERROR('The query gives INT64 values for a column of {wanted.type}. Add a CAST')"
+    return f"IF({is_empty}, CAST(NULL AS {quote_type(wanted)}), {fault})"
+
+
+@contextmanager
+def temporary_table(connection: Connection, table: Table, schema: Schema) -> Iterator[TableId]:
+    """It is removed when the block ends, and expires if we are killed first."""
+    place = new_staging_id(connection.settings, table.name)
+    expires = time.time() + (_LIFE + connection.settings.job_timeout).total_seconds()
+    resource = {
+        "schema": {"fields": schema_to_json(schema)},
+        "expirationTime": str(int(expires * 1000)),
+    }
+    connection.create_table(place, resource)
+    try:
+        yield place
+    finally:
+        with suppress(TabflowError):
+            connection.delete_table(place)
+
+
+class Staging:
+    """Nothing in it is REQUIRED, so that a check can name the days that lack a value."""
+
+    def __init__(self, connection: Connection, jobs: Jobs, table: Table, place: TableId) -> None:
+        self._connection = connection
+        self._jobs = jobs
+        self._table = table
+        self._result: Schema = ()
+        self.place = place
+
+    def load_parquet(self, path: Path) -> None:
+        """Of a file that the spool wrote."""
+        schema = spooled_schema(self._table.schema)
+        if schema == relaxed(self._table.schema):
+            self._jobs.load(path, "PARQUET", schema, self.place)
+            return
+        with temporary_table(self._connection, self._table, schema) as loaded:
+            self._jobs.load(path, "PARQUET", schema, loaded)
+            self._copy(loaded, schema, {})
+
+    @contextmanager
+    def loading(self, load: DirectLoad, day: date | None) -> Iterator[tuple[TableId, int]]:
+        """Yields where the rows are and how many, and stages them unless the block raises."""
+        with temporary_table(self._connection, self._table, load.schema) as loaded:
+            yield loaded, self._jobs.load(load.uris, load.kind, load.schema, loaded)
+            given = {}
+            if day and (partition := self._table.partition):
+                given[partition.column] = date_literal(day)
+                if find_column(load.schema, partition.column):
+                    filled = f"COALESCE({quote_name(partition.column)}, {date_literal(day)})"
+                    given[partition.column] = _only_within(filled, DayRange(day, day))
+            self._copy(loaded, load.schema, given)
+
+    def inserting(self, query: UserSql, days: DayRange | None, result: Schema) -> str:
+        """The statement that stages a query's rows, matching its columns by name.
+
+        `result` holds the query's columns, if their types have to be adjusted.
+        """
+        schema, partition = self._table.schema, self._table.partition
+        given = retyped_columns(schema, result or self._result_with_records(query, days))
+        if partition and days:
+            day = given.get(partition.column, quote_name(partition.column))
+            given[partition.column] = _only_within(day, days)
+        return query.inserted(self._insert(), select_list(schema, schema, given=given))
+
+    def _result_with_records(self, query: UserSql, days: DayRange | None) -> Schema:
+        """The query's columns, if BigQuery could put a field in another's place without a word."""
+        if not self._result and any(column.fields for column in self._table.schema):
+            partition = self._table.partition
+            parameters = partition.parameters(days) if partition and days else {}
+            with suppress(Rejected):  # The build is then rejected too, and says why.
+                self._result = self._jobs.result_columns(query.text(), parameters)
+        return self._result
+
+    def replacing(self, target: TableId, days: Sequence[date | None]) -> str:
+        """The statements that replace these days of the target with the staged ones."""
+        condition, schema = on_days(self._table, days), self._table.schema
+        columns = select_list(self._with_stored_fields(target), schema)
+        return (
+            f"DELETE FROM {target.sql} WHERE {condition};\n"
+            f"INSERT INTO {target.sql} ({column_list(schema)})\n"
+            f"SELECT {columns} FROM {self.place.sql} WHERE {condition};"
+        )
+
+    def _with_stored_fields(self, target: TableId) -> Schema:
+        """BigQuery fills a RECORD by position, and keeps its fields in the order they came in."""
+        schema = self._table.schema
+        if not any(column.fields for column in schema):
+            return schema
+        stored = schema_of(self._connection.table(target) or {})
+        return tuple(find_column(stored, column.name) or column for column in schema)
+
+    def _copy(self, source: TableId, schema: Schema, given: dict[str, str]) -> None:
+        columns = select_list(self._table.schema, schema, _from_text, given)
+        self._jobs.query("convert", f"{self._insert()} SELECT {columns} FROM {source.sql}")
+
+    def _insert(self) -> str:
+        return f"INSERT INTO {self.place.sql} ({column_list(self._table.schema)})"
+
+
+def _from_text(value: str, column: Column) -> str:
+    return _FROM_TEXT[column.type].format(value)
+
+
+def _only_within(day: str, days: DayRange) -> str:
+    within = f"{day} BETWEEN {date_literal(days.first)} AND {date_literal(days.last)}"
+    stray = f"CONCAT('{STRAY_ROW} ', COALESCE(CAST({day} AS STRING), 'NULL'))"
+    return f"IF({within}, {day}, ERROR({stray}))"
 
 
 class _MayRepeat(Exception):

@@ -4,25 +4,29 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from datetime import datetime
 
-from tabflow_assets.model.days import DayKey, DayRange
-from tabflow_assets.model.errors import InvalidCall
-from tabflow_assets.model.migration import StoredTable
-from tabflow_assets.model.project import Project
-from tabflow_assets.model.records import BuildRecord, Measures, Records
-from tabflow_assets.model.table import SqlSource, Table
-from tabflow_assets.planning.schema_changes import require_safe
+from tabflow_assets.core.errors import InvalidCall
+from tabflow_assets.core.migration import StoredTable
+from tabflow_assets.core.partitions import DayKey, DayRange
+from tabflow_assets.core.project import Project
+from tabflow_assets.core.records import BuildRecord, Measures, Records
+from tabflow_assets.core.schema_changes import require_safe
+from tabflow_assets.core.table import SqlSource, Table
 from tabflow_assets.sql.expressions import on_days, on_every_day
 from tabflow_assets.state.bigquery_cache import BigQueryCache
 from tabflow_assets.state.database import StateDatabase
-from tabflow_assets.storage.roots import Storage
-from tabflow_assets.warehouse.bigquery.connection import Connection, in_parallel
+from tabflow_assets.storage.root import Storage
+from tabflow_assets.warehouse.bigquery.connection import (
+    Connection,
+    Role,
+    in_parallel,
+    ledger_id,
+    names_with_ledgers,
+)
 from tabflow_assets.warehouse.bigquery.definition import changes_to, new_table
 from tabflow_assets.warehouse.bigquery.external import Observer
 from tabflow_assets.warehouse.bigquery.failures import Rejected
 from tabflow_assets.warehouse.bigquery.jobs import Jobs
 from tabflow_assets.warehouse.bigquery.ledger import Ledger
-from tabflow_assets.warehouse.bigquery.measuring import measures_of, measuring_query
-from tabflow_assets.warehouse.bigquery.names import Role, ledger_id, names_with_ledgers
 from tabflow_assets.warehouse.bigquery.ownership import (
     Holding,
     bears_our_label,
@@ -32,7 +36,12 @@ from tabflow_assets.warehouse.bigquery.ownership import (
 )
 from tabflow_assets.warehouse.bigquery.queries import Queries
 from tabflow_assets.warehouse.bigquery.relations import relation
-from tabflow_assets.warehouse.bigquery.results import dicts_of, rows_of
+from tabflow_assets.warehouse.bigquery.results import (
+    dicts_of,
+    measures_of,
+    measuring_query,
+    rows_of,
+)
 from tabflow_assets.warehouse.bigquery.stage import BigQueryStage
 from tabflow_assets.warehouse.bigquery.writer import Writer
 from tabflow_assets.warehouse.interface import Parameters, Rows, Stage, Warehouse

@@ -6,10 +6,9 @@ from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
 
-from tabflow_assets.model.errors import InvalidCall
-from tabflow_assets.model.project import Project
-from tabflow_assets.state.database import StateDatabase
-from tabflow_assets.state.identity import store_token
+from tabflow_assets.core.errors import InvalidCall
+from tabflow_assets.core.project import Project
+from tabflow_assets.state.database import StateDatabase, store_token
 from tabflow_assets.warehouse.bigquery.connection import Connection, Resource
 from tabflow_assets.warehouse.bigquery.definition import note_table
 

@@ -15,10 +15,10 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
 
-from tabflow_assets.model.days import DayKey, day_label, parse_day_label
-from tabflow_assets.model.errors import InvalidCall
-from tabflow_assets.model.records import BuildRecord
-from tabflow_assets.model.schema import Schema, schema_from_json, schema_to_json
+from tabflow_assets.core.errors import InvalidCall
+from tabflow_assets.core.partitions import DayKey, day_label, parse_day_label
+from tabflow_assets.core.records import BuildRecord
+from tabflow_assets.core.schema import Schema, schema_from_json, schema_to_json
 from tabflow_assets.state.record_cache import StoredDay
 
 LAYOUT_FORMAT = 1

@@ -1,27 +1,186 @@
 """Runs BigQuery SQL on the local tables."""
 
-from collections.abc import Collection, Iterator, Mapping
+import os
+import re
+import shutil
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from datetime import date
 from itertools import chain
 from pathlib import Path
 
+import duckdb
 import pyarrow as pa
+import pyarrow.parquet as pq
 
-from tabflow_assets.model.arrow import arrow_schema
-from tabflow_assets.model.days import DayRange
-from tabflow_assets.model.errors import InvalidCall
-from tabflow_assets.model.project import Project
-from tabflow_assets.model.schema import Schema
-from tabflow_assets.model.table import Table
-from tabflow_assets.sql.local.engine import prepare
+from tabflow_assets.core.arrow import arrow_schema
+from tabflow_assets.core.errors import DataError, InvalidCall, Outage
+from tabflow_assets.core.partitions import DayRange, day_label
+from tabflow_assets.core.project import Project
+from tabflow_assets.core.schema import Column, Schema, walk_columns
+from tabflow_assets.core.table import Table
+from tabflow_assets.sql.local.engine import connect, explain_failure, prepare
 from tabflow_assets.sql.local.translate import LocalQuery, translate
 from tabflow_assets.sql.table_names import referenced_tables
 from tabflow_assets.warehouse.interface import Parameters, Rows
 from tabflow_assets.warehouse.local.folder import Layout
-from tabflow_assets.warehouse.local.scratch import scratch_folder
-from tabflow_assets.warehouse.local.snapshot import Snapshot, quoted
-from tabflow_assets.warehouse.local.store import TableStore, declared_layout
+from tabflow_assets.warehouse.local.store import TableStore, declared_layout, scratch_folder
+
+_BATCH_ROWS = 30_000
+_FILE_COLUMN = "_tabflow_file"
+_DAMAGE_MARK = "tabflow damage: "
+
+
+class OutOfMemory(Outage):
+    pass
+
+
+def quoted(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+def _literal(text: str) -> str:
+    return "'" + text.replace("'", "''") + "'"
+
+
+class Snapshot:
+    """DuckDB opens a file more than once, so it is given hard links that no publish replaces."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self.connection = connect(folder / "spill")
+        self.connection.execute("SET enable_external_file_cache = false")
+        self._result: pa.RecordBatchReader | None = None
+        self._views: dict[str, tuple[Layout, Path, Sequence[str]]] = {}
+        self._barred: dict[str, dict[str, str]] = {}
+
+    def bar(self, name: str, damage: Mapping[str, str]) -> None:
+        """Makes a query fail if it would read one of these days, which are given by label."""
+        if not damage:
+            return
+        self._barred.setdefault(name, {}).update(damage)
+        for label in damage:
+            (self._folder / name / f"{label}.parquet").unlink(missing_ok=True)
+        if name in self._views:
+            self.create_view(name, *self._views[name])
+
+    def link(self, name: str, source: Path, labels: Sequence[str]) -> Path:
+        """Returns a folder that keeps these days' files as they were when first linked."""
+        links = self._folder / name
+        links.mkdir(exist_ok=True)
+        for label in set(labels).difference(self._barred.get(name, ())):
+            original, link = f"{source}/{label}.parquet", f"{links}/{label}.parquet"
+            try:
+                os.link(original, link)
+            except FileNotFoundError:
+                raise Outage(f"{name} was removed while it was being read.") from None
+            except OSError:
+                if not Path(link).exists():
+                    shutil.copyfile(original, link)
+        return links
+
+    def create_view(self, name: str, layout: Layout, links: Path, labels: Sequence[str]) -> None:
+        self._views[name] = layout, links, labels
+        barred = sorted(self._barred.get(name, {}).items())
+        if layout.mixed or barred or not labels:
+            # A file with no rows supplies the columns that no stored day has.
+            pq.ParquetWriter(links / "0001-01-01.parquet", arrow_schema(layout.schema)).close()
+        folder = "".join(f"[{c}]" if c in "*?[" else c for c in str(links))
+        columns = ", ".join(
+            f"{_expression(column, layout)} AS {quoted(column.name)}" for column in layout.schema
+        )
+        traps = "".join(f"{_trap(name, layout, *day)} UNION ALL " for day in barred)
+        layer, _, table = name.partition(".")
+        with plain_errors():
+            self.connection.execute(
+                f"CREATE SCHEMA IF NOT EXISTS {quoted(layer)};"
+                f"CREATE OR REPLACE VIEW {quoted(layer)}.{quoted(table)} AS {traps}"
+                f"SELECT {columns} "
+                f"FROM read_parquet({_literal(folder + '/*.parquet')}, hive_partitioning = false, "
+                f"union_by_name = {layout.mixed}, filename = '{_FILE_COLUMN}')"
+            )
+
+    def stream(
+        self, sql: str, parameters: Mapping[str, object], schema: pa.Schema
+    ) -> Iterator[pa.RecordBatch]:
+        with plain_errors():
+            self._end_result()
+            self._result = self.connection.sql(sql, params=parameters or None).to_arrow_reader(
+                _BATCH_ROWS
+            )
+            for batch in self._result:
+                yield batch.rename_columns(schema.names).cast(schema)
+
+    def keep_small(self) -> None:
+        """Makes DuckDB spill to disk early, so that any backfill takes little memory."""
+        self.connection.execute("SET memory_limit = '200MB'")
+
+    def allow_all_memory(self) -> None:
+        self._end_result()
+        self.connection.execute("RESET memory_limit")
+
+    def _end_result(self) -> None:
+        """One that was given up half-way would keep the connection busy."""
+        if self._result is not None:
+            self._result.close()
+
+    def close(self) -> None:
+        self.connection.close()
+
+
+def _trap(name: str, layout: Layout, label: str, damage: str) -> str:
+    """A query that stands for a damaged day. It fails, unless a filter on the day rules it out."""
+    whole = label == day_label(None)
+    message = (
+        f"{name if whole else f'{name} {label}'} cannot be read, since {damage}. "
+        "Put the file back from a backup, or `tabflow run` builds it again if it may."
+    )
+    failure = f"error({_literal(_DAMAGE_MARK + message)})"
+    day_column = None if whole else (layout.partition_column or "").lower()
+    # No other column is a constant, or a filter on that one could rule the day out too.
+    columns = ", ".join(
+        f"{f'DATE {_literal(label)}' if column.name.lower() == day_column else failure} "
+        f"AS {quoted(column.name)}"
+        for column in layout.schema
+    )
+    return f"SELECT {columns} FROM range(1) WHERE {failure}"
+
+
+def _expression(column: Column, layout: Layout) -> str:
+    if column.name.lower() == (layout.partition_column or "").lower():
+        # Taken from the file's name, so that DuckDB skips other days' files without opening them.
+        return f"CAST(left(right({_FILE_COLUMN}, 18), 10) AS DATE)"
+    return _with_empty_arrays(quoted(column.name), column) if layout.mixed else quoted(column.name)
+
+
+def _with_empty_arrays(value: str, column: Column, depth: int = 0) -> str:
+    """An array that was added after a day was written is empty there, as in BigQuery."""
+    if any(field.repeated for _, field in walk_columns(column.fields)):
+        record = f"_tabflow_{depth}" if column.repeated else value
+        fields = ", ".join(
+            f"{_literal(f.name)}: {_with_empty_arrays(f'{record}.{quoted(f.name)}', f, depth + 1)}"
+            for f in column.fields
+        )
+        filled = f"CASE WHEN {record} IS NOT NULL THEN {{{fields}}} END"
+        value = f"list_transform({value}, lambda {record}: {filled})" if column.repeated else filled
+    return f"coalesce({value}, [])" if column.repeated else value
+
+
+@contextmanager
+def plain_errors() -> Iterator[None]:
+    try:
+        yield
+    except (duckdb.Error, OSError, pa.ArrowException) as error:
+        if damage := re.search(f"Invalid Input Error: {_DAMAGE_MARK}(.*)", str(error)):
+            raise Outage(damage[1]) from None
+        # Once rows are streaming, DuckDB's errors come wrapped in Arrow's.
+        failure = error if isinstance(error, duckdb.Error) else duckdb.Error(str(error))
+        if "Out of Memory Error" in str(error):
+            raise OutOfMemory("the query needs more memory than this machine has") from None
+        if isinstance(error, duckdb.InterruptException):
+            raise KeyboardInterrupt from None
+        kind = Outage if str(error).startswith("IO Error") else DataError
+        raise kind(explain_failure(failure)) from None
 
 
 class Reader:

@@ -1,29 +1,188 @@
-"""Staged days, as files in a scratch folder."""
+"""Staged days, as Parquet files in a scratch folder, measured as they are written."""
 
-from collections.abc import Iterable, Iterator, Sequence
+import os
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from functools import cached_property
 from itertools import groupby
 from operator import itemgetter
 from pathlib import Path
+from typing import BinaryIO
 
+import duckdb
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.parquet as pq
 
-from tabflow_assets.model.arrow import arrow_schema
-from tabflow_assets.model.days import DayKey, DayRange, day_label
-from tabflow_assets.model.errors import DataError
-from tabflow_assets.model.project import Project
-from tabflow_assets.model.records import BuildRecord, Measures
-from tabflow_assets.model.table import SqlSource, Table
+from tabflow_assets.core.arrow import arrow_schema
+from tabflow_assets.core.errors import DataError
+from tabflow_assets.core.partitions import DayKey, DayRange, day_label
+from tabflow_assets.core.project import Project
+from tabflow_assets.core.records import BuildRecord, Measures, Tally, columns_at, in_digest_order
+from tabflow_assets.core.schema import Column, ColumnType, Schema
+from tabflow_assets.core.table import SqlSource, Table
 from tabflow_assets.sql.local.translate import LocalQuery
 from tabflow_assets.sql.script import SqlError
 from tabflow_assets.warehouse.interface import Parameters, Rows, Stage, stray_row
-from tabflow_assets.warehouse.local.day_writer import write_day
-from tabflow_assets.warehouse.local.measuring import Measurer
-from tabflow_assets.warehouse.local.reader import Reader, open_reader
-from tabflow_assets.warehouse.local.snapshot import OutOfMemory, quoted
+from tabflow_assets.warehouse.local.folder import RECORD_KEY, TableFolder
+from tabflow_assets.warehouse.local.integrity import BLANK_CHECKSUM, CHECKSUM_KEY, seal
+from tabflow_assets.warehouse.local.reader import (
+    OutOfMemory,
+    Reader,
+    open_reader,
+    plain_errors,
+    quoted,
+)
 from tabflow_assets.warehouse.local.store import TableStore, writing
+
+_GROUP_ROWS = 120_000
+_GROUP_BYTES = 32 << 20
+# DuckDB's hashes of the other types let some values collide, so those are hashed as text.
+_HASHED_AS_THEY_ARE = {
+    ColumnType.STRING,
+    ColumnType.BYTES,
+    ColumnType.INT64,
+    ColumnType.BOOL,
+    ColumnType.DATE,
+    ColumnType.DATETIME,
+    ColumnType.TIME,
+    ColumnType.TIMESTAMP,
+}
+_ROWS_PER_QUERY = 100_000
+_BYTES_PER_QUERY = 16 << 20
+_per_thread = threading.local()
+
+
+def write_day(
+    file: Path,
+    schema: pa.Schema,
+    batches: Iterable[pa.RecordBatch],
+    record_of_rows: Callable[[], BuildRecord],
+) -> BuildRecord:
+    """Returns the record as the footer holds it, with the rows counted."""
+    rows = 0
+    try:
+        with file.open("w+b") as sink:
+            with _writer(sink, schema) as writer:
+                for group in _row_groups(batches):
+                    writer.write_table(pa.Table.from_batches(group, schema))
+                    rows += sum(batch.num_rows for batch in group)
+                record = replace(record_of_rows(), rows=rows)
+                writer.add_key_value_metadata(
+                    {
+                        RECORD_KEY.decode(): record.to_json(),
+                        CHECKSUM_KEY.decode(): BLANK_CHECKSUM.decode(),
+                    }
+                )
+            seal(sink)
+            sink.flush()
+            # Or a power cut could leave the new name on an empty file.
+            os.fsync(sink.fileno())
+    except BaseException:
+        file.unlink(missing_ok=True)
+        raise
+    return record
+
+
+def _writer(sink: BinaryIO, schema: pa.Schema) -> pq.ParquetWriter:
+    """Half the cost of the defaults: texts get a small dictionary, and the rest min and max."""
+    texts = [field.name for field in schema if field.type == pa.string()]
+    return pq.ParquetWriter(
+        sink,
+        schema,
+        use_dictionary=texts,  # type: ignore[arg-type]
+        dictionary_pagesize_limit=64 << 10,
+        write_statistics=[name for name in schema.names if name not in texts],
+    )
+
+
+def _row_groups(batches: Iterable[pa.RecordBatch]) -> Iterator[list[pa.RecordBatch]]:
+    group: list[pa.RecordBatch] = []
+    rows = size = 0
+    for batch in batches:
+        group.append(batch)
+        rows, size = rows + batch.num_rows, size + batch.nbytes
+        if rows >= _GROUP_ROWS or size >= _GROUP_BYTES:
+            yield group
+            group, rows, size = [], 0, 0
+    if rows:
+        yield group
+
+
+class Measurer:
+    def __init__(self, schema: Schema, event_columns: Sequence[str]) -> None:
+        self._tally = Tally(schema, event_columns)
+        self._sql = _query(schema, event_columns)
+        self._held: list[pa.RecordBatch] = []
+        self._rows = self._bytes = 0
+
+    def add(self, batch: pa.RecordBatch) -> pa.RecordBatch:
+        """Returns the batch, so that it can stand in a stream."""
+        self._held.append(batch)
+        self._rows, self._bytes = self._rows + batch.num_rows, self._bytes + batch.nbytes
+        if self._rows >= _ROWS_PER_QUERY or self._bytes >= _BYTES_PER_QUERY:
+            self._flush()
+        return batch
+
+    def measures(self) -> Measures:
+        self._flush()
+        return self._tally.measures()
+
+    def _flush(self) -> None:
+        if self._rows:
+            rows = pa.RecordBatchReader.from_batches(self._held[0].schema, self._held)
+            with plain_errors():
+                # As a capsule, since for a table DuckDB would import pyarrow.dataset and pandas.
+                relation = _engine().from_arrow(rows.__arrow_c_stream__())  # type: ignore[no-untyped-call]
+                relation.create_view("day_rows")
+                for group in _engine().execute(self._sql).fetchall():
+                    self._tally.add(*group)
+        self._held, self._rows, self._bytes = [], 0, 0
+
+
+def measure_file(file: Path, schema: Schema, event_columns: Sequence[str]) -> Measures:
+    """Of a stored day, which may lack columns that were added since."""
+    measurer, declared = Measurer(schema, event_columns), arrow_schema(schema)
+    with plain_errors(), pq.ParquetFile(file) as stored:
+        for batch in stored.iter_batches():
+            found = {name.lower(): batch[name] for name in batch.schema.names}
+            columns = [
+                found[f.name.lower()].cast(f.type)
+                if f.name.lower() in found
+                else pa.nulls(batch.num_rows, f.type)
+                for f in declared
+            ]
+            measurer.add(pa.RecordBatch.from_arrays(columns, names=declared.names))
+    return measurer.measures()
+
+
+def _engine() -> duckdb.DuckDBPyConnection:
+    if not hasattr(_per_thread, "engine"):
+        _per_thread.engine = duckdb.connect(config={"threads": 1})
+    engine: duckdb.DuckDBPyConnection = _per_thread.engine
+    return engine
+
+
+def _query(schema: Schema, event_columns: Sequence[str]) -> str:
+    values = ", ".join(map(_hashable, in_digest_order(schema)))
+    paths = (".".join(map(quoted, path.split("."))) for path in columns_at(schema, event_columns))
+    seconds = [f"CAST(floor(epoch_ms(r.{path}) / 1000) AS BIGINT)" for path in paths]
+    extremes = "".join(f", min({value}), max({value})" for value in seconds)
+    days = ", ".join(f"floor({value} / 86400)" for value in seconds)
+    # Hashed twice, since a sum would not notice values that change rows under a weak last step.
+    return (
+        f"SELECT count(*), sum(hash(hash({values}))){extremes} FROM day_rows AS r "
+        f"GROUP BY {days or '()'}"
+    )
+
+
+def _hashable(column: Column) -> str:
+    value = f"r.{quoted(column.name)}"
+    if column.type in _HASHED_AS_THEY_ARE and not column.repeated:
+        return value
+    return f"CAST({value} AS VARCHAR)"
 
 
 class LocalStage(Stage):
@@ -145,3 +304,23 @@ def _split_by_day(
         for end in pc.call_function("run_end_encode", [column]).run_ends.to_pylist():
             yield column[start].as_py(), batch.slice(start, end - start)
             start = end
+
+
+class ReplacementStage(LocalStage):
+    def __init__(
+        self,
+        project: Project,
+        store: TableStore,
+        table: Table,
+        folder: Path,
+        cleanup: ExitStack,
+        target: TableFolder,
+    ) -> None:
+        super().__init__(project, store, table, folder, cleanup)
+        self._target = target
+
+    def publish(self, records: Sequence[BuildRecord]) -> None:
+        for record in records:
+            self._target.replace_day(record.day, self._file(record.day))
+            if record != self._staged[record.day]:
+                self._target.amend(record)

@@ -4,20 +4,51 @@ A table is replaced whole by moving its successor to `incoming/`. Whoever next h
 steady completes that: the table goes to `backups/`, and the successor takes its place.
 """
 
+import shutil
+import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
 
-from tabflow_assets.model.days import DayKey, day_label
-from tabflow_assets.model.errors import Outage, disk_failure
-from tabflow_assets.model.records import BuildRecord, Records
-from tabflow_assets.model.table import Table
+from filelock import FileLock, Timeout
+
+from tabflow_assets.core.errors import Outage, disk_failure
+from tabflow_assets.core.partitions import DayKey, day_label
+from tabflow_assets.core.records import BuildRecord, Records
+from tabflow_assets.core.table import Table
 from tabflow_assets.state.database import StateDatabase
 from tabflow_assets.state.record_cache import RecordCache, StoredDay
 from tabflow_assets.warehouse.local.folder import GONE, Layout, TableFolder
 
 T = TypeVar("T")
+
+
+@contextmanager
+def scratch_folder(parent: Path) -> Iterator[Path]:
+    """A new folder, removed afterwards. Those that killed processes left are removed first."""
+    parent.mkdir(parents=True, exist_ok=True)
+    for other in parent.iterdir():
+        if other.is_dir():
+            with suppress(Timeout), _owned(other, wait=False):
+                pass
+    folder = parent / uuid.uuid4().hex
+    with _owned(folder, wait=True):
+        folder.mkdir()
+        yield folder
+
+
+@contextmanager
+def _owned(folder: Path, *, wait: bool) -> Iterator[None]:
+    """Holds the folder's lock, and removes the folder at the end."""
+    lock_file = folder.with_suffix(".lock")
+    with FileLock(lock_file, blocking=wait, thread_local=False):
+        try:
+            yield
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)
+            with suppress(OSError):
+                lock_file.unlink()
 
 
 def declared_layout(table: Table, *, mixed: bool = False) -> Layout:
@@ -58,7 +89,6 @@ class TableStore:
 
     def discard(self, folder: Path) -> None:
         """Moved away first, so that a kill cannot leave a part of it."""
-        from tabflow_assets.warehouse.local.scratch import scratch_folder
 
         if folder.exists():
             with scratch_folder(self.scratch) as bin_:

@@ -3,10 +3,10 @@ import time
 
 import pytest
 
-from tabflow_assets.ingest.extract.api import ApiSource
-from tabflow_assets.ingest.extract.notes import Notes
-from tabflow_assets.ingest.extract.token_vault import TokenVault
-from tabflow_assets.state.extractions import Extractions
+from tabflow_assets.assets.extraction.landing import Notes
+from tabflow_assets.assets.extraction.sources.api import ApiSource
+from tabflow_assets.assets.extraction.sources.auth import TokenVault
+from tabflow_assets.assets.extraction.state import Extractions
 from tabflow_assets.state.sqlite import SqliteState
 from tabflow_assets.storage.local import LocalRoot
 from tabflow_assets_tests.ingest.extract.tables import DAY, lake_table

@@ -3,9 +3,9 @@
 from datetime import date
 from zoneinfo import ZoneInfo
 
-from tabflow_assets.model.schema import Column, ColumnType
-from tabflow_assets.model.table import Partition, Table
-from tabflow_assets.model.table_settings import TableSettings
+from tabflow_assets.core.schema import Column, ColumnType
+from tabflow_assets.core.table import Partition, Table
+from tabflow_assets.core.table_settings import TableSettings
 
 DAY = date(2026, 3, 8)
 TOKYO = ZoneInfo("Asia/Tokyo")

@@ -1,7 +1,7 @@
 import pytest
 
-from tabflow_assets.ingest.extract.function import FunctionSource
-from tabflow_assets.model.errors import DataError, TabflowError
+from tabflow_assets.assets.extraction.sources.function import FunctionSource
+from tabflow_assets.core.errors import DataError, TabflowError
 from tabflow_assets_tests.ingest.extract.tables import DAY, lake_table
 
 

@@ -3,8 +3,8 @@ from email.utils import formatdate
 
 import pytest
 
-from tabflow_assets.ingest.extract.source import SourceDown
-from tabflow_assets.model.errors import DataError, InvalidCall, Outage
+from tabflow_assets.assets.extraction.sources.source import SourceDown
+from tabflow_assets.core.errors import DataError, InvalidCall, Outage
 from tabflow_assets_tests.servers.api import Reply, api_server, in_turn
 
 PAGE = {"data": [{"id": 1}]}

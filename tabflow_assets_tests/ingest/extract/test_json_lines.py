@@ -4,7 +4,7 @@ import json
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tabflow_assets.ingest.extract.json_lines import parse_exactly, to_json, write_lines
+from tabflow_assets.assets.extraction.sources.json_lines import parse_exactly, to_json, write_lines
 
 values = st.recursive(
     st.none() | st.booleans() | st.integers() | st.text() | st.floats(-1e300, 1e300),

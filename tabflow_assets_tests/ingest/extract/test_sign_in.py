@@ -3,7 +3,7 @@ import shutil
 
 import pytest
 
-from tabflow_assets.ingest.extract.source import SourceDown
+from tabflow_assets.assets.extraction.sources.source import SourceDown
 from tabflow_assets_tests.servers.api import Reply, in_turn
 
 

@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from tabflow_assets.core.errors import DataError
+from tabflow_assets.core.schema import Column, ColumnType, Mode
 from tabflow_assets.ingest import limits
-from tabflow_assets.model.errors import DataError
-from tabflow_assets.model.schema import Column, ColumnType, Mode
 from tabflow_assets_tests.ingest.deliveries import columns, deliver, lake, read, refusal, rows_of
 
 EVENTS = lake("id INT64 REQUIRED, name STRING")

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from tabflow_assets.model.schema import Column, ColumnType, Mode
+from tabflow_assets.core.schema import Column, ColumnType, Mode
 from tabflow_assets_tests.ingest.deliveries import DAY, columns, lake, read, refusal
 from tabflow_assets_tests.ingest.files import parquet
 

@@ -5,10 +5,10 @@ from decimal import Decimal
 import pyarrow as pa
 import pytest
 
+from tabflow_assets.core.errors import DataError
+from tabflow_assets.core.files import StoredFile
 from tabflow_assets.ingest.infer.draft import Draft, draft_table
 from tabflow_assets.ingest.infer.layout import draft_settings
-from tabflow_assets.model.errors import DataError
-from tabflow_assets.model.files import StoredFile
 from tabflow_assets_tests.ingest.deliveries import DAY
 from tabflow_assets_tests.ingest.files import parquet, workbook
 

@@ -6,7 +6,7 @@ from decimal import Decimal
 
 import pytest
 
-from tabflow_assets.model.schema import Column, ColumnType
+from tabflow_assets.core.schema import Column, ColumnType
 from tabflow_assets_tests.ingest.deliveries import DAY, deliver, lake, read, refusal, rows_of
 
 at = datetime.fromisoformat

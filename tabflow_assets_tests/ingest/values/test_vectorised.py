@@ -10,11 +10,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from tabflow_assets.core.schema import Column, ColumnType
 from tabflow_assets.ingest.values.arrays import build_array, python_values
 from tabflow_assets.ingest.values.scalars import PARSERS
 from tabflow_assets.ingest.values.spelling import Spelling
 from tabflow_assets.ingest.values.vectorised import convert_column
-from tabflow_assets.model.schema import Column, ColumnType
 
 NEW_YORK = Spelling(zone=ZoneInfo("America/New_York"))
 SPELLINGS = [

@@ -1,6 +1,6 @@
 import pytest
 
-from tabflow_assets.model.errors import InvalidProject
+from tabflow_assets.core.errors import InvalidProject
 from tabflow_assets_tests.projects.orders_and_totals import define_orders, define_totals, deliver
 from tabflow_assets_tests.sandbox import days_in
 

@@ -7,8 +7,8 @@ from pathlib import Path
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tabflow_assets.model.errors import InvalidCall
-from tabflow_assets.operations.changing.migrate import undo
+from tabflow_assets.assets.table.migrate import undo
+from tabflow_assets.core.errors import InvalidCall
 from tabflow_assets_tests.projects.orders_and_totals import define_orders, migrate
 from tabflow_assets_tests.sandbox import Sandbox
 

@@ -1,10 +1,10 @@
 import pytest
 
 from tabflow_assets import build_definitions
-from tabflow_assets.model.errors import DataError, InvalidCall
+from tabflow_assets.core.errors import DataError, InvalidCall
+from tabflow_assets.core.request import Request
 from tabflow_assets.operations.reporter import Reporter
-from tabflow_assets.planning.request import Request
-from tabflow_assets.state.notices import Notices
+from tabflow_assets.state.notifications import Notices
 from tabflow_assets_tests.projects.orders_and_totals import (
     DAYS,
     NOTE,

@@ -8,8 +8,8 @@ from itertools import count
 
 import pytest
 
-from tabflow_assets.model.errors import InvalidCall, TabflowError
-from tabflow_assets.operations.changing.migrate import undo
+from tabflow_assets.assets.table.migrate import undo
+from tabflow_assets.core.errors import InvalidCall, TabflowError
 from tabflow_assets_tests.projects.orders_and_totals import (
     ORDERS,
     ROWS,

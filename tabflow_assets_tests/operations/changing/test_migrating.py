@@ -1,8 +1,8 @@
 import pytest
 
-from tabflow_assets.model.errors import DataError, InvalidCall
-from tabflow_assets.operations.changing.drop import drop_backup, drop_table
-from tabflow_assets.operations.changing.migrate import built_since_backup, undo
+from tabflow_assets.assets.table.drop import drop_backup, drop_table
+from tabflow_assets.assets.table.migrate import built_since_backup, undo
+from tabflow_assets.core.errors import DataError, InvalidCall
 from tabflow_assets.operations.reporter import Reporter
 from tabflow_assets_tests.projects.orders_and_totals import (
     ORDERS,

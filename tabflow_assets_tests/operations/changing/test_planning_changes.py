@@ -2,10 +2,10 @@ import json
 
 import pytest
 
-from tabflow_assets.model.errors import InvalidCall
-from tabflow_assets.model.migration import ColumnSettings
-from tabflow_assets.model.schema import schema_from_json
-from tabflow_assets.planning.schema_changes import schema_changes
+from tabflow_assets.core.errors import InvalidCall
+from tabflow_assets.core.migration import ColumnSettings
+from tabflow_assets.core.schema import schema_from_json
+from tabflow_assets.core.schema_changes import schema_changes
 from tabflow_assets_tests.projects.orders_and_totals import (
     ORDERS,
     define_orders,

@@ -8,6 +8,7 @@ from datetime import UTC, date, datetime, timedelta
 
 import pytest
 
+from tabflow_assets.core.request import Request
 from tabflow_assets.operations.extracting.extract import (
     diagnose_extraction,
     extract_table,
@@ -17,7 +18,6 @@ from tabflow_assets.operations.extracting.extract import (
 )
 from tabflow_assets.operations.monitoring.standing import Standing
 from tabflow_assets.operations.session import Session
-from tabflow_assets.planning.request import Request
 from tabflow_assets.project.loader import load_project
 from tabflow_assets_tests.projects.extracted_ads import write_project
 from tabflow_assets_tests.servers.api import Reply, api_server, in_turn

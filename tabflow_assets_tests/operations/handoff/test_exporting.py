@@ -6,15 +6,15 @@ from datetime import UTC, date, datetime
 import pyarrow.parquet as pq
 import pytest
 
-from tabflow_assets.model.errors import Outage
-from tabflow_assets.model.records import Restatement
-from tabflow_assets.operations.changing.migrate import apply_schemas
+from tabflow_assets.assets.table.migrate import apply_schemas
+from tabflow_assets.core.errors import Outage
+from tabflow_assets.core.records import Restatement
+from tabflow_assets.core.request import Request
 from tabflow_assets.operations.forecast import forecast
 from tabflow_assets.operations.handoff.export_survey import plan_export
 from tabflow_assets.operations.monitoring.standing import Standing
 from tabflow_assets.operations.run import open_run
 from tabflow_assets.operations.unattended.automation import Ticker
-from tabflow_assets.planning.request import Request
 from tabflow_assets.storage.local import LocalRoot
 from tabflow_assets_tests.operations.handoff.domains import USERS
 

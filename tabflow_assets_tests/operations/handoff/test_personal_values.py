@@ -6,9 +6,9 @@ from datetime import date
 import pyarrow.parquet as pq
 import pytest
 
-from tabflow_assets.model.records import Restatement
-from tabflow_assets.operations.changing.migrate import apply_schemas
-from tabflow_assets.operations.personal_values import PersonalValues
+from tabflow_assets.assets.table.migrate import apply_schemas
+from tabflow_assets.core.records import Restatement
+from tabflow_assets.project.personal import PersonalValues
 
 DAY = "2026-03-01"
 BY_DAY = {"column": "day"}

@@ -1,9 +1,9 @@
 import pytest
 
-from tabflow_assets.model.errors import InvalidProject
-from tabflow_assets.model.export import export_named_by
-from tabflow_assets.operations.onboarding.doctor_handoff import diagnose_handoffs
+from tabflow_assets.core.errors import InvalidProject
+from tabflow_assets.core.export import export_named_by
 from tabflow_assets.project.domains import check_domains
+from tabflow_assets.tools.doctor import diagnose_handoffs
 from tabflow_assets_tests.operations.handoff.domains import COLUMNS, DAYS, EXPORT
 
 

@@ -3,10 +3,10 @@ from datetime import date
 
 import pytest
 
-from tabflow_assets.operations.monitoring.alerting import run_ended, tick_ended
+from tabflow_assets.core.request import Request
+from tabflow_assets.monitoring.alerts import run_ended, tick_ended
 from tabflow_assets.operations.run import bring_up_to_date, open_run
 from tabflow_assets.operations.survey import survey
-from tabflow_assets.planning.request import Request
 from tabflow_assets.planning.selection import select
 from tabflow_assets_tests.sandbox import run_steps
 from tabflow_assets_tests.servers.slack import slack_server

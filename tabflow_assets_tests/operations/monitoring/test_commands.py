@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from tabflow_assets.state.timed_builds import TimedBuilds
+from tabflow_assets.monitoring.state import TimedBuilds
 from tabflow_assets_tests.projects.two_zones import (
     define_orders,
     deliver_orders,

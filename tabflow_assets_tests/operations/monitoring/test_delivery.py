@@ -5,8 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tabflow_assets.operations.monitoring.alert_desk import AlertDesk
-from tabflow_assets.state.outbox import Outbox
+from tabflow_assets.monitoring.alerts import AlertDesk
+from tabflow_assets.monitoring.state import Outbox
 from tabflow_assets_tests.projects.two_zones import (
     define_orders,
     deliver_orders,

@@ -5,8 +5,8 @@ from datetime import UTC, datetime
 
 import pytest
 
-from tabflow_assets.model.errors import InvalidCall, Outage
-from tabflow_assets.operations.monitoring.alerting import project_invalid, run_crashed, tick_failed
+from tabflow_assets.core.errors import InvalidCall, Outage
+from tabflow_assets.monitoring.alerts import project_invalid, run_crashed, tick_failed
 from tabflow_assets_tests.projects.two_zones import (
     built_shop,
     define_orders,

@@ -4,15 +4,15 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from tabflow_assets.model.days import DayRange
-from tabflow_assets.model.schedules import Schedule
+from tabflow_assets.assets.datasource.state import RefreshHistory
+from tabflow_assets.core.environment import Schedule
+from tabflow_assets.core.partitions import DayRange
 from tabflow_assets.operations.locks import table_lock
 from tabflow_assets.operations.refresh import refresh_states
 from tabflow_assets.operations.run import open_run
 from tabflow_assets.operations.unattended import dispatch, known_facts
 from tabflow_assets.operations.unattended.automation import Ticker, scheduled_launches
 from tabflow_assets.operations.unattended.claims import ActiveRun, Lane
-from tabflow_assets.state.refresh_history import RefreshHistory
 from tabflow_assets_tests.projects.extracted_ads import write_project
 from tabflow_assets_tests.projects.feeds import day, define_feed, deliver, total
 from tabflow_assets_tests.sandbox import run_steps

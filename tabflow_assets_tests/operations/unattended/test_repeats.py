@@ -1,9 +1,9 @@
 from datetime import UTC, datetime, timedelta
 
+from tabflow_assets.core.request import Request
 from tabflow_assets.operations.survey import Work
 from tabflow_assets.operations.unattended.dispatch import Lane, Launch
 from tabflow_assets.operations.unattended.repeats import Repeats
-from tabflow_assets.planning.request import Request
 
 
 def test_a_pause_between_repeats_ends_when_the_clock_is_set_back():

@@ -8,9 +8,9 @@ import pytest
 import yaml
 
 from tabflow_assets import build_definitions
-from tabflow_assets.model.days import DayRange
-from tabflow_assets.orchestration.assets.partitions import range_tags
+from tabflow_assets.core.partitions import DayRange
 from tabflow_assets.orchestration.history.instance import open_instance
+from tabflow_assets.orchestration.partitions import range_tags
 from tabflow_assets_tests.projects.two_zones import (
     built_shop,
     define_shop,

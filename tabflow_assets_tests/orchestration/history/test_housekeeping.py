@@ -18,11 +18,11 @@ from dagster._core.scheduler.instigation import (
 )
 from dagster._daemon.sensor import get_elapsed
 
+from tabflow_assets.core.request import Request
 from tabflow_assets.operations.run import bring_up_to_date, open_run
 from tabflow_assets.orchestration.execute import execute
 from tabflow_assets.orchestration.history.housekeeping import forget_future_ticks, forget_old_runs
 from tabflow_assets.orchestration.history.instance import dagster_home, open_instance
-from tabflow_assets.planning.request import Request
 from tabflow_assets_tests.projects.feeds import day, define_feed, deliver
 
 ORDERS = dg.AssetKey(["lake", "orders"])

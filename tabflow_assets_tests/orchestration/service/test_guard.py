@@ -13,9 +13,9 @@ from starlette.routing import Route, WebSocketRoute
 from websockets.exceptions import InvalidStatus
 from websockets.sync.client import connect
 
-from tabflow_assets.model.environment import Environment
-from tabflow_assets.model.errors import InvalidProject
-from tabflow_assets.orchestration.service.guard import guarded
+from tabflow_assets.core.environment import Environment
+from tabflow_assets.core.errors import InvalidProject
+from tabflow_assets.orchestration.host.web_ui import guarded
 from tabflow_assets_tests.orchestration.service.browser import browser_page
 from tabflow_assets_tests.servers.api import Reply, api_server, in_turn
 from tabflow_assets_tests.servers.tools import wait_until

@@ -4,7 +4,7 @@ import dagster as dg
 
 from tabflow_assets.operations.outcome import Notice, TableOutcome
 from tabflow_assets.operations.report import RunReport
-from tabflow_assets.orchestration.service.run_log import RunLog, record_warnings
+from tabflow_assets.orchestration.run_log import RunLog, record_warnings
 
 
 def test_a_failed_run_says_what_failed_and_why():

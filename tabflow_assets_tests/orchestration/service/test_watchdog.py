@@ -18,10 +18,10 @@ from dagster._core.workspace.load_target import EmptyWorkspaceTarget
 from dagster._daemon.controller import DagsterDaemonController
 from dagster._daemon.daemon import DagsterDaemon
 
-from tabflow_assets.model.errors import Outage
+from tabflow_assets.core.errors import Outage
 from tabflow_assets.orchestration.history.instance import open_instance
-from tabflow_assets.orchestration.service import location
-from tabflow_assets.orchestration.service.watchdog import Pulse, StoredFiles, require_alive
+from tabflow_assets.orchestration.host import location
+from tabflow_assets.orchestration.host.watchdog import Pulse, StoredFiles, require_alive
 from tabflow_assets_tests.orchestration.service.up import REPOSITORY, running_up
 from tabflow_assets_tests.projects.feeds import day, define_feed, deliver, total
 from tabflow_assets_tests.servers.slack import slack_server

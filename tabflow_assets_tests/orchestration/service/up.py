@@ -7,8 +7,8 @@ from contextlib import contextmanager, suppress
 
 import requests
 
-from tabflow_assets.tableau.simulator.server import serve
-from tabflow_assets.tableau.simulator.site import Published, Site
+from tabflow_assets.assets.datasource.simulator.server import serve
+from tabflow_assets.assets.datasource.simulator.site import Published, Site
 from tabflow_assets_tests.servers.tools import free_port, wait_until
 
 REPOSITORY = {"repositoryName": "__repository__", "repositoryLocationName": "tabflow"}

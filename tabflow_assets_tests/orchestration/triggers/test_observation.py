@@ -4,8 +4,8 @@ from datetime import UTC, datetime
 import dagster as dg
 import pytest
 
-from tabflow_assets.orchestration.triggers.observation import observation_sensor
-from tabflow_assets.tableau.simulator.faults import Fault, web_page
+from tabflow_assets.assets.datasource.simulator.faults import Fault, web_page
+from tabflow_assets.orchestration.sensors import observation_sensor
 
 pytest_plugins = ["tabflow_assets_tests.servers.tableau"]
 

@@ -3,9 +3,9 @@
 from datetime import date, timedelta
 from zoneinfo import ZoneInfo
 
-from tabflow_assets.model.schema import Column, ColumnType, Mode
-from tabflow_assets.model.table import Input, Partition, SqlSource, Table
-from tabflow_assets.model.table_settings import TableSettings
+from tabflow_assets.core.schema import Column, ColumnType, Mode
+from tabflow_assets.core.table import Input, Partition, SqlSource, Table
+from tabflow_assets.core.table_settings import TableSettings
 
 TOKYO = "Asia/Tokyo"
 

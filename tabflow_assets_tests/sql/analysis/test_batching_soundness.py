@@ -6,7 +6,7 @@ from datetime import UTC, date, datetime, timedelta
 
 import pytest
 
-from tabflow_assets.model.days import DayRange
+from tabflow_assets.core.partitions import DayRange
 from tabflow_assets.sql.local.engine import connect, prepare
 from tabflow_assets.sql.local.translate import translate
 from tabflow_assets_tests.sql.analysis.batched_queries import BATCHED

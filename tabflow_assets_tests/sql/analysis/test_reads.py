@@ -6,8 +6,7 @@ from datetime import UTC, date, datetime
 
 import pytest
 
-from tabflow_assets.model.reads import Read
-from tabflow_assets.model.steps import from_json, to_json
+from tabflow_assets.core.reads import Read, from_json, to_json
 from tabflow_assets_tests.sql.analysis.tables import check
 
 DAY = date(2026, 3, 18)  # A Wednesday.

@@ -7,8 +7,8 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from tabflow_assets.model.days import DayRange
-from tabflow_assets.model.steps import (
+from tabflow_assets.core.partitions import DayRange
+from tabflow_assets.core.reads import (
     TICK,
     AddMonths,
     Floor,

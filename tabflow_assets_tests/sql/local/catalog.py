@@ -1,6 +1,6 @@
 """The table that the `connection` fixture holds."""
 
-from tabflow_assets.model.schema import Column, ColumnType, Mode
+from tabflow_assets.core.schema import Column, ColumnType, Mode
 
 CATALOG = {
     "lake.orders": (

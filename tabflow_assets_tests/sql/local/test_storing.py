@@ -1,7 +1,7 @@
 import duckdb
 import pytest
 
-from tabflow_assets.model.schema import Column, ColumnType, Mode
+from tabflow_assets.core.schema import Column, ColumnType, Mode
 from tabflow_assets.sql.local.engine import explain_failure
 from tabflow_assets.sql.local.storing import can_store
 from tabflow_assets.sql.local.translate import translate

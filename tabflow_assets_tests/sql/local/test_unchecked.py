@@ -1,6 +1,6 @@
 import pytest
 
-from tabflow_assets.model.schema import Column, ColumnType
+from tabflow_assets.core.schema import Column, ColumnType
 from tabflow_assets.sql.local.errors import NotSupportedLocally
 from tabflow_assets.sql.local.translate import translate
 from tabflow_assets.sql.script import SqlError

@@ -3,8 +3,8 @@
 import copy
 import shutil
 
+from tabflow_assets.core.request import Request
 from tabflow_assets.operations.run import bring_up_to_date, open_run
-from tabflow_assets.planning.request import Request
 from tabflow_assets_tests.sandbox import Sandbox, days_in, run_steps
 
 DAYS = {"column": "day", "start": "2026-01-01", "end": "2026-01-03"}

@@ -1,8 +1,8 @@
 import pytest
 from google.cloud import bigquery
 
-from tabflow_assets.model.errors import InvalidCall
-from tabflow_assets.operations.onboarding.adopt import adopt, plan_adoption
+from tabflow_assets.core.errors import InvalidCall
+from tabflow_assets.tools.adopt import adopt, plan_adoption
 from tabflow_assets.warehouse.bigquery.writer import StateStore
 
 TAG = "projects/acme-data/locations/us/taxonomies/1/policyTags/2"

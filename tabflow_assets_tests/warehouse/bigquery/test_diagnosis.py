@@ -1,4 +1,4 @@
-from tabflow_assets.operations.onboarding.doctor_google import diagnose_google
+from tabflow_assets.tools.doctor import diagnose_google
 from tabflow_assets_tests.servers.google_proxy import proxy_to, refusal
 
 

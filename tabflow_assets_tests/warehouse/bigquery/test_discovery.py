@@ -1,8 +1,8 @@
 import pytest
 import yaml
 
-from tabflow_assets.model.errors import InvalidCall
-from tabflow_assets.operations.onboarding.import_bigquery import import_bigquery
+from tabflow_assets.core.errors import InvalidCall
+from tabflow_assets.tools.import_bigquery import import_bigquery
 from tabflow_assets.warehouse.bigquery import discovery
 
 

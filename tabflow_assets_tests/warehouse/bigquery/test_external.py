@@ -1,6 +1,6 @@
 import pytest
 
-from tabflow_assets.model.errors import InvalidCall
+from tabflow_assets.core.errors import InvalidCall
 from tabflow_assets.warehouse.bigquery import external, relations
 from tabflow_assets_tests.warehouse.bigquery.site import DAYS, columns
 

@@ -2,8 +2,8 @@ from datetime import date
 
 import pytest
 
-from tabflow_assets.model.days import DayRange
-from tabflow_assets.model.errors import Outage
+from tabflow_assets.core.errors import Outage
+from tabflow_assets.core.partitions import DayRange
 from tabflow_assets.storage import google_service
 from tabflow_assets_tests.servers.google_proxy import HANG_UP, failed_job, job_in_state, refusal
 from tabflow_assets_tests.servers.tools import free_port

@@ -7,7 +7,7 @@ from datetime import date
 import pyarrow as pa
 import pytest
 
-from tabflow_assets.model.errors import Outage
+from tabflow_assets.core.errors import Outage
 from tabflow_assets.warehouse.bigquery import relations, stage
 from tabflow_assets_tests.projects.orders_and_totals import migrate
 

@@ -6,7 +6,7 @@ from decimal import Decimal
 
 import pytest
 
-from tabflow_assets.model.errors import DataError, InvalidCall
+from tabflow_assets.core.errors import DataError, InvalidCall
 from tabflow_assets.warehouse.bigquery import results, stage
 from tabflow_assets_tests.warehouse.bigquery.site import DAYS, columns
 

@@ -1,6 +1,6 @@
 """Calls of scalar functions, the user's own included."""
 
-from tabflow_assets.model.wording import count
+from tabflow_assets.core.errors import count
 from tabflow_assets.sql.local import types
 from tabflow_assets.sql.local.allow_list import call_scalar, find_function
 from tabflow_assets.sql.local.coercion import coerce

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from tabflow_assets.model.schema import Schema
+from tabflow_assets.core.schema import Schema
 from tabflow_assets.sql.local.syntax.nodes import Expression, FunctionDefinition, Window
 from tabflow_assets.sql.local.types import SqlType
 from tabflow_assets.sql.local.values import Value

@@ -2,7 +2,7 @@
 
 from functools import singledispatch
 
-from tabflow_assets.model.errors import suggestion
+from tabflow_assets.core.errors import suggestion
 from tabflow_assets.sql.local import types
 from tabflow_assets.sql.local.cast_formats import cast_with_format
 from tabflow_assets.sql.local.coercion import can_coerce, coerce, unify

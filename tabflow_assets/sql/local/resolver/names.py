@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from tabflow_assets.model.errors import suggestion
+from tabflow_assets.core.errors import suggestion
 from tabflow_assets.sql.local import types
 from tabflow_assets.sql.local.allow_list import call_scalar
 from tabflow_assets.sql.local.errors import invalid, not_supported

@@ -3,7 +3,7 @@
 import re
 from dataclasses import replace
 
-from tabflow_assets.model.wording import count
+from tabflow_assets.core.errors import count
 from tabflow_assets.sql.local import types
 from tabflow_assets.sql.local.errors import invalid, not_supported
 from tabflow_assets.sql.local.resolver import aggregates, names, selects, sources

@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from tabflow_assets.model.errors import suggestion
-from tabflow_assets.model.wording import count
+from tabflow_assets.core.errors import count, suggestion
 from tabflow_assets.sql.local import types
 from tabflow_assets.sql.local.errors import invalid, located
 from tabflow_assets.sql.local.resolver import aggregates, expressions, names

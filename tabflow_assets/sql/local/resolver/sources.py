@@ -1,6 +1,6 @@
 """Tables, subqueries and arrays in a FROM clause."""
 
-from tabflow_assets.model.errors import suggestion
+from tabflow_assets.core.errors import suggestion
 from tabflow_assets.sql.local import types
 from tabflow_assets.sql.local.errors import invalid, located
 from tabflow_assets.sql.local.resolver import expressions, joins, names, pivots, queries

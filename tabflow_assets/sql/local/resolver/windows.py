@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from tabflow_assets.model.errors import suggestion
+from tabflow_assets.core.errors import suggestion
 from tabflow_assets.sql.local import types
 from tabflow_assets.sql.local.coercion import coerce
 from tabflow_assets.sql.local.errors import invalid, not_supported

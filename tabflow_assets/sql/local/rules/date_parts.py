@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from tabflow_assets.model.errors import choose_from
+from tabflow_assets.core.errors import choose_from
 from tabflow_assets.sql.local.errors import invalid
 from tabflow_assets.sql.local.values import Value
 

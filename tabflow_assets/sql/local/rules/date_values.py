@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from tabflow_assets.model.schema import MICROSECOND_RANGE
+from tabflow_assets.core.schema import MICROSECOND_RANGE
 from tabflow_assets.sql.local import types
 from tabflow_assets.sql.local.rules import date_parts as parts
 from tabflow_assets.sql.local.rules.casts import CASTS

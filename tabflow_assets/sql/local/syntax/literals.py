@@ -3,7 +3,7 @@
 import math
 import re
 
-from tabflow_assets.model.errors import suggestion
+from tabflow_assets.core.errors import suggestion
 from tabflow_assets.sql.lexer import Kind, SqlError, Token
 from tabflow_assets.sql.local import types
 from tabflow_assets.sql.local.errors import located, not_supported

@@ -1,1 +1,0 @@
-"""Slack messages and the heartbeat."""

@@ -1,0 +1,1 @@
+"""Tableau datasources: when one is due, the refresh queue, the client and the simulator."""

@@ -1,0 +1,140 @@
+"""When a datasource is due, and when it is late. Pure: the caller brings the clock."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from zoneinfo import ZoneInfo
+
+from tabflow_assets.assets.datasource.state import RefreshState
+from tabflow_assets.core.backoff import is_ahead, wait_left
+from tabflow_assets.core.settings import format_duration
+from tabflow_assets.core.tableau import (
+    DEFAULT_POLL_INTERVAL,
+    DEFAULT_RETRY_DELAY,
+    Datasource,
+    Hours,
+    TableauSettings,
+)
+
+NEVER_REFRESHED = "it has not been refreshed yet"
+
+# For a sensor to notice that a refresh is due, and for its run to start.
+_LAUNCH_TIME = timedelta(minutes=1)
+_MOST_DOUBLINGS = 6
+
+
+@dataclass(frozen=True)
+class RefreshDecision:
+    due: bool
+    reason: str
+    held: bool = False
+    """Whether a table that failed or waits keeps it from being refreshed."""
+
+
+def decide_refresh(
+    datasource: Datasource,
+    state: RefreshState,
+    tables_version: str | None,
+    *,
+    now: datetime,
+    zone: ZoneInfo,
+    tableau: TableauSettings | None,
+    automatic: bool,
+) -> RefreshDecision:
+    """`tables_version` is "" if it reads no table, and None if one was never built."""
+    if tables_version is None:
+        return RefreshDecision(False, "a table that it reads has not been built yet", held=True)
+    need = _need(datasource, state, tables_version, now, tableau)
+    if not need.due:
+        return need
+    hours = datasource.settings.hours
+    if hours and Hours.parse(hours).open_for(now, zone) is None:
+        return RefreshDecision(False, f"{need.reason}, but it waits for its hours, {hours}")
+    if automatic and state.failed_at and state.failed_runs:
+        delay = tableau.retry_delay if tableau else DEFAULT_RETRY_DELAY
+        delay *= 2 ** min(state.failed_runs - 1, _MOST_DOUBLINGS)
+        if wait := wait_left(delay, state.failed_at, now):
+            left = format_duration(wait)
+            return RefreshDecision(False, f"{need.reason}, and it is tried again in {left}")
+    return need
+
+
+def is_urgent(
+    datasource: Datasource, state: RefreshState, *, now: datetime, tableau: TableauSettings | None
+) -> bool:
+    """Whether a refresh must start now to keep `fresh_within`."""
+    limit = datasource.settings.fresh_within
+    if limit is None:
+        return False
+    if state.succeeded_at is None:
+        return True
+    return not wait_left(limit - _head_start(limit, state, tableau), state.succeeded_at, now)
+
+
+def overdue_by(
+    datasource: Datasource, state: RefreshState, *, now: datetime, zone: ZoneInfo
+) -> timedelta | None:
+    """How far it is past `fresh_within`, or None if it is not, or was never refreshed.
+
+    Age that `hours` forces on it is no fault, so when they begin it has time to catch up.
+    """
+    limit, hours = datasource.settings.fresh_within, datasource.settings.hours
+    if limit is None or state.succeeded_at is None:
+        return None
+    age = now - state.succeeded_at
+    if age <= limit:
+        return None
+    if hours:
+        window = Hours.parse(hours)
+        open_for = window.open_for(now, zone)
+        missed_a_whole_day = age > limit + timedelta(days=1)
+        catching_up = open_for is None or open_for < min(limit, window.length) / 2
+        if catching_up and not missed_a_whole_day:
+            return None
+    return age - limit
+
+
+def _need(
+    datasource: Datasource,
+    state: RefreshState,
+    tables_version: str,
+    now: datetime,
+    tableau: TableauSettings | None,
+) -> RefreshDecision:
+    settings = datasource.settings
+    if state.failed_runs:
+        return RefreshDecision(True, "its last refresh failed")
+    if not settings.reads and settings.fresh_within is None:
+        return RefreshDecision(
+            False, "it has neither `reads` nor `fresh_within`, so only `tabflow refresh` starts one"
+        )
+    if state.succeeded_at is None:
+        return RefreshDecision(True, NEVER_REFRESHED)
+    if settings.fresh_within and is_ahead(state.succeeded_at, now):
+        return RefreshDecision(True, "the clock was set back, so its age is not known")
+    age = max(now - state.succeeded_at, timedelta(0))
+    if settings.fresh_within and is_urgent(datasource, state, now=now, tableau=tableau):
+        limit = format_duration(settings.fresh_within)
+        return RefreshDecision(
+            True, f"it is {format_duration(age)} old, and must be fresh within {limit}"
+        )
+    if not settings.reads or tables_version == state.tables_version:
+        return RefreshDecision(False, "it is up to date")
+    if wait := wait_left(settings.min_interval or timedelta(0), state.succeeded_at, now):
+        left = format_duration(wait)
+        return RefreshDecision(False, f"its tables changed, but `min_interval` holds it for {left}")
+    return RefreshDecision(True, "a table that it reads has published")
+
+
+def _head_start(
+    limit: timedelta, state: RefreshState, tableau: TableauSettings | None
+) -> timedelta:
+    """Time for the queue, a job that fails, and one that succeeds; at most half of the limit."""
+    if state.typical_duration is None:
+        return limit / 2
+    pauses = (
+        tableau.retry_delay + tableau.poll_interval
+        if tableau
+        else DEFAULT_RETRY_DELAY + DEFAULT_POLL_INTERVAL
+    )
+    queue = max(state.typical_wait or timedelta(0), limit / 10)
+    return min(limit / 2, _LAUNCH_TIME + queue + 2 * state.typical_duration + pauses)

@@ -1,0 +1,317 @@
+"""Refreshes datasources in the background, so that tables keep building while jobs run."""
+
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager, suppress
+from functools import partial
+from queue import Empty, SimpleQueue
+
+from tabflow_assets.assets.datasource.admission import Admission
+from tabflow_assets.assets.datasource.outcomes import Outcomes, Ticket, Voice, seconds_text
+from tabflow_assets.assets.datasource.refresher import Refresher
+from tabflow_assets.assets.datasource.simulator.server import simulate_project
+from tabflow_assets.assets.datasource.state import (
+    RefreshEvent,
+    RefreshHistory,
+    RefreshOutcome,
+    RefreshSlots,
+    Slot,
+)
+from tabflow_assets.assets.datasource.tableau import errors
+from tabflow_assets.assets.datasource.tableau.catalog import Target
+from tabflow_assets.assets.datasource.tableau.client import TableauClient
+from tabflow_assets.assets.datasource.tableau.connection import LONG_PAUSE_SECONDS
+from tabflow_assets.assets.datasource.tableau.errors import Stopped
+from tabflow_assets.assets.datasource.verification import TableSource
+from tabflow_assets.core.errors import TabflowError
+from tabflow_assets.core.project import Project
+from tabflow_assets.core.tableau import Datasource
+from tabflow_assets.state.database import StateDatabase
+
+_LONGEST_WAIT_FOR_A_START = 1.0
+# Long enough for a start that is on its way to have its job recorded.
+_SECONDS_TO_STOP = 1.0
+
+
+class Mailbox:
+    def __init__(self, listener: Callable[[RefreshEvent], None]) -> None:
+        self._listener: Callable[[RefreshEvent], None] | None = listener
+        self._listener_guard = threading.Lock()
+        self._tickets: SimpleQueue[Sequence[Ticket]] = SimpleQueue()
+        self._results: SimpleQueue[RefreshOutcome | Exception] = SimpleQueue()
+
+    def post(self, tickets: Sequence[Ticket]) -> None:
+        self._tickets.put(tickets)
+
+    def wake(self) -> None:
+        self.post([])
+
+    def collect(self, seconds: float | None) -> list[Ticket]:
+        """All that was posted, after waiting at most this long for a post."""
+        try:
+            tickets = list(self._tickets.get(timeout=seconds))
+        except Empty:
+            return []
+        while not self._tickets.empty():
+            tickets += self._tickets.get()
+        return tickets
+
+    def announce(self, event: RefreshEvent) -> None:
+        with self._listener_guard:
+            if self._listener:
+                self._listener(event)
+
+    def fall_silent(self) -> None:
+        with self._listener_guard:
+            self._listener = None
+
+    def deliver(self, outcome: RefreshOutcome) -> None:
+        self._results.put(outcome)
+
+    def next_result(self) -> RefreshOutcome | Exception:
+        """An outcome, or what killed one of the threads."""
+        return self._results.get()
+
+    def spawn(self, work: Callable[[], None]) -> threading.Thread:
+        def guarded() -> None:
+            try:
+                work()
+            except Stopped:
+                pass
+            except Exception as error:
+                self._results.put(error)
+
+        # A daemon, so that a request which hangs cannot hold up Ctrl-C.
+        thread = threading.Thread(target=guarded, name="tableau-refresh", daemon=True)
+        thread.start()
+        return thread
+
+
+class Dispatcher:
+    def __init__(
+        self,
+        client: TableauClient,
+        admission: Admission,
+        refresher: Refresher,
+        outcomes: Outcomes,
+        mailbox: Mailbox,
+    ) -> None:
+        self._client, self._admission = client, admission
+        self._refresher, self._outcomes, self._mailbox = refresher, outcomes, mailbox
+        self._waiting: list[Ticket] = []
+        self._workers: list[threading.Thread] = []
+        self._told_of_pause = self._told_of_other_runs = False
+        # Only other processes' slots need looking for: our own workers wake us.
+        self._tick = min(0.5, max(0.01, client.policy.poll_interval / 4))
+
+    def run(self) -> None:
+        """Until the connection is stopped."""
+        with suppress(errors.Stopped):
+            while True:
+                arrived = self._mailbox.collect(self._tick if self._waiting else None)
+                self._client.connection.raise_if_stopped()
+                self._waiting += [ticket for ticket in arrived if self._accept(ticket)]
+                if error := self._refresher.site_error:
+                    self._fail_waiting(error)
+                if self._waiting:
+                    self._start_what_may_start()
+                    self._adopt_orphans()
+
+    def wait_for_workers(self, seconds: float) -> None:
+        deadline = time.monotonic() + seconds
+        for worker in self._workers:
+            worker.join(max(0, deadline - time.monotonic()))
+
+    def _accept(self, ticket: Ticket) -> bool:
+        """Whether it is to wait for a slot. If not, its outcome has been delivered."""
+        if ticket.target:
+            return True
+        try:
+            if outcome := self._refresher.outcome_if_not_due(ticket):
+                self._mailbox.deliver(outcome)
+                return False
+            if not self._refresher.site_error:
+                ticket.target = self._client.catalog.target(ticket.datasource)
+                if ticket.target.caution:
+                    self._outcomes.voice(ticket.name).warn(ticket.target.caution)
+        except errors.SiteUnusable as error:
+            self._refresher.give_up_on_site(error)
+        except errors.Transient as error:
+            advice = "Check `tableau.server` in tabflow.yaml, and that the server is up"
+            self._refresher.give_up_on_site(errors.SiteUnusable(f"{error}. {advice}"))
+        except TabflowError as error:
+            self._mailbox.deliver(self._outcomes.failed(ticket, error))
+            return False
+        return True
+
+    def _fail_waiting(self, error: errors.SiteUnusable) -> None:
+        while self._waiting:
+            self._mailbox.deliver(self._outcomes.failed(self._waiting.pop(0), error))
+
+    def _start_what_may_start(self) -> None:
+        settings, busy = self._client.settings, self._admission.busy_content()
+        ready = [ticket for ticket in self._waiting if ticket.not_before <= time.monotonic()]
+        for ticket in sorted(ready, key=lambda ticket: ticket.rank(settings)):
+            target = ticket.target
+            if target is None or target.content.id in busy:
+                continue
+            if self._refresher.site_error or self._is_paused(ticket):
+                return
+            urgent = ticket.is_urgent(settings)
+            slot = self._admission.claim(target.content.id, ticket.name, urgent=urgent)
+            if slot is None:
+                self._wait_for_slot(ticket, urgent=urgent)
+                return
+            busy.add(slot.content_id)
+            self._waiting.remove(ticket)
+            answered = threading.Event()
+            self._spawn(partial(self._work, ticket, target, slot, answered.set))
+            # One start at a time keeps their order, and lets a 429 stop those behind it.
+            answered.wait(min(_LONGEST_WAIT_FOR_A_START, 5 * self._client.policy.poll_interval))
+
+    def _wait_for_slot(self, next_up: Ticket, *, urgent: bool) -> None:
+        if urgent:
+            self._admission.reserve_next_slot(3 * self._tick)
+        if not self._workers and not self._told_of_other_runs:
+            self._told_of_other_runs = True
+            self._outcomes.voice(next_up.name).tell("it waits, as other runs' jobs hold every slot")
+
+    def _is_paused(self, next_up: Ticket) -> bool:
+        pause = self._admission.starts_resume_in()
+        if pause > self._client.policy.poll_interval and not self._told_of_pause:
+            voice = self._outcomes.voice(next_up.name)
+            say = voice.warn if pause > LONG_PAUSE_SECONDS else voice.tell
+            say(f"it waits {seconds_text(pause)}, with all others, for the limit on starts")
+        self._told_of_pause = pause > 0
+        return pause > 0
+
+    def _adopt_orphans(self) -> None:
+        self._client.connection.raise_if_stopped()
+        for slot in self._admission.adopt_orphans(can_list_jobs=self._client.jobs.can_list):
+            self._spawn(partial(self._refresher.inherit, slot))
+
+    def _work(
+        self, ticket: Ticket, target: Target, slot: Slot, start_answered: Callable[[], None]
+    ) -> None:
+        outcome: RefreshOutcome | None
+        try:
+            outcome = self._refresher.run(ticket, target, slot, start_answered)
+        except errors.Stopped:
+            raise
+        except Exception as error:  # Whatever broke this one must not stop the others.
+            outcome = self._outcomes.failed(ticket, error)
+        if outcome:
+            self._mailbox.deliver(outcome)
+        else:
+            self._mailbox.post([ticket])
+
+    def _spawn(self, work: Callable[[], None]) -> None:
+        self._workers = [worker for worker in self._workers if worker.is_alive()]
+        self._workers.append(self._mailbox.spawn(work))
+
+
+class RefreshQueue:
+    """`on_event` is called from other threads, one call at a time."""
+
+    def __init__(
+        self,
+        project: Project,
+        client: TableauClient,
+        state: StateDatabase,
+        tables: TableSource,
+        on_event: Callable[[RefreshEvent], None],
+    ) -> None:
+        self._project, self._client, self._state, self._tables = project, client, state, tables
+        self._history = RefreshHistory.of(project, state)
+        self._mailbox = Mailbox(on_event)
+        self._unfinished: dict[str, Ticket] = {}
+        self._thread = self._mailbox.spawn(self._dispatch)
+
+    def submit(self, datasources: Sequence[Datasource], *, only_if_due: bool) -> None:
+        """Returns at once. A datasource whose outcome is still to come is not added again."""
+        states = self._history.states(datasource.name for datasource in datasources)
+        tickets = {
+            datasource.name: Ticket(datasource, only_if_due, states[datasource.name])
+            for datasource in datasources
+            if datasource.name not in self._unfinished
+        }
+        self._unfinished |= tickets
+        self._mailbox.post(list(tickets.values()))
+
+    def finish(self) -> Iterator[RefreshOutcome]:
+        """Yields one outcome for each submitted datasource, as it happens."""
+        while self._unfinished:
+            result = self._mailbox.next_result()
+            if isinstance(result, RefreshOutcome):
+                del self._unfinished[result.name]
+                yield result
+            else:
+                self.close()
+                yield from self._abandon(result)
+
+    def close(self) -> None:
+        """Jobs in flight go on, and stay recorded for the next run to follow."""
+        self._client.connection.stop()
+        self._mailbox.wake()
+        self._thread.join(_SECONDS_TO_STOP + 0.5)
+        self._mailbox.fall_silent()
+
+    def _abandon(self, error: Exception) -> Iterator[RefreshOutcome]:
+        """The queue itself broke, as when the state database is lost."""
+        cause = str(error) if isinstance(error, TabflowError) else repr(error)
+        simulated = self._client.simulated
+        while self._unfinished:
+            name, ticket = self._unfinished.popitem()
+            message = Voice(name, simulated, self._mailbox.announce).sentence(
+                f"not refreshed, as the refresh queue stopped: {cause}"
+            )
+            yield RefreshOutcome(name, "failed", ticket.jobs_started, simulated, message)
+
+    def _dispatch(self) -> None:
+        client, history, mailbox = self._client, self._history, self._mailbox
+        with RefreshSlots(self._state).seat() as seat:
+            admission = Admission(self._state, client.memory, client.settings, seat)
+            outcomes = Outcomes(client, history, mailbox.announce)
+            # A pause holds up every datasource, so it is told of the site.
+            client.connection.on_long_pause = outcomes.voice("Tableau").warn
+            refresher = Refresher(
+                self._project, client, admission, history, self._tables, outcomes, mailbox.wake
+            )
+            dispatcher = Dispatcher(client, admission, refresher, outcomes, mailbox)
+            try:
+                dispatcher.run()
+            finally:
+                client.connection.stop()
+                dispatcher.wait_for_workers(_SECONDS_TO_STOP)
+                admission.retire()
+
+
+@contextmanager
+def open_queue(
+    project: Project,
+    state: StateDatabase,
+    tables: TableSource,
+    on_event: Callable[[RefreshEvent], None],
+) -> Iterator[RefreshQueue]:
+    tables = _OneCallAtATime(tables)
+    with ExitStack() as stack:
+        settings = project.environment.tableau or stack.enter_context(
+            simulate_project(project.datasources.values(), tables.measure)
+        )
+        client = TableauClient(project, settings, state)
+        yield stack.enter_context(closing(RefreshQueue(project, client, state, tables, on_event)))
+
+
+class _OneCallAtATime:
+    def __init__(self, tables: TableSource) -> None:
+        self._tables = tables
+        self._guard = threading.Lock()
+
+    def version(self, datasource: Datasource) -> str | None:
+        with self._guard:
+            return self._tables.version(datasource)
+
+    def measure(self, datasource: Datasource) -> tuple[int, object]:
+        with self._guard:
+            return self._tables.measure(datasource)

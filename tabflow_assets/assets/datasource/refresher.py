@@ -1,0 +1,363 @@
+"""What a worker thread does with a slot: run a job, verify it, and decide what comes next."""
+
+import random
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import UTC, datetime
+
+from tabflow_assets.assets.datasource.admission import Admission
+from tabflow_assets.assets.datasource.cadence import decide_refresh
+from tabflow_assets.assets.datasource.outcomes import Outcomes, Ticket, Voice, seconds_text
+from tabflow_assets.assets.datasource.state import RefreshHistory, RefreshOutcome, Slot
+from tabflow_assets.assets.datasource.tableau import errors
+from tabflow_assets.assets.datasource.tableau.catalog import Job, Target
+from tabflow_assets.assets.datasource.tableau.client import TableauClient
+from tabflow_assets.assets.datasource.tableau.errors import one_line
+from tabflow_assets.assets.datasource.verification import TableSource, Verifier
+from tabflow_assets.core.errors import TabflowError
+from tabflow_assets.core.project import Project
+
+# After this many lost starts that are known to have made no job, others get the slot first.
+_LOST_STARTS_PER_TURN = 3
+_START_ADVICE = {
+    errors.Forbidden: "The user must be an administrator or its owner, and the site must allow "
+    "Run Now",
+    errors.Gone: "It, or its task, was deleted during the run",
+}
+
+
+class Attempt:
+    """When its work is done or has raised, `leave` must be called."""
+
+    def __init__(
+        self,
+        client: TableauClient,
+        admission: Admission,
+        slot: Slot,
+        voice: Voice,
+        typical: float | None,
+    ) -> None:
+        self._client, self._admission, self._voice = client, admission, voice
+        self._policy, self._sleep = client.policy, client.connection.sleep
+        self._typical = typical
+        self.slot = slot
+        self.timed_out = False
+        self._job_may_run = slot.sent_at is not None
+        # Waits go by the monotonic clock, which nobody sets.
+        earlier = 0.0 if slot.sent_at is None else max(0.0, time.time() - slot.sent_at)
+        self._sent_at = self._lost_at = time.monotonic() - earlier
+
+    @property
+    def age(self) -> float:
+        """Seconds since the start was last sent."""
+        return time.monotonic() - self._sent_at
+
+    def start(self, target: Target, tables_version: Callable[[], str | None]) -> str:
+        """Gets a job of our own. While an earlier start is in doubt, it keeps the slot."""
+        began, tries = time.monotonic(), 0
+        if self._job_may_run:
+            self._settle_doubt()
+        while True:
+            tries += 1
+            try:
+                return self._send(target, tables_version)
+            except errors.Transient as error:
+                if not self._job_may_run:
+                    raise
+                if self._policy.is_hopeless(error, tries, time.monotonic() - began):
+                    raise self._given_up(error) from None
+                self._voice.warn(f"{error}. A job may exist, so it keeps its slot and asks again")
+                self._sleep(self._policy.retry_pause(min(tries, 3), random.random()))
+                if self._settle_doubt() and tries >= _LOST_STARTS_PER_TURN:
+                    raise errors.Unreachable(f"{error}, and no job was made", error.code) from None
+
+    def follow(self, job_id: str) -> Job:
+        """Waits for a job of ours to end, and cancels it once it is past `timeout`."""
+        job = self._poll(job_id, self._sent_at, until=self._sent_at + self._policy.timeout)
+        if job is None:
+            self.timed_out = True
+            self._cancel(job_id)
+            # A cancelled job goes on reading for a while, so its slot is not free yet.
+            now = time.monotonic()
+            job = self._poll(job_id, now, until=now + self._policy.patience)
+        self._job_may_run = False
+        if job is None:
+            raise errors.Terminal(
+                f"job {job_id} passed the timeout of {seconds_text(self._policy.timeout)} and did "
+                "not stop when it was cancelled. Cancel it on Tableau's Jobs page"
+            )
+        return job
+
+    def see_out_unnamed_job(self) -> None:
+        """For the slot of a process that has gone, when nobody will send its start again."""
+        try:
+            self._outwait_unnamed_job()
+        except errors.Transient:
+            # The list is asked again while the slot is held, but cannot hold it for ever.
+            self._job_may_run = time.time() < self.slot.held_until
+
+    def leave(self) -> None:
+        """Frees the slot, unless a job may still be running in it."""
+        if self._job_may_run:
+            self._admission.update(self.slot, seat=None)
+        else:
+            self._admission.release(self.slot)
+
+    def _send(self, target: Target, tables_version: Callable[[], str | None]) -> str:
+        hold = self._policy.unseen_job_lasts(self._typical)
+        while not (sent := self._admission.note_sending(self.slot, tables_version(), hold)):
+            self._sleep(self._admission.starts_resume_in())
+        self.slot, self._sent_at = sent, time.monotonic()
+        try:
+            job_id = self._client.jobs.start(target)
+        except errors.NoReply:
+            self._job_may_run, self._lost_at = True, time.monotonic()
+            raise
+        except errors.Forbidden:
+            # Tableau has been seen to queue the job all the same.
+            self._job_may_run = True
+            held_until = time.time() + (self._typical or self._policy.retry_delay)
+            self.slot = self._admission.update(self.slot, held_until=held_until)
+            raise
+        except errors.TableauError as error:
+            if isinstance(error, errors.Throttled):
+                self._admission.pause_starts(error.wait or self._policy.retry_delay)
+            self._admission.note_refusal(self.slot)
+            raise
+        self._job_may_run = True
+        self.slot = self._admission.update(self.slot, job_id=job_id)
+        return job_id
+
+    def _settle_doubt(self) -> bool:
+        """Waits out the job that a lost start may have made. True if it surely made none."""
+        try:
+            found = self._outwait_unnamed_job()
+        except errors.Gone:
+            return False
+        except errors.Transient:
+            found = False
+        if self._job_may_run:
+            # 409093 may cover only queued jobs, so let a running one have its usual time.
+            self._sleep(self._lost_at + (self._typical or 0) - time.monotonic())
+            return False
+        return not found
+
+    def _outwait_unnamed_job(self) -> bool:
+        """Waits for any job on our content to end. Says whether there was one."""
+        job_id = self._client.jobs.find_active(self.slot.content_id)
+        if job_id:
+            # It may be someone else's, so it is neither cancelled nor counted as done.
+            until = time.monotonic() + self._policy.timeout + self._policy.patience
+            self._poll(job_id, self._sent_at, until)
+        if self._client.jobs.can_list:
+            self._job_may_run = False
+        return job_id is not None
+
+    def _poll(self, job_id: str, began: float, until: float) -> Job | None:
+        """The job once it has ended; None if it has not by then."""
+        answered_at = time.monotonic()
+        while True:
+            pause = self._policy.poll_pause(time.monotonic() - began, self._typical)
+            self._sleep(min(pause, until - time.monotonic()))
+            try:
+                job = self._client.jobs.read(job_id)
+            except errors.Transient as error:
+                silence = time.monotonic() - answered_at
+                if silence > self._policy.patience and self._client.connection.is_down():
+                    raise self._given_up(error) from None
+            except errors.Terminal as error:
+                raise self._lost_sight(job_id, error) from None
+            else:
+                if job.ended:
+                    return job
+                answered_at = time.monotonic()
+            if time.monotonic() >= until:
+                return None
+
+    def _cancel(self, job_id: str) -> None:
+        self._voice.warn(f"job {job_id} has passed the timeout, so it is cancelled")
+        try:
+            self._client.jobs.cancel(job_id)
+        except errors.TableauError as error:
+            self._voice.warn(f"job {job_id} could not be cancelled: {error}")
+
+    def _lost_sight(self, job_id: str, error: errors.Terminal) -> errors.Terminal:
+        if isinstance(error, errors.Gone):
+            self._job_may_run = False
+        elif not isinstance(error, errors.SiteUnusable):
+            self.slot = self._admission.update(self.slot, job_id=None)
+        message = f"job {job_id} cannot be followed: {error}"
+        if isinstance(error, errors.Forbidden):
+            message += ". This user may not read jobs here: sign in as a site administrator"
+        return type(error)(message, error.code)
+
+    def _given_up(self, error: errors.Transient) -> errors.Terminal:
+        kind = errors.SiteUnusable if self._client.connection.is_down() else errors.Terminal
+        return kind(f"{error}, and it has stayed that way. A later run will try again", error.code)
+
+
+class Refresher:
+    def __init__(
+        self,
+        project: Project,
+        client: TableauClient,
+        admission: Admission,
+        history: RefreshHistory,
+        tables: TableSource,
+        outcomes: Outcomes,
+        wake: Callable[[], None],
+    ) -> None:
+        self._project, self._client, self._admission = project, client, admission
+        self._history, self._tables, self._outcomes = history, tables, outcomes
+        self._verifier = Verifier(project, client.extracts, tables)
+        self._wake = wake
+        self._inherited: dict[str, RefreshOutcome] = {}
+        self._site_error: errors.SiteUnusable | None = None
+
+    @property
+    def site_error(self) -> errors.SiteUnusable | None:
+        """Why no more jobs are started in this run."""
+        return self._site_error
+
+    def give_up_on_site(self, error: errors.SiteUnusable) -> None:
+        self._site_error = error
+
+    def outcome_if_not_due(self, ticket: Ticket) -> RefreshOutcome | None:
+        if not ticket.only_if_due:
+            return None
+        state = self._history.state_of(ticket.name)
+        decision = decide_refresh(
+            ticket.datasource,
+            state,
+            self._tables.version(ticket.datasource),
+            now=datetime.now(UTC),
+            zone=self._project.zone,
+            tableau=self._project.environment.tableau,
+            automatic=False,
+        )
+        if decision.due:
+            return None
+        if ticket.jobs_started and state.succeeded_at == ticket.state.succeeded_at:
+            cause = f"{ticket.last_error}. It is not tried again now: {decision.reason}"
+            return self._outcomes.failed(ticket, errors.Terminal(cause))
+        inherited = self._inherited.pop(ticket.name, None)
+        return inherited or self._outcomes.skipped(ticket, decision.reason)
+
+    def run(
+        self, ticket: Ticket, target: Target, slot: Slot, start_answered: Callable[[], None]
+    ) -> RefreshOutcome | None:
+        """The outcome, or None if the ticket is to wait for another turn."""
+        attempt = self._attempt(slot, ticket.typical_seconds)
+        try:
+            # Asked again now that the slot is ours, as another process may have just done it.
+            if outcome := self.outcome_if_not_due(ticket):
+                return outcome
+            job_id = self._start(ticket, target, attempt)
+            start_answered()
+            number = f", attempt {ticket.jobs_started}" if ticket.jobs_started > 1 else ""
+            self._outcomes.voice(ticket.name).tell(f"started job {job_id}{number}")
+            job = attempt.follow(job_id)
+            return self._conclude(ticket, target, attempt, job, attempt.age)
+        except errors.TableauError as error:
+            failure = error
+        finally:
+            self._leave(attempt)
+            start_answered()
+        return self._retry_or_fail(ticket, failure)
+
+    def inherit(self, slot: Slot) -> None:
+        """Sees out the job of a process that has gone. If it succeeded, that refresh counts."""
+        ticket = self._ticket_for(slot)
+        attempt = self._attempt(slot, ticket.typical_seconds if ticket else None)
+        try:
+            if slot.job_id is None:
+                attempt.see_out_unnamed_job()
+                return
+            self._outcomes.voice(slot.name).tell(f"following job {slot.job_id}, of an earlier run")
+            job = attempt.follow(slot.job_id)
+            if ticket and ticket.target:
+                # It may have ended long ago. Tableau's times are in whole seconds.
+                seconds = attempt.age
+                if job.lifetime is not None:
+                    seconds = min(seconds, job.lifetime.total_seconds() + 1)
+                ticket.jobs_started = 1
+                outcome = self._conclude(ticket, ticket.target, attempt, job, seconds)
+                self._inherited[slot.name] = outcome
+        except errors.SiteUnusable as error:
+            self.give_up_on_site(error)
+        except TabflowError as error:
+            self._outcomes.voice(slot.name).warn(f"left by an earlier run: {error}")
+        finally:
+            self._leave(attempt)
+
+    def _ticket_for(self, slot: Slot) -> Ticket | None:
+        """None if the project no longer defines what that slot's job refreshes."""
+        with suppress(KeyError, errors.TableauError):
+            datasource = self._project.datasources[slot.name]
+            target = self._client.catalog.target(datasource)
+            if target.content.id == slot.content_id:
+                return Ticket(datasource, False, self._history.state_of(slot.name), target=target)
+        return None
+
+    def _attempt(self, slot: Slot, typical: float | None) -> Attempt:
+        return Attempt(
+            self._client, self._admission, slot, self._outcomes.voice(slot.name), typical
+        )
+
+    def _leave(self, attempt: Attempt) -> None:
+        with suppress(errors.Terminal):
+            attempt.leave()
+        self._wake()
+
+    def _start(self, ticket: Ticket, target: Target, attempt: Attempt) -> str:
+        try:
+            job_id = attempt.start(target, lambda: self._tables.version(ticket.datasource))
+        except (errors.Forbidden, errors.Gone) as error:
+            raise errors.Terminal(f"{error}. {_START_ADVICE[type(error)]}", error.code) from None
+        ticket.jobs_started += 1
+        ticket.job_id = job_id
+        return job_id
+
+    def _conclude(
+        self, ticket: Ticket, target: Target, attempt: Attempt, job: Job, seconds: float
+    ) -> RefreshOutcome:
+        slot, new_level = self._admission.note_end(attempt.slot, job)
+        self._wake()
+        if new_level:
+            cause = "has room again" if job.succeeded else "was hit"
+            self._outcomes.voice(ticket.name).tell(
+                f"BigQuery's read limit {cause}, so refreshes now run {new_level} at a time"
+            )
+        if not job.succeeded:
+            raise self._failure(job, slot, timed_out=attempt.timed_out)
+        checked = self._verifier.check(ticket.datasource, target.content, slot.tables_version)
+        return self._outcomes.refreshed(ticket, slot, job, seconds, checked)
+
+    def _failure(self, job: Job, slot: Slot, *, timed_out: bool) -> errors.JobFailed:
+        note = f": {one_line(job.note)}" if job.note else ", with no note from Tableau"
+        if timed_out:
+            limit = seconds_text(self._client.policy.timeout)
+            return errors.JobFailed(f"job {job.id} was cancelled at the timeout of {limit}{note}")
+        if job.hit_read_limit and slot.crowd > 1:
+            return errors.ReadLimitHit(f"job {job.id} failed on BigQuery's read limit{note}")
+        return errors.JobFailed(
+            f"job {job.id} {'was cancelled' if job.cancelled else 'failed'}{note}"
+        )
+
+    def _retry_or_fail(self, ticket: Ticket, error: errors.TableauError) -> RefreshOutcome | None:
+        if isinstance(error, errors.SiteUnusable):
+            self.give_up_on_site(error)
+        ticket.last_error = error
+        ticket.tally, pause = self._client.policy.after_failure(
+            error, ticket.tally, now=time.monotonic(), jitter=random.random()
+        )
+        if pause is None:
+            return self._outcomes.failed(ticket, error)
+        if isinstance(error, errors.Throttled) and not error.wait:
+            self._admission.pause_starts(pause)
+        ticket.not_before = time.monotonic() + pause
+        self._outcomes.voice(ticket.name).warn(
+            f"{str(error).rstrip('.')}. It will be retried in {seconds_text(pause)}"
+        )
+        return None

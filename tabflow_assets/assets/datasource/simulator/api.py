@@ -1,0 +1,203 @@
+"""The part of Tableau's APIs that Tabflow uses."""
+
+import json
+import re
+import uuid
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+from xml.etree.ElementTree import Element
+
+from defusedxml.ElementTree import fromstring
+
+from tabflow_assets.assets.datasource.simulator import messages
+from tabflow_assets.assets.datasource.simulator.messages import (
+    Refusal,
+    Reply,
+    Request,
+    node,
+    xml_reply,
+)
+from tabflow_assets.assets.datasource.simulator.site import (
+    Accounts,
+    Published,
+    SimulatedJob,
+    Site,
+    stable_id,
+)
+
+_SITE_ID = stable_id("site")
+_REST = r"/api/\d+\.\d+"
+_SITE = f"{_REST}/sites/{_SITE_ID}"
+_ID = "([^/]+)"
+
+# The method of `Api` that answers, the request, and the scope that it needs.
+_ROUTES = (
+    ("server_info", f"GET {_REST}/serverInfo", None),
+    ("sign_in", f"POST {_REST}/auth/signin", None),
+    ("list_projects", f"GET {_SITE}/projects", "content:read"),
+    ("list_content", f"GET {_SITE}/(datasource|workbook)s", "content:read"),
+    ("list_tasks", f"GET {_SITE}/tasks/extractRefreshes", "tasks:read"),
+    ("read_task", f"GET {_SITE}/tasks/extractRefreshes/{_ID}", "tasks:read"),
+    ("run_task", f"POST {_SITE}/tasks/extractRefreshes/{_ID}/runNow", "tasks:run"),
+    ("refresh", f"POST {_SITE}/(?:datasource|workbook)s/{_ID}/refresh", "tasks:run"),
+    ("list_jobs", f"GET {_SITE}/jobs", "jobs:read"),
+    ("read_job", f"GET {_SITE}/jobs/{_ID}", "jobs:read"),
+    ("cancel_job", f"PUT {_SITE}/jobs/{_ID}", "jobs:update"),
+    ("metadata", "POST /api/metadata/graphql", "content:read"),
+    ("query", "POST /api/v1/vizql-data-service/query-datasource", "viz_data_service:read"),
+    ("list_warnings", f"GET {_SITE}/dataQualityWarnings/datasource/{_ID}", "labels:read"),
+    ("add_warning", f"POST {_SITE}/dataQualityWarnings/datasource/{_ID}", "labels:create"),
+    ("delete_warning", f"DELETE {_SITE}/dataQualityWarnings/{_ID}", "labels:delete"),
+)
+
+
+@dataclass
+class Api:
+    site: Site
+    accounts: Accounts = field(default_factory=Accounts)
+    version: str = "3.27"
+    language: str = "en"
+    largest_page: int = 1000
+    warnings: dict[str, dict[str, str]] = field(default_factory=dict)
+    """The attributes of each data quality warning, by its id."""
+
+    def route(self, request: Request) -> tuple[str, Callable[[], Reply]]:
+        """The route's name, and a function that carries the request out."""
+        for name, pattern, scope in _ROUTES:
+            if match := re.fullmatch(pattern, f"{request.method} {request.path}"):
+                return name, partial(self._answer, name, scope, request, match.groups())
+        return "unknown", Refusal("404000", "There is no such resource.").as_xml
+
+    def _answer(
+        self, name: str, scope: str | None, request: Request, parts: tuple[str, ...]
+    ) -> Reply:
+        handler: Callable[..., Reply] = getattr(self, f"_{name}")
+        try:
+            with self.site.guard:
+                self.site.advance()
+                if scope:
+                    self.accounts.authorise(request.token, f"tableau:{scope}")
+                return handler(request, *parts)
+        except Refusal as refusal:
+            return refusal.as_json() if name == "query" else refusal.as_xml(self.language)
+
+    def _server_info(self, _: Request) -> Reply:
+        product = messages.text_node("productVersion", "simulated", build="0")
+        version = messages.text_node("restApiVersion", self.version)
+        return xml_reply(node("serverInfo", [product, version]))
+
+    def _sign_in(self, request: Request) -> Reply:
+        (credentials,) = fromstring(request.body).findall("credentials")
+        site = credentials.findall("site")[0].get("contentUrl", "")
+        token = self.accounts.sign_in(credentials.attrib, site)
+        parts = [node("site", id=_SITE_ID, contentUrl=site), node("user", id=stable_id("user"))]
+        return xml_reply(node("credentials", parts, token=token))
+
+    def _list_projects(self, request: Request) -> Reply:
+        paths = {c.project[: n + 1] for c in self.site.content for n in range(len(c.project))}
+        return self._page(request, "projects", list(map(messages.project_node, sorted(paths))))
+
+    def _list_content(self, request: Request, kind: str) -> Reply:
+        found = [messages.content_node(c) for c in self.site.content if c.kind == kind]
+        return self._page(request, f"{kind}s", found)
+
+    def _list_tasks(self, _: Request) -> Reply:
+        visible = [c for c in self.site.content if c.owned or self.accounts.administrator]
+        return xml_reply(
+            node("tasks", [messages.task_node(c, t) for c in visible for t in c.tasks])
+        )
+
+    def _read_task(self, _: Request, task_id: str) -> Reply:
+        return xml_reply(messages.task_node(*self._task(task_id)))
+
+    def _run_task(self, _: Request, task_id: str) -> Reply:
+        content, task_type = self._task(task_id)
+        return self._start(content, incremental=task_type == "IncrementExtractTask")
+
+    def _refresh(self, request: Request, content_id: str) -> Reply:
+        incremental = b'incremental="true"' in request.body
+        return self._start(self._content(content_id), incremental=incremental)
+
+    def _list_jobs(self, request: Request) -> Reply:
+        if not self.accounts.administrator:
+            raise Refusal("403004", "Only an administrator may list jobs.")
+        status = request.query.get("filter", "").removeprefix("status:eq:")
+        jobs = [job for job in self.site.jobs.values() if status in ("", messages.job_status(job))]
+        return self._page(request, "backgroundJobs", list(map(messages.job_row, jobs)))
+
+    def _read_job(self, _: Request, job_id: str) -> Reply:
+        return xml_reply(messages.job_node(self._job(job_id)))
+
+    def _cancel_job(self, _: Request, job_id: str) -> Reply:
+        self.site.cancel(self._job(job_id))
+        return xml_reply()
+
+    def _metadata(self, request: Request) -> Reply:
+        query, rows = json.loads(request.body), []
+        of_workbooks = "workbooks" in query["query"]
+        for content in self.site.content:
+            if content.id in query["variables"]["luids"]:
+                extract = {"extractLastUpdateTime": messages.instant(content.extract_time)}
+                details = {"embeddedDatasources": [extract]} if of_workbooks else extract
+                rows.append({"luid": content.id, **details})
+        key = "workbooks" if of_workbooks else "publishedDatasources"
+        return messages.json_reply({"data": {key: rows}})
+
+    def _query(self, request: Request) -> Reply:
+        query = json.loads(request.body)
+        content = self._content(query["datasource"]["datasourceLuid"])
+        values, row = dict(zip(("COUNT", "MAX"), content.extract, strict=True)), {}
+        for wanted in query["query"]["fields"]:
+            if wanted["fieldCaption"] not in content.fields:
+                raise Refusal("404934", f"Unknown field: {wanted['fieldCaption']}.")
+            row[wanted["fieldAlias"]] = values[wanted["function"]]
+        return messages.json_reply({"data": [row]})
+
+    def _list_warnings(self, _: Request, content_id: str) -> Reply:
+        found = [w for w in self.warnings.values() if w["contentId"] == content_id]
+        nodes = [Element("dataQualityWarning", warning) for warning in found]
+        return xml_reply(node("dataQualityWarningList", nodes))
+
+    def _add_warning(self, request: Request, content_id: str) -> Reply:
+        sent = fromstring(request.body).findall("dataQualityWarning")[0].attrib
+        warning = {**sent, "id": str(uuid.uuid4()), "contentId": self._content(content_id).id}
+        self.warnings[warning["id"]] = warning
+        return xml_reply(Element("dataQualityWarning", warning))
+
+    def _delete_warning(self, _: Request, warning_id: str) -> Reply:
+        if self.warnings.pop(warning_id, None) is None:
+            raise Refusal("404030", "There is no such warning.")
+        return Reply(204)
+
+    def _start(self, content: Published, *, incremental: bool) -> Reply:
+        if not (content.owned or self.accounts.administrator):
+            raise Refusal("403004", "The user may not refresh this extract.")
+        job = self.site.queue(content, incremental=incremental)
+        if job is None:
+            raise Refusal("409093", f"A job for '{content.name}' is already queued.")
+        return xml_reply(messages.job_node(job), status=202)
+
+    def _page(self, request: Request, tag: str, items: list[Element]) -> Reply:
+        size = min(int(request.query.get("pageSize", 100)), self.largest_page)
+        number = int(request.query.get("pageNumber", 1))
+        paging = node("pagination", pageNumber=number, pageSize=size, totalAvailable=len(items))
+        return xml_reply(paging, node(tag, items[(number - 1) * size : number * size]))
+
+    def _content(self, content_id: str) -> Published:
+        for content in self.site.content:
+            if content.id == content_id:
+                return content
+        raise Refusal("404004", "There is no such datasource or workbook.")
+
+    def _task(self, task_id: str) -> tuple[Published, str]:
+        for content in self.site.content:
+            for task_type in content.tasks:
+                if content.task_id(task_type) == task_id:
+                    return content, task_type
+        raise Refusal("404026", "There is no such task.")
+
+    def _job(self, job_id: str) -> SimulatedJob:
+        if job_id not in self.site.jobs:
+            raise Refusal("404031", "There is no such job.")
+        return self.site.jobs[job_id]

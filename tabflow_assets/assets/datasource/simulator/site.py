@@ -1,0 +1,225 @@
+"""The simulated site: its content, and jobs that queue, take time and meet a read limit."""
+
+import secrets
+import threading
+import time
+import uuid
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cache
+
+from tabflow_assets.assets.datasource.simulator.messages import Refusal
+from tabflow_assets.core.tableau import ContentKind
+
+_LONGEST_JWT = 600
+READ_LIMIT_NOTE = (
+    "Exceeded rate limits: Your project exceeded quota for tabledata.list bytes per second "
+    "per project."
+)
+SUCCESS, FAILED, CANCELLED, DONE_THROUGH_BRIDGE = 0, 1, 2, 3
+# BigQuery refuses a reader early in its job.
+_SHARE_BEFORE_REFUSAL = 0.25
+
+Rows = tuple[int, object]
+"""A field's COUNT and MAX."""
+
+
+@dataclass(frozen=True)
+class _Session:
+    by_token: bool = False
+    scopes: frozenset[str] | None = None
+    """None unless a connected app opened it."""
+
+
+@dataclass
+class Accounts:
+    site: str = ""
+    user: str = "tabflow"
+    """Also the token's name, and the connected app's client id and secret id."""
+    secret: str = field(default_factory=lambda: secrets.token_hex(24))
+    administrator: bool = True
+    withheld_scopes: frozenset[str] = frozenset()
+    _sessions: dict[str, _Session] = field(default_factory=dict)
+    _used_jwts: set[str] = field(default_factory=set)
+
+    def sign_in(self, credentials: Mapping[str, str], site: str) -> str:
+        if site != self.site:
+            raise Refusal("401001", "The site does not exist.")
+        token_pair = [credentials.get(f"personalAccessToken{key}") for key in ("Name", "Secret")]
+        if "jwt" in credentials:
+            session = _Session(scopes=self._scopes(credentials["jwt"]) - self.withheld_scopes)
+        elif token_pair == [self.user, self.secret]:
+            self._sessions = {key: s for key, s in self._sessions.items() if not s.by_token}
+            session = _Session(by_token=True)
+        elif [credentials.get("name"), credentials.get("password")] == [self.user, self.secret]:
+            session = _Session()
+        else:
+            raise Refusal("401001", "The credentials are not valid.")
+        token = secrets.token_urlsafe(24)
+        self._sessions[token] = session
+        return token
+
+    def authorise(self, token: str | None, scope: str) -> None:
+        session = self._sessions.get(token or "")
+        if session is None or (session.scopes is not None and scope not in session.scopes):
+            raise Refusal("401002", "Invalid authentication credentials were provided.")
+
+    def end_sessions(self) -> None:
+        self._sessions = {}
+
+    def _scopes(self, token: str) -> frozenset[str]:
+        import jwt
+
+        try:
+            header = jwt.get_unverified_header(token)
+            required = ["exp", "jti", "scp"]
+            claims = jwt.decode(
+                token,
+                self.secret,
+                ["HS256"],
+                {"require": required},
+                audience="tableau",
+                issuer=self.user,
+                subject=self.user,
+            )
+        except jwt.PyJWTError as error:
+            raise Refusal("401001", f"The JWT is not valid: {error}.") from None
+        known_key = header.get("kid") == header.get("iss") == self.user
+        short_lived = claims["exp"] <= time.time() + _LONGEST_JWT
+        if not known_key or not short_lived or claims["jti"] in self._used_jwts:
+            raise Refusal("401001", "The JWT is not valid.")
+        self._used_jwts.add(claims["jti"])
+        return frozenset(claims["scp"])
+
+
+@cache
+def stable_id(*names: str) -> str:
+    return str(uuid.uuid5(uuid.NAMESPACE_OID, repr(names)))
+
+
+@dataclass(eq=False)
+class Published:
+    name: str
+    project: tuple[str, ...] = ("Default",)
+    kind: ContentKind = "datasource"
+    id: str = ""
+    tasks: tuple[str, ...] = ("RefreshExtractTask",)
+    schedule_minutes: int | None = None
+    """The interval of its tasks' own schedule, which is listed but never fires."""
+    seconds: float = 0.05
+    bridge: bool = False
+    owned: bool = True
+    """Whether the user who signs in owns it."""
+    failures: list[str] = field(default_factory=list)
+    """The notes with which its next jobs fail."""
+    failure_count: int = 0
+    fields: tuple[str, ...] = ()
+    source: Callable[[], Rows] = lambda: (0, None)
+    """Read when a job is queued, and in the extract once that has succeeded."""
+    extract: Rows = (0, None)
+    extract_time: float | None = None
+
+    def __post_init__(self) -> None:
+        self.id = self.id or stable_id(self.kind, *self.project, self.name)
+
+    def task_id(self, task_type: str) -> str:
+        return stable_id(self.id, task_type)
+
+
+@dataclass(eq=False)
+class SimulatedJob:
+    content: Published
+    rows: Rows
+    incremental: bool
+    created_at: float
+    id: str = field(default_factory=lambda: str(uuid.uuid4()))
+    started_at: float | None = None
+    ends_at: float = float("inf")
+    ended: bool = False
+    finish_code: int = SUCCESS
+    note: str = ""
+
+
+@dataclass
+class Site:
+    """Jobs advance when someone looks, to the exact instants at which things happened."""
+
+    content: list[Published] = field(default_factory=list)
+    read_limit: int | None = None
+    """A job that begins while this many are running fails."""
+    backgrounders: int = 100
+    refuses_while_running: bool = True
+    """Whether 409093 covers a running job, as well as a queued one."""
+    seconds_to_cancel: float = 0.0
+    jobs: dict[str, SimulatedJob] = field(default_factory=dict)
+    most_at_once: int = 0
+    guard: threading.RLock = field(default_factory=threading.RLock)
+    _active: list[SimulatedJob] = field(default_factory=list)
+
+    def queue(self, content: Published, *, incremental: bool = False) -> SimulatedJob | None:
+        """None if it has a job already."""
+        rows = content.source()
+        with self.guard:
+            self.advance()
+            for job in self._active:
+                if job.content is content and (self.refuses_while_running or not job.started_at):
+                    return None
+            job = SimulatedJob(content, rows, incremental, time.time())
+            self.jobs[job.id] = job
+            self._active.append(job)
+            self.most_at_once = max(self.most_at_once, len(self._active))
+            self._begin_queued(job.created_at)
+            return job
+
+    def cancel(self, job: SimulatedJob) -> None:
+        with self.guard:
+            self.advance()
+            stops_at = time.time() + self.seconds_to_cancel
+            if stops_at < job.ends_at:
+                job.ends_at, job.finish_code, job.note = stops_at, CANCELLED, ""
+
+    def hurry(self) -> None:
+        """Ends the running jobs now, and makes later ones short."""
+        with self.guard:
+            for content in self.content:
+                content.seconds = 0.01
+            for job in self._active:
+                job.ends_at = min(job.ends_at, time.time())
+
+    def advance(self) -> None:
+        with self.guard:
+            while self._active:
+                job = min(self._active, key=lambda job: job.ends_at)
+                if job.ends_at > time.time():
+                    return
+                self._end(job)
+                self._begin_queued(job.ends_at)
+
+    def _begin_queued(self, now: float) -> None:
+        running = sum(job.started_at is not None for job in self._active)
+        for job in self._active:
+            if job.started_at is None and job.finish_code != CANCELLED:
+                if running >= self.backgrounders:
+                    return
+                self._begin(job, now, running)
+                running += 1
+
+    def _begin(self, job: SimulatedJob, now: float, others: int) -> None:
+        content, seconds = job.content, job.content.seconds
+        if self.read_limit is not None and others >= self.read_limit:
+            job.finish_code, job.note = FAILED, READ_LIMIT_NOTE
+            seconds *= _SHARE_BEFORE_REFUSAL
+        elif content.failures:
+            job.finish_code, job.note = FAILED, content.failures.pop(0)
+        elif content.bridge:
+            job.finish_code = DONE_THROUGH_BRIDGE
+        job.started_at, job.ends_at = now, now + seconds
+
+    def _end(self, job: SimulatedJob) -> None:
+        self._active.remove(job)
+        job.ended = True
+        content = job.content
+        if job.finish_code == FAILED:
+            content.failure_count += 1
+        elif job.finish_code != CANCELLED:
+            content.failure_count, content.extract, content.extract_time = 0, job.rows, job.ends_at

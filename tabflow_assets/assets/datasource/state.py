@@ -1,0 +1,297 @@
+"""What is remembered of refreshes: their history, the job slots, and the limits of the site."""
+
+import json
+import time
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import astuple, dataclass, field, replace
+from datetime import UTC, datetime, timedelta
+from typing import Any, Literal, Self, TypeAlias
+
+from tabflow_assets.core.backoff import is_ahead
+from tabflow_assets.core.project import Project
+from tabflow_assets.state.database import LockBusy, Row, StateDatabase
+
+RefreshDetails: TypeAlias = dict[str, str | int | float | bool]
+_HISTORY = """refresh_history (
+    name TEXT PRIMARY KEY, tables_version TEXT, succeeded_at DOUBLE PRECISION,
+    failed_at DOUBLE PRECISION, failure TEXT, failed_runs BIGINT NOT NULL,
+    typical_duration DOUBLE PRECISION, typical_wait DOUBLE PRECISION, simulated BIGINT NOT NULL,
+    address TEXT NOT NULL
+)"""
+_SLOTS = """refresh_slots (
+    content_id TEXT PRIMARY KEY, name TEXT NOT NULL, seat BIGINT, job_id TEXT,
+    tables_version TEXT, sent_at DOUBLE PRECISION, held_until DOUBLE PRECISION NOT NULL,
+    crowd BIGINT NOT NULL, probe BIGINT NOT NULL, running BIGINT NOT NULL
+)"""
+Topic = Literal["session", "read_limit"]
+Pause = Literal["requests", "starts", "unhurried_starts"]
+
+
+@dataclass(frozen=True)
+class RefreshState:
+    """What is remembered of one datasource. The defaults mean that it was never refreshed."""
+
+    tables_version: str | None = None
+    """Of its tables, just before the start of the last verified refresh was sent."""
+    succeeded_at: datetime | None = None
+    failed_at: datetime | None = None
+    failure: str | None = None
+    failed_runs: int = 0
+    """Since the last success."""
+    typical_duration: timedelta | None = None
+    """Of one successful job."""
+    typical_wait: timedelta | None = None
+    """From being asked for to the start of the job that succeeded: the queue and the retries."""
+    simulated: bool = False
+
+
+@dataclass(frozen=True)
+class RefreshOutcome:
+    name: str
+    status: Literal["refreshed", "failed", "skipped"]
+    attempts: int = 0
+    """The jobs that were started."""
+    simulated: bool = False
+    message: str = ""
+    """It starts with the name, as each warning does."""
+    warnings: tuple[str, ...] = ()
+    facts: RefreshDetails = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class RefreshEvent:
+    name: str
+    message: str
+    """It starts with the name."""
+    level: Literal["info", "warning"] = "info"
+
+
+class RefreshHistory:
+    """A history belongs to the address that was refreshed, and says nothing about another.
+
+    One that has no address yet takes the first that it is seen with.
+    """
+
+    def __init__(
+        self,
+        state: StateDatabase,
+        *,
+        simulated: bool = False,
+        addresses: Mapping[str, str] | None = None,
+    ) -> None:
+        self._state = state
+        self._simulated = simulated
+        self._addresses = addresses or {}
+        state.create_tables(_HISTORY)
+
+    @classmethod
+    def of(cls, project: Project, state: StateDatabase) -> Self:
+        site = project.environment.tableau
+        addresses = {name: each.address(site) for name, each in project.datasources.items()}
+        return cls(state, simulated=site is None, addresses=addresses)
+
+    def states(self, names: Iterable[str]) -> dict[str, RefreshState]:
+        rows = {row[0]: row for row in self._state.execute("SELECT * FROM refresh_history")}
+        self._state.execute_many(
+            "UPDATE refresh_history SET address = ? WHERE name = ? AND address = ''",
+            [
+                (address, name)
+                for name, address in self._addresses.items()
+                if name in rows and rows[name][-2:] == (self._simulated, "")
+            ],
+        )
+        return {name: self._own(rows.get(name)) for name in names}
+
+    def state_of(self, name: str) -> RefreshState:
+        return self.states([name])[name]
+
+    def record_success(
+        self,
+        name: str,
+        tables_version: str | None,
+        *,
+        at: datetime,
+        duration: timedelta,
+        wait: timedelta,
+    ) -> None:
+        with self._state.transaction():
+            before = self.state_of(name)
+            after = RefreshState(
+                tables_version,
+                succeeded_at=at,
+                typical_duration=_blend(before.typical_duration, duration),
+                typical_wait=_blend(before.typical_wait, wait),
+                simulated=self._simulated,
+            )
+            self._store(name, after)
+
+    def record_failure(self, name: str, failure: str, *, at: datetime) -> None:
+        with self._state.transaction():
+            before = self.state_of(name)
+            failed_runs = before.failed_runs + 1
+            self._store(
+                name, replace(before, failed_at=at, failure=failure, failed_runs=failed_runs)
+            )
+
+    def _own(self, row: Row | None) -> RefreshState:
+        if row and (state := _from_row(row)).simulated == self._simulated:
+            name, *_, address = row
+            if address in ("", self._addresses.get(name, address)):
+                return state
+        return RefreshState(simulated=self._simulated)
+
+    def _store(self, name: str, state: RefreshState) -> None:
+        instants = [at and at.timestamp() for at in (state.succeeded_at, state.failed_at)]
+        spans = [
+            None if span is None else span.total_seconds()
+            for span in (state.typical_duration, state.typical_wait)
+        ]
+        failure = [state.failure, state.failed_runs]
+        owner = [int(state.simulated), self._addresses.get(name, "")]
+        self._state.execute("DELETE FROM refresh_history WHERE name = ?", [name])
+        self._state.execute(
+            "INSERT INTO refresh_history VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            [name, state.tables_version, *instants, *failure, *spans, *owner],
+        )
+
+
+def _blend(typical: timedelta | None, latest: timedelta) -> timedelta:
+    return latest if typical is None else (typical + latest) / 2
+
+
+def _from_row(row: Row) -> RefreshState:
+    _, version, succeeded_at, failed_at, failure, failed_runs, duration, wait, simulated, _ = row
+    return RefreshState(
+        tables_version=version,
+        succeeded_at=None if succeeded_at is None else datetime.fromtimestamp(succeeded_at, UTC),
+        failed_at=None if failed_at is None else datetime.fromtimestamp(failed_at, UTC),
+        failure=failure,
+        failed_runs=failed_runs,
+        typical_duration=None if duration is None else timedelta(seconds=duration),
+        typical_wait=None if wait is None else timedelta(seconds=wait),
+        simulated=bool(simulated),
+    )
+
+
+@dataclass(frozen=True)
+class Slot:
+    content_id: str
+    """Tableau's id for what is refreshed, which has one slot at most."""
+    name: str
+    seat: int | None
+    """The queue that looks after it; None once that has gone."""
+    job_id: str | None = None
+    tables_version: str | None = None
+    sent_at: float | None = None
+    """When a start was last sent. With no `job_id`, a job that we cannot name may exist."""
+    held_until: float = 0.0
+    """When to presume that such a job has ended, if Tableau will not say."""
+    crowd: int = 1
+    """The most jobs that were in flight at once during this one, itself included."""
+    probe: bool = False
+    """Whether it is one more than the learnt limit allows, to test that limit."""
+    running: bool = True
+    """False while an ended job is verified: it leaves the cap, but nobody may repeat it yet."""
+
+
+class RefreshSlots:
+    def __init__(self, state: StateDatabase) -> None:
+        self._state = state
+        state.create_tables(_SLOTS)
+
+    @contextmanager
+    def seat(self) -> Iterator[int]:
+        """A number that is one queue's for as long as it lives."""
+        with self._state.first_free_lock(_lock_name) as seat:
+            self._vacate(seat)
+            yield seat
+
+    def vacate_dead_seats(self, own: int) -> None:
+        for seat in {slot.seat for slot in self.all()}:
+            if seat is not None and seat != own:
+                # Under the lock, so that the slots of a queue that has just sat down are safe.
+                with suppress(LockBusy), self._state.lock(_lock_name(seat), wait=False):
+                    self._vacate(seat)
+
+    def all(self) -> list[Slot]:
+        slots = []
+        for row in self._state.execute("SELECT * FROM refresh_slots"):
+            slot = Slot(*row)
+            slots.append(replace(slot, probe=bool(slot.probe), running=bool(slot.running)))
+        return slots
+
+    def find(self, content_id: str) -> Slot | None:
+        return next((slot for slot in self.all() if slot.content_id == content_id), None)
+
+    def put(self, slot: Slot) -> None:
+        values = [int(value) if isinstance(value, bool) else value for value in astuple(slot)]
+        with self._state.transaction():
+            self.remove(slot.content_id)
+            self._state.execute(
+                f"INSERT INTO refresh_slots VALUES ({', '.join('?' * len(values))})", values
+            )
+
+    def remove(self, content_id: str) -> None:
+        self._state.execute("DELETE FROM refresh_slots WHERE content_id = ?", [content_id])
+
+    def note_crowd(self) -> None:
+        crowd = sum(slot.running and slot.sent_at is not None for slot in self.all())
+        self._state.execute(
+            "UPDATE refresh_slots SET crowd = ? WHERE running = 1 AND crowd < ?", [crowd, crowd]
+        )
+
+    def _vacate(self, seat: int) -> None:
+        with self._state.transaction():
+            self._state.execute(
+                "DELETE FROM refresh_slots WHERE seat = ? AND sent_at IS NULL", [seat]
+            )
+            self._state.execute("UPDATE refresh_slots SET seat = NULL WHERE seat = ?", [seat])
+
+
+def _lock_name(seat: int) -> str:
+    return f"refresh-queue-{seat}"
+
+
+class SiteMemory:
+    def __init__(self, state: StateDatabase, *, simulated: bool = False) -> None:
+        self._state = state
+        # A limit learnt from the simulator must not slow a real site later.
+        self._prefix = "simulated " if simulated else ""
+        state.create_tables("refresh_site (topic TEXT PRIMARY KEY, value TEXT NOT NULL)")
+
+    def recall(self, topic: Topic) -> dict[str, Any]:
+        """The fields that were last remembered, if any."""
+        return dict(self._read(topic) or {})
+
+    def remember(self, topic: Topic, fields: Mapping[str, object]) -> None:
+        self._write(topic, fields)
+
+    def starts(self) -> list[float]:
+        """When recent starts were sent."""
+        return [at for at in self._read("starts") or () if not is_ahead(at, time.time())]
+
+    def set_starts(self, times: list[float]) -> None:
+        self._write("starts", times)
+
+    def paused_until(self, what: Pause) -> float:
+        began, until = self._read(f"pause {what}") or (0, 0)
+        return 0.0 if is_ahead(began, time.time()) else float(until)
+
+    def pause(self, what: Pause, until: float) -> None:
+        """Never shortens a pause."""
+        with self._state.transaction():
+            self._write(f"pause {what}", [time.time(), max(until, self.paused_until(what))])
+
+    def _read(self, topic: str) -> Any:
+        rows = self._state.execute(
+            "SELECT value FROM refresh_site WHERE topic = ?", [self._prefix + topic]
+        )
+        return json.loads(rows[0][0]) if rows else None
+
+    def _write(self, topic: str, value: object) -> None:
+        self._state.execute(
+            "INSERT INTO refresh_site VALUES (?, ?) "
+            "ON CONFLICT (topic) DO UPDATE SET value = excluded.value",
+            [self._prefix + topic, json.dumps(value)],
+        )

@@ -1,0 +1,1 @@
+"""The client for Tableau's REST API."""

@@ -1,0 +1,1 @@
+"""Exports: a table's complete days, handed over to another domain as files."""

@@ -1,0 +1,264 @@
+"""Decides which days an export sends, from its table's records and the manifests in the bucket."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from enum import Enum, auto
+from typing import NamedTuple
+
+from tabflow_assets.core.export import Export
+from tabflow_assets.core.manifest import ExportedDay, Manifest, NewerManifest
+from tabflow_assets.core.partitions import DayKey
+from tabflow_assets.core.project import Project
+from tabflow_assets.core.records import BuildRecord, Failure, Records, digest_of
+from tabflow_assets.core.request import Request
+from tabflow_assets.core.schema import Schema, find_column, walk_columns
+from tabflow_assets.core.status import Caveat
+from tabflow_assets.core.table import Table
+
+_OUR_FILE = re.compile(r"part-[0-9a-f]{32}\.parquet")
+
+
+@dataclass(frozen=True)
+class ProvisionalInputs:
+    tables: Mapping[str, Table]
+    records: Mapping[str, Records]
+    now: datetime
+
+    def of(self, table: Table) -> Iterator[tuple[str, DayKey]]:
+        """The days with rows that it reads, itself or through other unpartitioned tables."""
+        for upstream in map(self.tables.__getitem__, table.inputs):
+            if upstream.partition is None:
+                yield from self.of(upstream)
+                continue
+            for day, record in self.records[upstream.name].items():
+                if record.rows and not self._is_complete(upstream, day):
+                    yield upstream.name, day
+
+    def _is_complete(self, table: Table, day: DayKey) -> bool:
+        """Also where the run that is being planned has yet to note that in the record."""
+        if (record := self.records[table.name].get(day)) is None:
+            return False
+        return record.complete or (
+            not record.lacks
+            and table.is_over(day, self.now)
+            and all(self._is_complete(*read) for read in self._days_read(table, day))
+        )
+
+    def _days_read(self, table: Table, day: DayKey) -> Iterator[tuple[Table, DayKey]]:
+        for name, reading in table.inputs.items():
+            upstream, stored = self.tables[name], self.records[name]
+            if upstream.partition and (window := table.days_read(day, upstream)):
+                days = window.clipped(upstream.partition.start, upstream.partition.end)
+                yield from ((upstream, d) for d in days if d in stored or not reading.optional)
+
+
+class Step(Enum):
+    NONE = auto()
+    WAIT = auto()
+    HOLD = auto()
+    """It waits, and may do so for ever unless someone is told."""
+    SEND = auto()
+    COMPARE = auto()
+    """It is frozen, and another build of it was delivered. Only the same figures may pass."""
+    TIDY = auto()
+    """Its manifest is right, but a killed or failed run left something behind."""
+    REFUSE = auto()
+    REST = auto()
+    """It failed, and automation is not to try again yet."""
+
+
+@dataclass(frozen=True)
+class ExportVerdict:
+    step: Step
+    reason: str = ""
+    attempt: str = ""
+
+
+class StoredDay(NamedTuple):
+    table: str
+    day: DayKey
+    outdated: bool
+
+
+class Exposure(NamedTuple):
+    """A column of a stored day that holds personal values, or may."""
+
+    column: str
+    origin: str
+    """The marked column that they come from."""
+    certain: bool
+    sources: frozenset[StoredDay]
+    """The days whose rebuild would settle it: this one, or some upstream."""
+
+
+def restatement_digests(record: BuildRecord) -> list[str]:
+    """They tell restatements apart, and tell the receiver neither who nor why."""
+    return [digest_of([str(n), *one]) for n, one in enumerate(record.restatements)]
+
+
+def superseded_files(found: ExportedDay) -> list[str]:
+    """Those that we wrote and the manifest does not list. Other people's files are left alone."""
+    listed = {file.name for file in found.manifest.files} if found.manifest else set()
+    return [f.path for n, f in found.files.items() if n not in listed and _OUR_FILE.fullmatch(n)]
+
+
+def _paths(schema: Schema) -> set[str]:
+    return {path.lower() for path, _ in walk_columns(schema)}
+
+
+@dataclass(frozen=True)
+class ExportPlanner:
+    project: Project
+    export: Export
+    request: Request
+    now: datetime
+    exposures: Callable[[BuildRecord], Sequence[Exposure]]
+    delivered: Callable[[DayKey], Manifest | None]
+    """Any day's manifest. A mere doubt about a day that has left holds none of its readers."""
+    provisional: tuple[str, DayKey] | None = None
+    """A provisional day that keeps an unpartitioned table from leaving."""
+    caveats: Mapping[DayKey, Caveat] = field(default_factory=dict)
+    """Of the table's days."""
+
+    def decide(
+        self, day: DayKey, record: BuildRecord | None, found: ExportedDay, failure: Failure | None
+    ) -> ExportVerdict:
+        table = self.export.settings.table
+        if record is None:
+            return ExportVerdict(Step.WAIT, f"{table} has not built it yet")
+        if (caveat := self.caveats.get(day)) and caveat.holds:
+            return ExportVerdict(Step.WAIT, f"it is {caveat.state} in {table}")
+        if record.lacks and not record.complete:
+            return ExportVerdict(Step.HOLD, f"{table} is provisional over a gap: {record.lacks}")
+        if not record.complete:
+            return ExportVerdict(Step.WAIT, f"it is not complete in {table} yet")
+        step, reason = self._need(day, record, found)
+        if step is Step.SEND and (objection := self._objection(record, found)):
+            return ExportVerdict(Step.HOLD, objection)
+        if step is Step.SEND and self._protects(day, record, found):
+            step, reason = Step.COMPARE, "it is frozen, and another build of it was delivered"
+        if step is Step.NONE and failure:
+            step, reason = Step.TIDY, "its last export failed"
+        if step is Step.NONE:
+            return ExportVerdict(step)
+        attempt = digest_of([record.version, self.export.fingerprint, found.folder, step.name])
+        if failure and failure.attempt == attempt and not self.request.retries(failure, self.now):
+            return ExportVerdict(Step.REST, failure.message)
+        return ExportVerdict(step, reason, attempt)
+
+    def _need(self, day: DayKey, record: BuildRecord, found: ExportedDay) -> tuple[Step, str]:
+        manifest, where = found.manifest, found.manifest_path
+        if isinstance(found.unreadable, NewerManifest):
+            return Step.REFUSE, f"{where} {found.unreadable}. Upgrade Tabflow."
+        if found.unreadable:
+            return Step.SEND, f"{where} {found.unreadable}"
+        if manifest is None:
+            return Step.SEND, "it was never exported"
+        if not self._is_ours(manifest) and self.export.name not in self._forced_by_name:
+            return Step.REFUSE, (
+                f'{where} was written by the "{manifest.environment}" environment of '
+                f"{manifest.project}. Give {self.export.file} a folder of its own, or take this "
+                f"one over with `tabflow run {self.export.name} --force`."
+            )
+        causes = {
+            "it was forced": self.request.forces(self.export.name, day),
+            "the export's columns or min_group changed": (
+                manifest.definition != self.export.fingerprint
+            ),
+            f"{self.export.settings.table} has published it again": (
+                manifest.source_version != record.version
+            ),
+            f"{where} is for another day": manifest.day != day,
+        }
+        if cause := next((text for text, holds in causes.items() if holds), found.damage):
+            return Step.SEND, cause
+        return (
+            (Step.TIDY, "superseded files are left") if superseded_files(found) else (Step.NONE, "")
+        )
+
+    def _is_ours(self, manifest: Manifest) -> bool:
+        project = self.project
+        return (manifest.project, manifest.environment) == (project.name, project.env_name)
+
+    @property
+    def _table(self) -> Table:
+        return self.project.tables[self.export.settings.table]
+
+    @property
+    def _forced_by_name(self) -> tuple[str, ...]:
+        return self.request.names if self.request.force and not self.request.automatic else ()
+
+    def _protects(self, day: DayKey, record: BuildRecord, found: ExportedDay) -> bool:
+        """Whether another build of a frozen day was delivered, which nothing allows to change."""
+        manifest, table = found.manifest, self._table
+        if manifest is None or manifest.day != day or not self._is_ours(manifest):
+            return False
+        restated = not set(restatement_digests(record)[-1:]).issubset(manifest.restatements)
+        return (
+            manifest.source_version != record.version
+            and table.is_past_freeze(day, min(record.changed_at, self.now))
+            and not restated
+        )
+
+    def _objection(self, record: BuildRecord, found: ExportedDay) -> str | None:
+        if self.provisional:
+            name, unfinished = self.provisional
+            return (
+                f"{self._table.name} reads {name} {unfinished}, which is not complete yet. If its "
+                f"query leaves such days out, set allow_provisional in {self.export.file}"
+            )
+        forced = self.export.name in self._forced_by_name
+        exposed = [
+            (exposure, source)
+            for exposure in self.exposures(record)
+            if self._would_leave(exposure, record, found)
+            for source in exposure.sources
+            if (exposure.certain or not self._has_left(exposure, self.delivered(source.day)))
+            and (self._can_be_rebuilt(source) or not forced)
+        ]
+        first = min(exposed, key=_most_telling, default=None)
+        return self._explain(*first) if first else None
+
+    def _would_leave(self, exposure: Exposure, record: BuildRecord, found: ExportedDay) -> bool:
+        """False for what has left already, so that it can be narrowed or repaired."""
+        manifest = found.manifest
+        if find_column(self.export.schema, exposure.column) is None:
+            # It names the folders, whether it is listed or not.
+            return manifest is None and exposure.column == (self._table.day_column or "").lower()
+        if manifest is None or not self._has_left(exposure, manifest):
+            return True
+        return exposure.certain and manifest.source_version != record.version
+
+    def _has_left(self, exposure: Exposure, manifest: Manifest | None) -> bool:
+        column = find_column(self.export.schema, exposure.column)
+        return bool(column and manifest and _paths((column,)) <= _paths(manifest.columns))
+
+    def _can_be_rebuilt(self, source: StoredDay) -> bool:
+        """A lake day's files may be gone."""
+        table = self.project.tables[source.table]
+        return table.source is not None and not table.is_past_freeze(source.day, self.now)
+
+    def _explain(self, exposure: Exposure, source: StoredDay) -> str:
+        name, column, origin = source.table, exposure.column, exposure.origin
+        cause = (
+            f'"{column}" may hold personal values, since stored rows of {name} came from {origin}'
+            if exposure.certain
+            else f'"{column}" may hold personal values, since stored rows of {name} have no note '
+            f"of whether they came from {origin}"
+        )
+        if self.project.tables[name].is_past_freeze(source.day, self.now):
+            fix = f"They are frozen, so rebuild them with `tabflow restate {name}`"
+        else:
+            flag = "--outdated" if source.outdated else "--force"
+            fix = f"Rebuild them with `tabflow run {name} {flag}`"
+        if not self._can_be_rebuilt(source):
+            force = f"tabflow run {self.export.name} --force"
+            fix += f". If you find nothing personal in them, `{force}` lets them leave"
+        return f"{cause}. {fix}"
+
+
+def _most_telling(pair: tuple[Exposure, StoredDay]) -> tuple[object, ...]:
+    exposure, source = pair
+    return not exposure.certain, exposure.column, exposure.origin, source.table, str(source.day)

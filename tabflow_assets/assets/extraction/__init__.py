@@ -1,0 +1,1 @@
+"""Extractions: days fetched from APIs, databases and buckets, and landed as files."""

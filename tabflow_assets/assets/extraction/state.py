@@ -1,0 +1,110 @@
+"""What is kept of each fetch: its receipt, and any token that was rotated."""
+
+import json
+from collections.abc import Mapping
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from datetime import datetime
+
+from tabflow_assets.core.errors import InvalidCall
+from tabflow_assets.core.records import LoadedFile
+from tabflow_assets.state.database import StateDatabase
+
+RECEIPT_FORMAT = 1
+
+
+@dataclass(frozen=True, slots=True)
+class Receipt:
+    fetched_at: datetime
+    """When the fetch began."""
+    final: bool
+    """Whether the source had stopped changing the day by then."""
+    file_digest: str = ""
+    """Of the landed file. The receipt says nothing about a file with other bytes."""
+    content: str = ""
+    """Equal for equal rows, in any order."""
+    rows: int | None = None
+    sources: tuple[LoadedFile, ...] = ()
+    """The files that were copied."""
+    superseded: tuple[str, ...] | None = None
+    """With `keep: latest`, the keys of the source's deliveries that those left behind."""
+
+    def to_json(self) -> str:
+        return json.dumps(
+            {
+                "format": RECEIPT_FORMAT,
+                "fetched_at": self.fetched_at.isoformat(),
+                "final": self.final,
+                "file_digest": self.file_digest,
+                "content": self.content,
+                "rows": self.rows,
+                "sources": self.sources,
+                "superseded": self.superseded,
+            }
+        )
+
+    @classmethod
+    def from_json(cls, text: str) -> "Receipt | None":
+        """None if the text is damaged."""
+        try:
+            stored = json.loads(text)
+            if stored["format"] > RECEIPT_FORMAT:
+                raise InvalidCall(
+                    f"A newer Tabflow extracted these files (receipt format {stored['format']}). "
+                    "Upgrade Tabflow to go on extracting."
+                )
+            return cls(
+                datetime.fromisoformat(stored["fetched_at"]),
+                stored["final"],
+                stored["file_digest"],
+                stored["content"],
+                stored["rows"],
+                tuple(LoadedFile(*file) for file in stored["sources"]),
+                None if stored.get("superseded") is None else tuple(stored["superseded"]),
+            )
+        except (ValueError, KeyError, TypeError):
+            return None
+
+
+class Extractions:
+    def __init__(self, state: StateDatabase) -> None:
+        self._state = state
+        state.create_tables(
+            "extraction_receipts (name TEXT, day TEXT, digest TEXT, receipt TEXT, "
+            "PRIMARY KEY (name, day))",
+            "extraction_tokens (name TEXT PRIMARY KEY, sealed TEXT)",
+        )
+
+    def table_lock(self, table: str) -> AbstractContextManager[None]:
+        return self._state.lock(f"extract:{table}")
+
+    def token_lock(self, name: str) -> AbstractContextManager[None]:
+        return self._state.lock(f"extract-token:{name}")
+
+    def receipts(self, table: str) -> dict[str, tuple[str, str]]:
+        """By day label: the digest of the receipt's file, and its text."""
+        rows = self._state.execute(
+            "SELECT day, digest, receipt FROM extraction_receipts WHERE name = ?", [table]
+        )
+        return {day: (digest, text) for day, digest, text in rows}
+
+    def remember(self, table: str, receipts: Mapping[str, tuple[str, str]]) -> None:
+        self._state.execute_many(
+            "INSERT INTO extraction_receipts VALUES (?, ?, ?, ?) ON CONFLICT (name, day) "
+            "DO UPDATE SET digest = excluded.digest, receipt = excluded.receipt",
+            [
+                (table, day, digest, text.replace("\0", ""))
+                for day, (digest, text) in receipts.items()
+            ],
+        )
+
+    def sealed_token(self, name: str) -> str | None:
+        rows = self._state.execute("SELECT sealed FROM extraction_tokens WHERE name = ?", [name])
+        return rows[0][0] if rows else None
+
+    def keep_sealed_token(self, name: str, sealed: str) -> None:
+        self._state.execute(
+            "INSERT INTO extraction_tokens VALUES (?, ?) "
+            "ON CONFLICT (name) DO UPDATE SET sealed = excluded.sealed",
+            [name, sealed],
+        )

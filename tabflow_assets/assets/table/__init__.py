@@ -1,0 +1,1 @@
+"""Tables: when a day is stale, how it is built and checked, and how a table is changed."""

@@ -1,0 +1,323 @@
+"""The checks that staged days must pass. They are BigQuery SQL, so both warehouses agree."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, replace
+from datetime import date
+from typing import cast
+
+from tabflow_assets.core.errors import DataError, InvalidCall, count
+from tabflow_assets.core.partitions import DayKey, DayRange, consecutive_ranges
+from tabflow_assets.core.project import Project
+from tabflow_assets.core.records import BuildRecord
+from tabflow_assets.core.schema import Column, ColumnType, Schema
+from tabflow_assets.core.table import SqlSource, Table
+from tabflow_assets.core.table_settings import custom_name
+from tabflow_assets.operations.outcome import Notice
+from tabflow_assets.operations.session import Session
+from tabflow_assets.project.personal import PersonalValues, trace_personal
+from tabflow_assets.sql import custom_checks
+from tabflow_assets.sql.expressions import day_of_row
+from tabflow_assets.sql.lexer import Kind, tokenize
+from tabflow_assets.sql.quoting import quote_name, quote_text
+from tabflow_assets.sql.table_names import referenced_tables
+from tabflow_assets.warehouse.interface import Parameters, Rows, Stage
+
+_WITHHELD = "the query failed on its rows. The message is withheld, since the query reads personal"
+# Each example costs a query.
+_MOST_EXAMPLES = 3
+SCHEMA_CHECK = "schema"
+
+
+def withheld_text(project: Project, sql: str, functions: Iterable[str]) -> str | None:
+    """What to say in place of a query's failure on its rows. None if that may be shown."""
+    texts = [sql, *functions]
+    read = {r.name for text in texts for r in referenced_tables(text)} & project.tables.keys()
+    if not any(project.tables[name].personal for name in read):
+        return None
+    if project.environment.bigquery:
+        # There any message may quote one. The warehouse withholds it, but only for today's marks.
+        marked = trace_personal(project.tables, project.lineage)
+        return None if any(marked[name] for name in read) else f"{_WITHHELD} values."
+    if any(map(_computes_an_error, texts)):
+        fix = "Give ERROR() a fixed text to see it."
+        return f"{_WITHHELD} columns and computes a text for ERROR(). {fix}"
+    return None
+
+
+def _computes_an_error(sql: str) -> bool:
+    tokens = tokenize(sql)
+    calls = zip(tokens, tokens[1:], tokens[2:], tokens[3:], strict=False)
+    return any(
+        (name.name or "").upper() == "ERROR"
+        and opening.key == "("
+        and not (argument.kind is Kind.STRING and after.key == ")")
+        for name, opening, argument, after in calls
+    )
+
+
+def project_for_checks(personal: PersonalValues, table: Table, queries: Iterable[str]) -> Project:
+    """The project in which these checks of `table` quote nothing that stored days hide."""
+    read = {reference.name for sql in queries for reference in referenced_tables(sql)}
+    project = personal.for_messages(read - {table.name})
+    return replace(project, tables={**project.tables, table.name: table})
+
+
+@dataclass(frozen=True)
+class CustomCheck:
+    project: Project
+    table: Table
+    key: str
+    """Where the table's settings have it, such as `checks.custom.no_refunds`."""
+    sql: str
+    query: Callable[[str, Parameters], AbstractContextManager[Rows]]
+
+    def run(self, days: Sequence[DayKey]) -> Iterator[Notice]:
+        place = f"{self.key} in {self.table.file('.yaml')}"
+        for index, (day, found) in enumerate(self._offenders(days)):
+            if isinstance(found, DataError):
+                yield Notice(day, f"{place} could not run: {found}")
+                continue
+            example = self._example(day) if index < _MOST_EXAMPLES else ""
+            yield Notice(day, f"{place} found {count(found, 'offending row')}{example}.")
+
+    def _offenders(self, days: Sequence[DayKey]) -> Iterator[tuple[DayKey, int | DataError]]:
+        """Each day that has some, with their number or with why they could not be counted."""
+        by_day = self._range_query() if len(days) > 1 else None
+        if by_day is None:
+            for day in days:
+                yield from self._in_one_day(day)
+            return
+        for span in consecutive_ranges(filter(None, days)):
+            yield from self._in_range(by_day, span)
+
+    def _in_one_day(self, day: DayKey) -> Iterator[tuple[DayKey, int | DataError]]:
+        sql = custom_checks.counted_together(self.table, self.sql)
+        try:
+            (row,) = self._rows(sql, DayRange(day, day) if day else None)
+        except (DataError, InvalidCall) as error:
+            project = self.project
+            hidden = withheld_text(project, self.sql, project.functions.values())
+            yield day, DataError(hidden if hidden and isinstance(error, DataError) else error)
+        else:
+            if offenders := cast(int, row[custom_checks.OFFENDERS]):
+                yield day, offenders
+
+    def _in_range(self, sql: str, span: DayRange) -> Iterator[tuple[DayKey, int | DataError]]:
+        if len(span) == 1:
+            yield from self._in_one_day(span.first)
+            return
+        try:
+            rows = self._rows(sql, span)
+        except (DataError, InvalidCall):
+            # Halving finds the day on which it fails, and lets the others pass.
+            days = list(span)
+            for half in (days[: len(days) // 2], days[len(days) // 2 :]):
+                yield from self._in_range(sql, DayRange(half[0], half[-1]))
+        else:
+            yield from sorted(cast(tuple[date, int], tuple(row.values())) for row in rows)
+
+    def _range_query(self) -> str | None:
+        """One that serves many days at once, where that provably finds the same rows."""
+        from tabflow_assets.sql.analysis.check import check_query
+
+        counter = custom_checks.counted_by_day(self.table, self.sql)
+        assert isinstance(counter.source, SqlSource)
+        inputs = {name: self.project.tables[name] for name in counter.inputs}
+        findings = check_query(counter, counter.source.text, self.project.functions, inputs)
+        if findings.problems or findings.per_day_reason:
+            return None
+        return findings.guarded_text or counter.source.text
+
+    def _example(self, day: DayKey) -> str:
+        from tabflow_assets.sql.json_values import json_value
+
+        if any(self.project.tables[read.name].personal for read in referenced_tables(self.sql)):
+            return ""
+        sql = custom_checks.on_days_asked(self.table, self.sql, "SELECT *", "LIMIT 1")
+        try:
+            with self.query(sql, self._parameters(DayRange(day, day) if day else None)) as rows:
+                found = [zip(rows.schema, row.values(), strict=True) for row in rows.as_dicts()]
+        except (DataError, InvalidCall):
+            return ""
+        shown = ", ".join(f"{c.name}={json_value(value, c)}" for row in found for c, value in row)
+        return f", such as ({shown[:200]})" if shown else ""
+
+    def _rows(self, sql: str, days: DayRange | None) -> list[dict[str, object]]:
+        with self.query(sql, self._parameters(days)) as rows:
+            return rows.as_dicts()
+
+    def _parameters(self, days: DayRange | None) -> Parameters:
+        return self.table.partition.parameters(days) if self.table.partition and days else {}
+
+
+def check_names(table: Table) -> list[str]:
+    checks = table.settings.checks
+    declared = {
+        "unique": checks.unique,
+        "accepted_values": checks.accepted_values,
+        "min_rows": table.min_rows,
+    }
+    return [
+        SCHEMA_CHECK,
+        *(name for name, setting in declared.items() if setting),
+        *map(custom_name, checks.custom),
+    ]
+
+
+def checked_as(
+    session: Session, table: Table, records: Mapping[DayKey, BuildRecord]
+) -> tuple[Project, Table]:
+    """What to give `run_checks`, so that it quotes nothing that the days' notes call personal."""
+    personal = PersonalValues.of(session)
+    table = personal.as_noted(table, records.values())
+    return project_for_checks(personal, table, table.settings.checks.custom.values()), table
+
+
+def run_checks(
+    project: Project,
+    stage: Stage,
+    table: Table,
+    records: Mapping[DayKey, BuildRecord],
+    *,
+    decoded: bool,
+) -> dict[str, list[Notice]]:
+    """What each check found. `decoded` says that our readers have enforced the schema already."""
+    found: dict[str, list[Notice]] = {name: [] for name in check_names(table)}
+    if any(record.rows for record in records.values()):
+        rules = [] if stage.rows_pass else _row_rules(stage, table, decoded=decoded)
+        for check, notice in _broken_rules(stage, table, rules):
+            found[check].append(notice)
+        if table.settings.checks.unique:
+            found["unique"] += _repeated_keys(stage, table)
+    for name, sql in table.settings.checks.custom.items():
+        custom = CustomCheck(project, table, f"checks.custom.{name}", sql, stage.query)
+        found[custom_name(name)] += custom.run(list(records))
+    for day, record in records.items():
+        if record.complete and record.rows < table.min_rows:
+            message = (
+                f"it has {count(record.rows, 'row')}, "
+                f"and checks.min_rows in {table.file('.yaml')} "
+                f"asks for {table.min_rows}. Supply the missing data, or lower min_rows."
+            )
+            found["min_rows"].append(Notice(day, message))
+    return found
+
+
+@dataclass(frozen=True)
+class _RowRule:
+    check: str
+    broken_when: str
+    complaint: str
+    fix: str
+    example: str = "CAST(NULL AS STRING)"
+
+
+def any_rule_broken(stage: Stage, table: Table, *, decoded: bool) -> str:
+    """The condition on a row `t` under which `run_checks` has anything to say of it."""
+    rules = _row_rules(stage, table, decoded=decoded)
+    return " OR ".join(f"({rule.broken_when})" for rule in rules) or "FALSE"
+
+
+def _row_rules(stage: Stage, table: Table, *, decoded: bool) -> list[_RowRule]:
+    unsure = [c for c in table.schema if c.fields or c.repeated or stage.may_hold_null(c.name)]
+    required = [] if decoded else _required_rules(table, tuple(unsure), "t", "")
+    return [*required, *_accepted_value_rules(table)]
+
+
+def _required_rules(table: Table, columns: Schema, owner: str, path: str) -> Iterator[_RowRule]:
+    for column in columns:
+        value, name = f"{owner}.{quote_name(column.name)}", path + column.name
+        if column.required:
+            fix = f"Fill it in, or make it NULLABLE in {table.schema_file}."
+            complaint = f'column "{name}" is REQUIRED, but is NULL'
+            yield _RowRule(SCHEMA_CHECK, f"{value} IS NULL", complaint, fix)
+        element = f"e{name.count('.')}" if column.repeated else value
+        inner = list(_required_rules(table, column.fields, element, f"{name}."))
+        if column.repeated:
+            complaint = f'column "{name}" holds a NULL element, which BigQuery cannot store,'
+            inner.append(_RowRule(SCHEMA_CHECK, f"{element} IS NULL", complaint, "Leave it out."))
+        for rule in inner:
+            condition = (
+                f"EXISTS(SELECT 1 FROM UNNEST({value}) AS {element} WHERE {rule.broken_when})"
+                if column.repeated
+                else f"{value} IS NOT NULL AND {rule.broken_when}"
+            )
+            yield _RowRule(rule.check, condition, rule.complaint, rule.fix)
+
+
+def _accepted_value_rules(table: Table) -> Iterator[_RowRule]:
+    for name, values in table.settings.checks.accepted_values.items():
+        column = table.column(name)
+        literals = [quote_text(value) for value in values]
+        if column.type is not ColumnType.STRING:
+            literals = [f"CAST({literal} AS {column.type})" for literal in literals]
+        yield _RowRule(
+            "accepted_values",
+            f"t.{quote_name(column.name)} NOT IN ({', '.join(literals)})",
+            f'column "{column.name}" is not one of {", ".join(values[:12])}'
+            + (", ..." if len(values) > 12 else ""),
+            f"Correct the data, or add to checks.accepted_values in {table.file('.yaml')}.",
+            _shown(table, [column]),
+        )
+
+
+def _broken_rules(
+    stage: Stage, table: Table, rules: Sequence[_RowRule]
+) -> Iterator[tuple[str, Notice]]:
+    if not rules:
+        return
+    flags = ", ".join(
+        f"{rule.broken_when} AS broken{i}, {rule.example} AS example{i}"
+        for i, rule in enumerate(rules)
+    )
+    measures = ", ".join(
+        f"COUNTIF(broken{i}) AS count{i}, MIN(IF(broken{i}, example{i}, NULL)) AS least{i}"
+        for i in range(len(rules))
+    )
+    source = f"SELECT {day_of_row(table)} AS day, {flags} FROM {table.name} AS t"
+    for day, row in _by_day(stage, f"SELECT day, {measures} FROM ({source}) GROUP BY day"):
+        for i, rule in enumerate(rules):
+            if broken := cast(int, row[f"count{i}"]):
+                where = f"in {count(broken, 'row')}{_such_as(row[f'least{i}'])}"
+                yield rule.check, Notice(day, f"{rule.complaint} {where}. {rule.fix}")
+
+
+def _repeated_keys(stage: Stage, table: Table) -> Iterator[Notice]:
+    columns = [table.column(name) for name in table.settings.checks.unique]
+    keys = {f"t.{quote_name(column.name)}": None for column in columns}
+    if table.partition:
+        keys[day_of_row(table)] = None
+    repeats = (
+        f"SELECT {', '.join(keys)}, COUNT(*) AS _tabflow_rows FROM {table.name} AS t "
+        f"GROUP BY {', '.join(keys)} HAVING COUNT(*) > 1"
+    )
+    sql = (
+        "SELECT day, SUM(n) AS repeats, MIN(example) AS least FROM ("
+        f"SELECT {day_of_row(table)} AS day, t._tabflow_rows AS n, "
+        f"{_shown(table, columns)} AS example FROM ({repeats}) AS t) GROUP BY day"
+    )
+    names = ", ".join(column.name for column in columns)
+    for day, row in _by_day(stage, sql):
+        yield Notice(
+            day,
+            f"{row['repeats']} rows share their ({names}) with another{_such_as(row['least'])}. "
+            f"Remove the repeats, or change checks.unique in {table.file('.yaml')}.",
+        )
+
+
+def _by_day(stage: Stage, sql: str) -> list[tuple[DayKey, dict[str, object]]]:
+    with stage.query(sql) as rows:
+        return [(cast(DayKey, row["day"]), row) for row in rows.as_dicts()]
+
+
+def _shown(table: Table, columns: Sequence[Column]) -> str:
+    """SQL for the text of these columns' values, or NULL where it must not be shown."""
+    if any(c.name in table.personal or c.type is ColumnType.BYTES for c in columns):
+        return "CAST(NULL AS STRING)"
+    texts = [f"IFNULL(CAST(t.{quote_name(c.name)} AS STRING), 'NULL')" for c in columns]
+    return " || ', ' || ".join(texts)
+
+
+def _such_as(example: object) -> str:
+    return "" if example is None else f', such as "{str(example)[:100]}"'

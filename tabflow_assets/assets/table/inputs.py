@@ -1,0 +1,381 @@
+"""Compares a derived day's inputs with those that it was built from."""
+
+from bisect import bisect_left, bisect_right
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import date, datetime
+from functools import cached_property
+from zoneinfo import ZoneInfo
+
+from tabflow_assets.core.partitions import DayKey, DayRange, day_at, day_end, describe_days
+from tabflow_assets.core.project import Project
+from tabflow_assets.core.reads import Read
+from tabflow_assets.core.records import (
+    RECORD_FORMAT,
+    BuildRecord,
+    InputVersion,
+    Records,
+    digest_of,
+    version_of,
+)
+from tabflow_assets.core.status import Caveat, DayState, Sources
+from tabflow_assets.core.table import Reach, SqlSource, Table
+from tabflow_assets.planning.facts import Facts
+
+PLANNED_VERSION = "planned"
+"""Of a day whose build is only foreseen."""
+# Up to this many days are looked up one by one, so that a few days cost no pass over history.
+_FEW_DAYS = 40
+
+
+class InputDays:
+    def __init__(
+        self, table: Table, stored: Records, caveats: Mapping[DayKey, Caveat], now: datetime
+    ) -> None:
+        self.table, self.stored, self.caveats = table, stored, caveats
+        self.begun = table.partition.begun(now) if table.partition else None
+        self._changes: dict[datetime, list[date]] = {}
+
+    @cached_property
+    def whole(self) -> InputVersion:
+        return InputVersion(version_of(self.stored))
+
+    def version(self, days: DayRange, others: Sequence[date] = ()) -> str:
+        """The digest of the versions of these days."""
+        if others:
+            return version_of(self.stored, sorted({*self.stored_in(days), *others}))
+        if len(days) <= _FEW_DAYS:
+            return version_of(self.stored, days)
+        return digest_of(self._versions[_slice_of(self._days, days)])
+
+    def stored_in(self, days: DayRange) -> list[date]:
+        if len(days) <= _FEW_DAYS:
+            return [day for day in days if day in self.stored]
+        return self._days[_slice_of(self._days, days)]
+
+    def unsettled_in(self, days: DayRange) -> Iterable[date]:
+        """Those of the table's own days that are not built, are not complete or have a caveat."""
+        assert self.table.partition is not None
+        days = days.clipped(self.table.partition.start, self.table.partition.end)
+        if len(days) <= _FEW_DAYS:
+            return filter(self._is_unsettled, days)
+        assert self.begun is not None
+        ahead = days.clipped(date.fromordinal(self.begun.last.toordinal() + 1), None)
+        return [
+            *self._unsettled[_slice_of(self._unsettled, days)],
+            *filter(self._is_unsettled, ahead),
+        ]
+
+    def changed_since(self, time: datetime) -> list[date]:
+        if time not in self._changes:
+            self._changes[time] = [day for day in self._days if self.stored[day].changed_at >= time]
+        return self._changes[time]
+
+    def holders(self, read: Read, days: Sequence[date]) -> dict[date, set[date]]:
+        """For each of a reader's days, in order, the stored days that hold its events."""
+        assert read.event_column is not None
+        windows = [read.events(day) for day in days]
+        firsts, lasts = [first for first, _ in windows], [last for _, last in windows]
+        found = defaultdict(set)
+        for holder in self._days:
+            for first, last in self.stored[holder].spans.get(read.event_column, ()):
+                for day in days[bisect_left(lasts, first) : bisect_right(firsts, last)]:
+                    found[day].add(holder)
+        return found
+
+    @cached_property
+    def gaps(self) -> list[date]:
+        """The days that failed, that keep old rows while they wait, or that a later one passed."""
+        last_built = self._days[-1] if self._days else date.min
+        return [
+            day
+            for day in self._unsettled
+            if (
+                (caveat := self.caveats.get(day))
+                and caveat.holds
+                and (caveat.failed or day in self.stored)
+            )
+            or (day not in self.stored and day < last_built)
+        ]
+
+    @cached_property
+    def inherited_gap(self) -> str:
+        return next((record.lacks for record in self.stored.values() if record.lacks), "")
+
+    @cached_property
+    def outdated(self) -> list[DayKey]:
+        return [day for day, caveat in self.caveats.items() if caveat.state is DayState.OUTDATED]
+
+    @cached_property
+    def in_doubt(self) -> list[DayKey]:
+        """The days that a change upstream may turn out to touch."""
+        return [day for day, caveat in self.caveats.items() if caveat.state is DayState.PROVISIONAL]
+
+    @cached_property
+    def unloaded(self) -> list[DayKey]:
+        """The days whose rows, and so whose spans, are about to change or may be."""
+        planned = (day for day in self._days if self.stored[day].version == PLANNED_VERSION)
+        return [*planned, *self.in_doubt]
+
+    @cached_property
+    def left_out(self) -> list[date]:
+        """The stored days that a written `start` or `end` leaves out, and queries still see."""
+        return [day for day in self._days if not self.table.has_day(day) and self.stored[day].rows]
+
+    @cached_property
+    def _days(self) -> list[date]:
+        return sorted(filter(None, self.stored))
+
+    @cached_property
+    def _versions(self) -> list[str]:
+        return [f"{day}:{self.stored[day].version}" for day in self._days]
+
+    @cached_property
+    def _unsettled(self) -> list[date]:
+        return list(filter(self._is_unsettled, self.begun or ()))
+
+    def _is_unsettled(self, day: date) -> bool:
+        return day in self.caveats or day not in self.stored or not self.stored[day].complete
+
+
+def _slice_of(ordered: Sequence[date], days: DayRange) -> slice:
+    return slice(bisect_left(ordered, days.first), bisect_right(ordered, days.last))
+
+
+class InputComparison:
+    """Serves these days of one table, so that what they share is worked out once."""
+
+    def __init__(
+        self, project: Project, table: Table, days: Sequence[DayKey], facts: Facts
+    ) -> None:
+        self._table, self._now = table, facts.now
+        source = table.source if isinstance(table.source, SqlSource) else None
+        zones = source.clock_zones if source else ()
+        self._clock_zones = [ZoneInfo(zone) if zone else project.zone for zone in zones]
+        self._inputs = [
+            _Input(table, project.tables[name], sorted(filter(None, days)), facts)
+            for name in table.inputs
+        ]
+
+    def compare(self, day: DayKey, record: BuildRecord | None) -> Sources:
+        table, now = self._table, self._now
+        ended = not (day and table.partition) or day_end(day, table.partition.zone) <= now
+        ahead_of_time = not (ended or table.has_begun(day, now))
+        inputs: dict[str, InputVersion] = {}
+        sources = Sources(ended, inputs=inputs)
+        for each in self._inputs:
+            inputs[each.name] = each.compare(sources, day, record, ahead_of_time)
+        if sources.lacks:
+            sources.complete = False
+        for zone in self._clock_zones if record and not sources.change else ():
+            if record and day_at(record.built_at, zone) != day_at(now, zone):
+                sources.change = "its query computes with the clock, and a new day has begun"
+        return sources
+
+
+class _Input:
+    """Notes in a day's `Sources` how one input stands."""
+
+    def __init__(self, table: Table, upstream: Table, days: Sequence[date], facts: Facts) -> None:
+        self.name = name = upstream.name
+        self._table, self._upstream = table, upstream
+        self._optional = table.inputs[name].optional
+        self._stored = facts.records[name]
+        self._days = InputDays(upstream, self._stored, facts.caveats.get(name, {}), facts.now)
+        self._late: dict[date, set[date]] = defaultdict(set)
+        self._filtered_out: dict[date, set[date]] = defaultdict(set)
+        self._finds_by_value = False
+        reads = table.source.reads.get(name, ()) if isinstance(table.source, SqlSource) else ()
+        for read in (read for read in reads if read.event_column and days):
+            self._finds_by_value |= not all(read.days(days[0]))
+            for day, holders in self._days.holders(read, days).items():
+                first, last = read.days(day)
+                for holder in holders:
+                    passes = (first or holder) <= holder <= (last or holder)
+                    (self._late if passes else self._filtered_out)[day].add(holder)
+
+    def compare(
+        self, sources: Sources, day: DayKey, record: BuildRecord | None, ahead_of_time: bool
+    ) -> InputVersion:
+        """Returns the input as a build would see it now."""
+        reach = self._table.reach(day, self._upstream)
+        for days in reach.awaited:
+            for other in self._days.unsettled_in(days):
+                self._await(sources, other, ahead_of_time)
+        if day is None or reach.everything:
+            version = self._whole(sources, reach)
+        else:
+            version = self._some_days(sources, day, reach)
+        seen = record.inputs.get(self.name) if record else None
+        if record and seen:
+            if seen.digest != version.digest:
+                self._note_difference(sources, record, seen, version)
+            self._note_exception(sources, record, reach, version)
+        return version
+
+    def _whole(self, sources: Sources, reach: Reach) -> InputVersion:
+        days = self._days
+        if self._upstream.partition is None:
+            self._await(sources, None, ahead_of_time=False)
+            return days.whole
+        if not (reach.awaited or self._stored or self._optional):
+            self._hold(sources, None, _together(self.name, days.caveats.values()))
+        gaps = [day for day in days.gaps if not self._optional or self._has_failed(day)]
+        lacks = f"{self.name} {describe_days(gaps)}" if gaps else days.inherited_gap
+        sources.lacks = sources.lacks or lacks
+        if days.outdated:
+            sources.outdated_input = self._named(days.outdated)
+        if days.in_doubt:
+            sources.unloaded = self._named(days.in_doubt)
+        return days.whole
+
+    def _some_days(self, sources: Sources, day: date, reach: Reach) -> InputVersion:
+        declared = self._table.days_declared(day, self._upstream)
+        assert declared is not None
+        window = next(days for days in reach.awaited if declared.first in days)
+        others = {
+            d for days in reach.awaited if days is not window for d in self._days.stored_in(days)
+        }
+        late = [d for d in self._late.get(day, ()) if not (d in window or d in others)]
+        for other in late:
+            self._heed(sources, other)
+        if self._finds_by_value and self._days.unloaded:
+            sources.unloaded = self._named(self._days.unloaded)
+        if self._finds_by_value and self._days.outdated:
+            # Built anew, any of them might hold its events.
+            sources.outdated_input = self._named(self._days.outdated)
+        late_days = tuple(sorted([*others, *late]))
+        return InputVersion(self._days.version(window, late_days), window, late_days)
+
+    def _await(self, sources: Sources, day: DayKey, ahead_of_time: bool) -> None:
+        """A day that has not begun is built only from whole inputs."""
+        has_begun = self._days.begun is None or day in self._days.begun
+        if day in self._stored:
+            sources.complete &= self._stored[day].complete
+            self._heed(sources, day)
+        elif (ahead_of_time and day) or (has_begun and not self._optional):
+            self._hold(sources, day, self._days.caveats.get(day))
+        elif not has_begun:
+            sources.complete = False
+        elif self._has_failed(day):
+            sources.lacks = sources.lacks or self._named([day])
+
+    def _heed(self, sources: Sources, day: DayKey) -> None:
+        """Passes on what is amiss with a stored day that is read."""
+        sources.lacks = sources.lacks or self._stored[day].lacks
+        if (caveat := self._days.caveats.get(day)) is None:
+            return
+        if caveat.state is DayState.OUTDATED:
+            sources.outdated_input = self._named([day])
+        elif not caveat.holds:
+            sources.unloaded = self._named([day])
+        elif self._optional:
+            sources.lacks = sources.lacks or self._named([day])
+        else:
+            self._hold(sources, day, caveat)
+
+    def _hold(self, sources: Sources, day: DayKey, caveat: Caveat | None) -> None:
+        if not sources.awaits_input:
+            why = "is not built yet"
+            if caveat and caveat.state is DayState.FAILED:
+                why = "failed"
+            elif caveat and day in self._stored:
+                why = "is waiting"
+            sources.missing = f"{self._named([day])} {why}"
+        sources.complete, sources.awaits_input = False, True
+        sources.held_by = _together(self.name, filter(None, [sources.held_by, caveat]))
+
+    def _has_failed(self, day: DayKey) -> bool:
+        return (caveat := self._days.caveats.get(day)) is not None and caveat.failed
+
+    def _note_difference(
+        self, sources: Sources, record: BuildRecord, seen: InputVersion, version: InputVersion
+    ) -> None:
+        if self._upstream.partition is None:
+            change = self._change_of_dimension(sources, record)
+        else:
+            change = self._change_of_days(sources, record, seen, version)
+        if change:
+            sources.change = sources.change or change
+            sources.changed_inputs |= {self.name}
+
+    def _change_of_days(
+        self, sources: Sources, record: BuildRecord, seen: InputVersion, version: InputVersion
+    ) -> str | None:
+        table, days = self._table, self._days
+        newer = [day for day in days.changed_since(record.built_at) if _reads(version, day)]
+        if newer:
+            return f"{self.name} changed on {describe_days(newer)}"
+        as_read = days.version(seen.days, seen.late_days) if seen.days else days.whole.digest
+        if as_read != seen.digest:
+            return f"{self.name} changed"
+        # What it read is as it was, and what more it reads now was there when it was built.
+        if record.definition != table.fingerprint or not isinstance(table.source, SqlSource):
+            sources.redefined = True
+        elif record.format == RECORD_FORMAT:
+            return f"{self.name} changed"
+        else:
+            sources.renoted = {**sources.renoted, self.name: version}
+        return None
+
+    def _change_of_dimension(self, sources: Sources, record: BuildRecord) -> str | None:
+        table, latest = self._table, self._stored.get(None)
+        if latest is None:
+            return None
+        settle = None if self.name in table.settings.follows else table.settings.settle
+        if settle is not None and record.day and table.partition:
+            missed = (time for time in latest.earlier_builds if time > record.built_at)
+            # From the first change that the day missed, so that downtime cannot let it slip out.
+            changed_at = min(missed, default=latest.changed_at)
+            if changed_at > day_end(record.day, table.partition.zone) + settle:
+                sources.exception = (
+                    f"{self.name} has changed since it was built, but `settle` in "
+                    f"{table.file('.yaml')} keeps it as it was"
+                )
+                return None
+        return f"{self.name} changed"
+
+    def _note_exception(
+        self, sources: Sources, record: BuildRecord, reach: Reach, version: InputVersion
+    ) -> None:
+        upstream, days = self._upstream, self._days
+        written = upstream.settings.partition
+        if written is None or sources.change:
+            return
+        window = version.days
+        reaches_out = (
+            window is None
+            or version.late_days
+            or not (upstream.has_day(window.first) and upstream.has_day(window.last))
+        )
+        if reaches_out and (left_out := [day for day in days.left_out if _reads(version, day)]):
+            sources.exception = (
+                f"it holds {self._named(left_out)}, which the `start` or `end` in "
+                f"{upstream.file('.yaml')} leaves out, and which is no longer kept up to date"
+            )
+        elif reach.trusted and (newer := days.changed_since(record.built_at)):
+            sources.exception = (
+                f"{self._named(newer)} changed since it was built, but {self._table.file('.yaml')} "
+                "declares a window of days that leaves that out"
+            )
+        elif record.day and (dropped := self._filtered_out.get(record.day)):
+            assert upstream.partition is not None
+            sources.exception = (
+                f"{self._named(dropped)} holds events of this day, which its query's filter on "
+                f"{upstream.partition.column} leaves out. Remove that filter to take them in"
+            )
+
+    def _named(self, days: Iterable[DayKey]) -> str:
+        dated = list(filter(None, days))
+        return f"{self.name} {describe_days(dated)}" if dated else self.name
+
+
+def _reads(version: InputVersion, day: date) -> bool:
+    return version.days is None or day in version.days or day in version.late_days
+
+
+def _together(name: str, caveats: Iterable[Caveat]) -> Caveat:
+    """The caveat of a day that waits for all of these, or else for the table of this name."""
+    holding = [caveat for caveat in caveats if caveat.holds]
+    causes = frozenset[str]().union(*(caveat.causes for caveat in holding)) or frozenset([name])
+    return Caveat(DayState.WAITING, causes, failed=any(caveat.failed for caveat in holding))

@@ -1,0 +1,318 @@
+"""Brings stored tables up to their schemas, and takes a migration back."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import cast
+
+from tabflow_assets.assets.table.checks import withheld_text
+from tabflow_assets.assets.table.conversion import Conversion, Guard
+from tabflow_assets.assets.table.preflight import (
+    apply_safe_changes,
+    finish_interrupted,
+    migrator_of,
+    take_hold,
+)
+from tabflow_assets.assets.table.staleness import plan_table
+from tabflow_assets.core.errors import DataError, InvalidCall, InvalidProject, Outage, count
+from tabflow_assets.core.migration import StoredTable
+from tabflow_assets.core.partitions import DayKey, consecutive_batches, day_label, describe_days
+from tabflow_assets.core.records import BuildRecord, Records, new_version
+from tabflow_assets.core.request import Request
+from tabflow_assets.core.schema_changes import (
+    SchemaChange,
+    breaking_problems,
+    keeps_its_days,
+    table_changes,
+)
+from tabflow_assets.core.status import Action, DayState, Verdict
+from tabflow_assets.core.table import SqlSource, Table, rejected_rows_table
+from tabflow_assets.operations.locks import table_lock, undisturbed
+from tabflow_assets.operations.look import look
+from tabflow_assets.operations.outcome import TableOutcome
+from tabflow_assets.operations.reporter import Reporter
+from tabflow_assets.operations.session import Session
+from tabflow_assets.planning.selection import unknown_name
+from tabflow_assets.project.personal import PersonalValues
+from tabflow_assets.sql.script import SqlError
+
+_Row = dict[str, object]
+
+
+class TableConversion:
+    def __init__(self, session: Session, stored: StoredTable, table: Table) -> None:
+        self.stored = stored
+        self._table = table
+        self._personal = PersonalValues.of(session, {table.name: stored.records})
+        self._note_of_all = self._personal.migrated(stored, table, stored.records.values())
+        hidden = self._personal.hiding(table, self._note_of_all)
+        self._conversion = Conversion(stored, hidden)
+        self.obstacles = self._conversion.obstacles
+        self._rows: dict[DayKey, int] = {}
+        # In this session the table's name stands for its stored columns, not the declared ones.
+        before = replace(table, schema=stored.schema, personal=hidden.personal)
+        before = self._personal.as_noted(before, stored.records.values())
+        tables = {**session.project.tables, table.name: before}
+        self._session = session.with_project(replace(session.project, tables=tables))
+
+    def check(self) -> list[str]:
+        """Reads the rows, and returns why they cannot be converted."""
+        table, project, sql = self._table, self._session.project, self._conversion.survey_query()
+        try:
+            with self._session.warehouse.query(sql) as result:
+                days = result.as_dicts()
+        except (DataError, InvalidCall) as error:
+            cause = error.message if isinstance(error, SqlError) else str(error)
+            hidden = withheld_text(project, sql, project.functions.values())
+            cause = hidden if hidden and isinstance(error, DataError) else cause
+            return [
+                f"{table.file('.yaml')}: the stored rows of {table.name} cannot be converted: "
+                f"{cause.rstrip('.')}. `fill` and `convert` read the stored columns."
+            ]
+        self._rows = {cast(DayKey, day["day"]): cast(int, day["total"]) for day in days}
+        return [
+            self._refusal(guard, broken, index)
+            for index, guard in enumerate(self._conversion.guards)
+            if (broken := [day for day in days if day[f"count{index}"]])
+        ]
+
+    def carry_out(self, reporter: Reporter) -> None:
+        """After `check`, with nothing published since."""
+        source = SqlSource(self._conversion.rows_query(), self._session.project.functions)
+        records = self._records()
+        reporter.table_started(self._table.name, len(records))
+        with migrator_of(self._session).replacing(replace(self._table, source=source)) as stage:
+            for days in consecutive_batches(records, self._session.warehouse.days_per_stage):
+                stage.add_query([records[day] for day in days])
+                reporter.days_done(self._table.name, len(days))
+            counts = stage.row_counts()
+            if {day: rows for day, rows in counts.items() if rows} != self._rows:
+                raise Outage(
+                    f"Something else wrote to {self._table.name} while it was being converted, "
+                    "so it was left as it is. Stop that writer, and run this again."
+                )
+            self._session.state.require_held(table_lock(self._table.name))
+            stage.publish([replace(record, rows=counts[day]) for day, record in records.items()])
+
+    def _records(self) -> dict[DayKey, BuildRecord]:
+        """A day that has rows and no record counts as built, as it would by `adopt`."""
+        same_days = keeps_its_days(self.stored, self._table)
+        kept = self.stored.records if same_days else {}
+        now, version = self._session.now(), new_version()
+        adopted = {
+            day: BuildRecord(day, version, "", now, self._table.is_over(day, now), adopted=True)
+            for day in self._rows
+        }
+        if any(change.alters_values for change in table_changes(self.stored, self._table)):
+            # What was built from the old values must follow.
+            kept = {
+                day: replace(record, version=version, unchanged_since=now)
+                for day, record in kept.items()
+            }
+        records = {**adopted, **kept}
+        for day, record in records.items():
+            # A new day's rows may come from any old one.
+            note = self._note_of_all
+            if same_days or not self.stored.records:
+                note = self._personal.migrated(self.stored, self._table, [record])
+            # The digest and the spans were those of the old rows.
+            records[day] = replace(record, personal=note, content="", spans={})
+        return records
+
+    def _refusal(self, guard: Guard, broken: list[_Row], index: int) -> str:
+        first, *others = (cast(DayKey, day["day"]) for day in broken)
+        rows, value = cast(int, broken[0][f"count{index}"]), broken[0][f"least{index}"]
+        where = f"in {count(rows, 'row')}" + (f" of {first}" if first else "")
+        such_as = f', such as "{str(value)[:100]}"' if value else ""
+        also = f", and on {describe_days(others)}" if any(others) else ""
+        return f"{self._table.name}: {guard.complaint} {where}{such_as}{also}. {guard.fix}"
+
+
+class TableRebuild:
+    """Builds every stored day aside, so it refuses where one is frozen or its sources are gone."""
+
+    def __init__(
+        self, session: Session, stored: StoredTable, table: Table, obstacles: Sequence[str]
+    ) -> None:
+        self.stored = stored
+        self._session = session
+        self._table = table
+        self._obstacles = obstacles
+        self._request = Request((table.name,), force=True)
+
+    def check(self) -> list[str]:
+        name, faults = self._table.name, list(self._faults(self._verdicts()))
+        if not faults:
+            return []
+        nor = "Nor can it" if self._obstacles else "It cannot"
+        return [
+            *(f"{name}: {obstacle}" for obstacle in self._obstacles),
+            *(f"{name}: {nor} be built afresh, since {fault}." for fault in faults),
+        ]
+
+    def carry_out(self, reporter: Reporter) -> None:
+        from tabflow_assets.assets.table.materialization import WritePath
+
+        session, table = self._session, self._table
+        due = [verdict for verdict in self._verdicts() if verdict.action is Action.BUILD]
+        reporter.table_started(table.name, len(due))
+        path = WritePath(session, table, self._request, reporter, "", TableOutcome(table.name))
+        with migrator_of(session).replacing(table) as stage:
+            staging, passed = path.stage_and_check(stage, due)
+            for day, error in staging.errors.items():
+                hint = " If an input lacks a new column's values, `tabflow run` that input first."
+                raise DataError(
+                    f"{table.name} {day_label(day)}: {error}\n{table.name} was left as it is."
+                    + (hint if table.inputs else "")
+                )
+            path.publish(staging, passed)
+
+    def _verdicts(self) -> list[Verdict]:
+        session, table = self._session, self._table
+        same_days = keeps_its_days(self.stored, table)
+        days = list(self.stored.records) if same_days else table.day_keys(session.now())
+        facts = look(session, {table.name: days})
+        if not same_days and table.partition:
+            kept: Records = {day: record for day, record in self.stored.records.items() if day}
+            facts = replace(facts, records={**facts.records, table.name: kept})
+        return plan_table(session.project, table, sorted(days, key=day_label), facts, self._request)
+
+    def _faults(self, verdicts: Sequence[Verdict]) -> Iterator[str]:
+        partition = self._table.partition
+        causes: dict[str, list[DayKey]] = {}
+        for verdict in verdicts:
+            if verdict.record is None:
+                continue
+            if verdict.state is DayState.FROZEN:
+                causes.setdefault("are frozen", []).append(verdict.day)
+            elif partition and verdict.day and not partition.has(verdict.day):
+                causes.setdefault("are outside its days now", []).append(verdict.day)
+            elif verdict.action is not Action.BUILD:
+                causes.setdefault("lack files or inputs that they need", []).append(verdict.day)
+        for cause, days in causes.items():
+            yield f"its rows of {describe_days(days)} {cause}"
+        if not (causes or keeps_its_days(self.stored, self._table)):
+            yield from self._lost_in_new_days([v for v in verdicts if v.action is Action.BUILD])
+
+    def _lost_in_new_days(self, due: Sequence[Verdict]) -> Iterator[str]:
+        records, name = self.stored.records.values(), self._table.name
+        present = {file.digest for verdict in due for file in verdict.sources.files}
+        way_out = f"`tabflow drop {name}` gives up its rows"
+        if gone := [f.path for record in records for f in record.files if f.digest not in present]:
+            yield f"{gone[0]}, which it was loaded from, is not among its files now. {way_out}"
+        elif not due and any(record.rows for record in records):
+            yield f"none of its days can be built yet. {way_out}"
+
+
+Migration = TableConversion | TableRebuild
+
+
+@dataclass(frozen=True)
+class Applied:
+    table: Table
+    changes: Sequence[SchemaChange] = ()
+    renamed: bool = False
+    migrated: bool = False
+    """Whether it was replaced, and so has a new backup."""
+    rebuilt: bool = False
+
+
+def tables_to_change(session: Session, names: Sequence[str]) -> list[Table]:
+    """Those named, by default all that we write, in build order."""
+    tables = session.project.tables
+    for name in names:
+        if name not in tables:
+            raise InvalidCall(unknown_name(name, list(tables)))
+        if session.project.is_external(tables[name]):
+            raise InvalidCall(f"{name} is `external`: another tool writes it, and must change it.")
+    chosen = (table for name, table in tables.items() if name in names or not names)
+    return [table for table in chosen if not session.project.is_external(table)]
+
+
+def apply_schemas(
+    session: Session,
+    names: Sequence[str] = (),
+    *,
+    breaking: bool = False,
+    rebuild: bool = False,
+    reporter: Reporter | None = None,
+) -> Iterator[Applied]:
+    """Yields each table as it is done. No schema changes unless every table passes its checks."""
+    tables, migrator = tables_to_change(session, names), migrator_of(session)
+    yield from (Applied(table, renamed=True) for table in take_hold(session, tables).renamed)
+    pairs = [(stored, table) for table in tables if (stored := migrator.stored(table.name))]
+    if not breaking and (problems := [p for pair in pairs for p in breaking_problems(*pair)]):
+        raise InvalidProject(problems)
+    migrations = {
+        table.name: _migration(session, stored, table, rebuild)
+        for stored, table in pairs
+        if breaking_problems(stored, table)
+    }
+    _require_passing(list(migrations.values()), "Nothing was changed.")
+    for stored, table in pairs:
+        changes = table_changes(stored, table)
+        if migration := migrations.get(table.name):
+            _carry_out(session, table, migration, rebuild, reporter or Reporter())
+        else:
+            apply_safe_changes(session, [table])
+        if changes:
+            rebuilt = isinstance(migration, TableRebuild)
+            yield Applied(table, changes, migrated=migration is not None, rebuilt=rebuilt)
+
+
+def built_since_backup(session: Session, table: Table) -> list[DayKey]:
+    """The days that `undo` would set back."""
+    migrator = migrator_of(session)
+    finish_interrupted(session)
+    if (backup := migrator.backup(table.name)) is None:
+        raise InvalidCall(f"{table.name} has no backup, so there is no migration to undo.")
+    stored = migrator.stored(table.name)
+    times = {day: record.built_at for day, record in backup.records.items()}
+    records = stored.records.items() if stored else ()
+    return [day for day, record in records if times.get(day) != record.built_at]
+
+
+def undo(session: Session, table: Table) -> None:
+    """The migrated table becomes the backup, so nothing is lost by this either."""
+    session.warehouse.require_ownership([table])
+    with undisturbed(session, table.name):
+        migrator = migrator_of(session)
+        stored, backup = migrator.stored(table.name), migrator.backup(table.name)
+        if stored and backup and bool(stored.partition_column) != bool(backup.partition_column):
+            _drop_rejected_rows(session, table)
+        migrator.restore(table.name)
+
+
+def _migration(session: Session, stored: StoredTable, table: Table, rebuild: bool) -> Migration:
+    conversion = TableConversion(session, stored, table)
+    if rebuild or conversion.obstacles:
+        return TableRebuild(session, stored, table, conversion.obstacles)
+    return conversion
+
+
+def _require_passing(migrations: Sequence[Migration], otherwise: str) -> None:
+    if faults := [fault for migration in migrations for fault in migration.check()]:
+        raise InvalidCall("\n".join([*faults, otherwise]))
+
+
+def _carry_out(
+    session: Session, table: Table, migration: Migration, rebuild: bool, reporter: Reporter
+) -> None:
+    with undisturbed(session, table.name):
+        stored = migrator_of(session).stored(table.name)
+        if stored is None or not breaking_problems(stored, table):
+            return
+        if stored != migration.stored:
+            # A build that was under way has published since the check.
+            migration = _migration(session, stored, table, rebuild)
+            _require_passing([migration], f"{table.name} was left as it is.")
+        if not keeps_its_days(stored, table):
+            session.failures.forget(table.name)
+        if bool(stored.partition_column) != bool(table.partition):
+            _drop_rejected_rows(session, table)
+        migration.carry_out(reporter)
+
+
+def _drop_rejected_rows(session: Session, table: Table) -> None:
+    """They are kept by day, as their table is."""
+    if rejected := rejected_rows_table(table):
+        session.warehouse.drop(rejected.name)

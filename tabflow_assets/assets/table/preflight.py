@@ -1,0 +1,165 @@
+"""What must hold of the stored tables before a run may write."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import cache, partial
+from typing import NamedTuple
+
+from tabflow_assets.assets.table.profiles import Profiles
+from tabflow_assets.core.errors import InvalidProject
+from tabflow_assets.core.migration import StoredTable
+from tabflow_assets.core.records import BuildRecord
+from tabflow_assets.core.schema_changes import breaking_problems
+from tabflow_assets.core.table import LAYERS, SqlSource, Table, rejected_name, rejected_rows_table
+from tabflow_assets.operations.locks import taking_turns, undisturbed
+from tabflow_assets.operations.session import Session
+from tabflow_assets.project.files import read_text
+from tabflow_assets.project.impact import direct_readers
+from tabflow_assets.project.tables import fingerprint
+from tabflow_assets.state.notifications import Notices
+from tabflow_assets.warehouse.interface import Migrator
+
+
+def migrator_of(session: Session) -> Migrator:
+    if session.project.environment.bigquery is None:
+        from tabflow_assets.warehouse.local.warehouse import LocalMigrator
+
+        return LocalMigrator(session.project, session.state)
+    from tabflow_assets.warehouse.bigquery.migrator import BigQueryMigrator
+    from tabflow_assets.warehouse.bigquery.warehouse import BigQueryWarehouse
+
+    assert isinstance(session.warehouse, BigQueryWarehouse)
+    return BigQueryMigrator(session.project, session.warehouse, session.storage)
+
+
+def finish_interrupted(session: Session) -> None:
+    migrator = migrator_of(session)
+    for name in migrator.interrupted():
+        with undisturbed(session, name):
+            migrator.finish(name)
+
+
+def carry_renames(session: Session, tables: Sequence[Table]) -> list[Table]:
+    """Returns those that were moved. Each step is safe to repeat, so a kill needs no clean-up."""
+    renamed = [table for table in tables if table.settings.renamed_from]
+    if not renamed:
+        return []
+    stored = session.warehouse.stored_tables()
+    moved = [t for t in renamed if t.settings.renamed_from in stored and _move(session, t)]
+    readers = {r.name: r for table in renamed for r in direct_readers(session.project, table.name)}
+    for reader in readers.values():
+        _follow(session, reader)
+    return moved
+
+
+def _move(session: Session, table: Table) -> bool:
+    old, migrator = table.settings.renamed_from, migrator_of(session)
+    assert old is not None
+    with undisturbed(session, table.name, old):
+        if rejected := rejected_rows_table(table):
+            migrator.rename(rejected_name(old), rejected)
+        if not migrator.rename(old, table):
+            return False
+        migrator.drop_backup(old)
+        Notices(session.state).rename(old, table.name)
+        Profiles(session.state).rename(old, table.name)
+        session.failures.forget(old)
+    return True
+
+
+def _follow(session: Session, reader: Table) -> None:
+    tables, warehouse = session.project.tables, session.warehouse
+    new_names = {old: n for n in reader.inputs if (old := tables[n].settings.renamed_from)}
+
+    def lagging() -> list[BuildRecord]:
+        records = warehouse.records([reader])[reader.name].values()
+        return [record for record in records if not new_names.keys().isdisjoint(record.inputs)]
+
+    if not lagging():
+        return
+    with taking_turns(session, reader.name):
+        amended = []
+        formerly = cache(partial(_former_fingerprint, session, reader))
+        for record in lagging():
+            renames = tuple(pair for pair in new_names.items() if pair[0] in record.inputs)
+            only_renamed = record.definition == formerly(renames)
+            definition = reader.fingerprint if only_renamed else record.definition
+            inputs = {new_names.get(name, name): seen for name, seen in record.inputs.items()}
+            amended.append(replace(record, definition=definition, inputs=inputs))
+        warehouse.amend(reader, amended)
+
+
+def _former_fingerprint(
+    session: Session, reader: Table, renames: Sequence[tuple[str, str]]
+) -> str | None:
+    """What it was, if the names of its inputs are all that changed in its SQL."""
+    from tabflow_assets.sql.analysis.outline import outline_query
+
+    if not isinstance(reader.source, SqlSource):
+        return None
+    file, inputs = reader.file(".sql"), dict(reader.inputs)
+    text = read_text(session.project.folder, file)
+    for old, new in renames:
+        text = re.sub(rf"\b{re.escape(new)}\b", old, text)
+        inputs[old] = inputs.pop(new)
+    outline = outline_query(file, text, session.project.functions)
+    return fingerprint(replace(reader, inputs=inputs), outline.fingerprint)
+
+
+class Hold(NamedTuple):
+    renamed: list[Table]
+    layouts: Mapping[str, StoredTable]
+
+
+def prepare_to_write(session: Session, tables: Sequence[Table]) -> None:
+    """Raises `InvalidCall` unless the tables may be written; applies renames and safe changes."""
+    hold = take_hold(session, tables)
+    apply_safe_changes(session, require_safe_schemas(tables, hold.layouts))
+
+
+def take_hold(session: Session, tables: Sequence[Table]) -> Hold:
+    """Makes sure that they are ours, under their present names."""
+    Profiles(session.state).note_first_use(session.now())
+    finish_interrupted(session)
+    renamed = carry_renames(session, tables)
+    return Hold(renamed, session.warehouse.require_ownership(tables))
+
+
+def require_safe_schemas(
+    tables: Sequence[Table], layouts: Mapping[str, StoredTable]
+) -> list[Table]:
+    """Returns the stored tables whose schema has changed. Raises if a change breaks readers."""
+    pairs = [(layouts[table.name], table) for table in tables if table.name in layouts]
+    if problems := [problem for pair in pairs for problem in breaking_problems(*pair)]:
+        raise InvalidProject(problems)
+    return [table for stored, table in pairs if stored.schema != table.schema]
+
+
+def apply_safe_changes(session: Session, tables: Sequence[Table]) -> None:
+    for table in tables:
+        with taking_turns(session, table.name):
+            session.warehouse.prepare(table)
+
+
+def leftovers(session: Session) -> list[str]:
+    """The tables that are stored, but no longer defined."""
+    return [
+        name
+        for name in session.warehouse.stored_tables()
+        if name not in session.project.tables and name.rpartition(".")[0] in LAYERS
+    ]
+
+
+def leftover_warnings(session: Session) -> Iterator[tuple[str, str]]:
+    heirs = {table.settings.renamed_from: table for table in session.project.tables.values()}
+    for name in leftovers(session):
+        heir = heirs.get(name)
+        if heir and not session.warehouse.records([heir])[heir.name]:
+            yield name, f"The next run renames it to {heir.name}, and keeps what is built."
+        else:
+            both = f", and {heir.name} has rows of its own already" if heir else ""
+            yield (
+                name,
+                f"It is stored but no longer defined{both}. `tabflow drop {name}` removes it.",
+            )

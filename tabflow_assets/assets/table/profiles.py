@@ -1,0 +1,86 @@
+"""A cache of each watched day's counts, so that a day is read once."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from datetime import datetime
+
+from tabflow_assets.core.partitions import DayKey, day_label, parse_day_label
+from tabflow_assets.core.records import digest_of
+from tabflow_assets.core.table import Table
+from tabflow_assets.state.database import StateDatabase
+
+MOST_VALUES = 1000
+NULL_GROUP = "null"
+
+
+@dataclass(frozen=True)
+class Profile:
+    version: str
+    """Of the day, when it was counted."""
+    rows: int
+    groups: dict[str, dict[str, int]] = field(default_factory=dict)
+    """By column, the rows of each `group_of`. One with too many values is absent."""
+    nulls: dict[str, int] = field(default_factory=dict)
+
+
+def is_personal(table: Table, column: str) -> bool:
+    return column.lower() in map(str.lower, table.personal)
+
+
+def group_of(table: Table, column: str, value: str | None) -> str:
+    """Marks a value so that none can pass for NULL, and keeps personal ones out of the state."""
+    if value is None:
+        return NULL_GROUP
+    return f"#{digest_of([column, value])}" if is_personal(table, column) else f"={value}"
+
+
+class Profiles:
+    """A day's stamp names what was last tried: its version, and the watches then set."""
+
+    def __init__(self, state: StateDatabase) -> None:
+        self._state = state
+        state.create_tables(
+            "profiles (name TEXT, day TEXT, stamp TEXT, profile TEXT, PRIMARY KEY (name, day))",
+            "profiles_since (id BIGINT PRIMARY KEY, since TEXT)",
+        )
+
+    def note_first_use(self, now: datetime) -> None:
+        """Only the first call counts. What is older was built under a state that is lost."""
+        self._state.execute(
+            "INSERT INTO profiles_since VALUES (1, ?) ON CONFLICT DO NOTHING", [now.isoformat()]
+        )
+
+    def since(self, now: datetime) -> datetime:
+        """The time of the first use, which is now if none was noted."""
+        self.note_first_use(now)
+        return datetime.fromisoformat(self._state.execute("SELECT since FROM profiles_since")[0][0])
+
+    def stamps(self, name: str) -> dict[DayKey, str]:
+        rows = self._state.execute("SELECT day, stamp FROM profiles WHERE name = ?", [name])
+        return {parse_day_label(day): stamp for day, stamp in rows}
+
+    def of(self, name: str) -> dict[DayKey, tuple[str, Profile]]:
+        """With their stamps. A day whose counting failed is absent."""
+        rows = self._state.execute(
+            "SELECT day, stamp, profile FROM profiles WHERE name = ? AND profile != ''", [name]
+        )
+        return {parse_day_label(d): (stamp, Profile(**json.loads(text))) for d, stamp, text in rows}
+
+    def put(self, name: str, days: Mapping[DayKey, tuple[str, Profile | None]]) -> None:
+        self._state.execute_many(
+            "INSERT INTO profiles VALUES (?, ?, ?, ?) ON CONFLICT (name, day) "
+            "DO UPDATE SET stamp = excluded.stamp, profile = excluded.profile",
+            [
+                (name, day_label(day), stamp, json.dumps(asdict(profile)) if profile else "")
+                for day, (stamp, profile) in days.items()
+            ],
+        )
+
+    def rename(self, old: str, new: str) -> None:
+        with self._state.transaction():
+            self.forget(new)
+            self._state.execute("UPDATE profiles SET name = ? WHERE name = ?", [new, old])
+
+    def forget(self, name: str) -> None:
+        self._state.execute("DELETE FROM profiles WHERE name = ?", [name])

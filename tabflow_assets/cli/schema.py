@@ -1,0 +1,342 @@
+"""`tabflow schema infer`, `schema plan`, `schema apply` and `drop`."""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from tabflow_assets.cli import options
+from tabflow_assets.cli.options import HERE, EnvOption, ProjectOption
+from tabflow_assets.cli.output import confirm, days_phrase, print_json, style, warn
+from tabflow_assets.cli.progress import show_progress
+from tabflow_assets.core.errors import InvalidCall, InvalidProject, count
+from tabflow_assets.core.project import Project
+from tabflow_assets.operations.session import Session
+from tabflow_assets.planning.selection import unknown_name
+from tabflow_assets.project.environment import PROJECT_FILE
+from tabflow_assets.project.loader import load_project
+
+if TYPE_CHECKING:
+    from tabflow_assets.assets.table.migrate import Applied
+    from tabflow_assets.assets.table.schema_plan import TablePlan
+
+
+def command_schema_infer(
+    path: Annotated[
+        str, typer.Argument(help="A file, a folder or a pattern, here or in a storage root.")
+    ],
+    table: Annotated[
+        str | None,
+        typer.Option(metavar="lake.NAME", help="Write this new table's schema and settings."),
+    ] = None,
+    encoding: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Of the samples; detected if absent.")
+    ] = None,
+    project: ProjectOption = HERE,
+    env: EnvOption = None,
+) -> None:
+    """Draft a lake table's schema and settings from sample files, for you to review.
+
+    \b
+    Examples:
+      tabflow schema infer samples/orders.csv
+      tabflow schema infer "landing/ads/dt={date}/*.csv" --table lake.ads
+    """
+    import yaml
+
+    from tabflow_assets.core.schema import schema_to_json
+    from tabflow_assets.ingest.infer.draft import draft_table
+    from tabflow_assets.ingest.infer.layout import draft_settings
+    from tabflow_assets.tools.samples import find_samples
+
+    targets = _new_files(project, table) if table else None
+    name = f"lake.{targets[1].stem if targets else 'NAME'}"
+    with find_samples(path, project, env) as (files, open_file):
+        draft = draft_table(name, files, open_file, _checked_encoding(encoding))
+    settings = draft_settings(draft, [file.path for file in files])
+    settings_text = yaml.safe_dump(settings, allow_unicode=True, sort_keys=False)
+    if targets is None:
+        print_json(schema_to_json(draft.schema))
+        typer.echo(f"Settings, for lake/NAME.yaml:\n\n{settings_text}", err=True)
+    else:
+        schema_text = json.dumps(schema_to_json(draft.schema), indent=2, ensure_ascii=False)
+        targets[0].parent.mkdir(exist_ok=True)
+        targets[0].write_text(schema_text + "\n", encoding="utf-8")
+        targets[1].write_text(settings_text, encoding="utf-8")
+        typer.echo(
+            f"Wrote {targets[0]} and {targets[1]}. Review them, then run `tabflow validate`."
+        )
+    for note in draft.notes:
+        typer.echo(note, err=True)
+
+
+def _checked_encoding(name: str | None) -> str | None:
+    from tabflow_assets.core.load import known_encoding
+
+    try:
+        return known_encoding(name) if name else None
+    except ValueError as error:
+        raise InvalidCall(f"--encoding: {error}.") from None
+
+
+def _new_files(project: Path, table: str) -> tuple[Path, Path]:
+    name = table.removeprefix("lake.")
+    if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", name):
+        raise InvalidCall(f'"{table}" is not a name for a lake table. Write it like lake.orders.')
+    if not (project / PROJECT_FILE).is_file():
+        raise InvalidCall(f"{project.resolve()} is not a project. Run `tabflow init` first.")
+    files = project / "lake" / f"{name}.schema.json", project / "lake" / f"{name}.yaml"
+    for file in filter(Path.exists, files):
+        raise InvalidCall(f"{file} already exists. Leave --table off to see the draft instead.")
+    return files
+
+
+def command_schema_plan(
+    names: Annotated[
+        list[str] | None, typer.Argument(metavar="[NAME]...", help="Tables; by default all.")
+    ] = None,
+    against: Annotated[
+        str | None,
+        typer.Option(metavar="GIT_REF", help="Compare with a commit, offline, as for a review."),
+    ] = None,
+    check: Annotated[bool, typer.Option("--check", help="Exit 1 if a change is breaking.")] = False,
+    as_json: options.JsonOption = False,
+    project: options.ProjectOption = options.HERE,
+    env: options.EnvOption = None,
+) -> None:
+    """List each change to a stored table as safe or breaking, with whom it affects.
+
+    \b
+    Examples:
+      tabflow schema plan --env prod
+      tabflow schema plan --against origin/main --check
+    """
+    loaded, invalid = _load(project, env)
+    faulty = {problem.file for problem in invalid.problems} if invalid else set()
+    plans = _plans(loaded, names or (), against, faulty)
+    if as_json:
+        print_json({"tables": {plan.name: _as_json(plan) for plan in plans}})
+    else:
+        for line in _report(plans, against):
+            typer.echo(line)
+    if invalid:
+        raise invalid
+    if check and any(plan.breaking for plan in plans):
+        raise typer.Exit(1)
+
+
+def _load(folder: Path, env: str | None) -> tuple[Project, InvalidProject | None]:
+    """A change that breaks the project's own readers is just what a plan should explain."""
+    try:
+        return load_project(folder, env), None
+    except InvalidProject as invalid:
+        in_readers = all(
+            problem.file.endswith(".sql") or problem.file.startswith(("datasources/", "exports/"))
+            for problem in invalid.problems
+        )
+        if invalid.project is None or not in_readers:
+            raise
+        return invalid.project, invalid
+
+
+def _plans(
+    project: Project, names: Sequence[str], against: str | None, faulty: set[str]
+) -> list["TablePlan"]:
+    from tabflow_assets.assets.table.schema_plan import (
+        plan_against_commit,
+        plan_against_stored,
+    )
+    from tabflow_assets.project.git_history import tables_at
+
+    if against is None:
+        with Session(project) as session:
+            return plan_against_stored(session, names, faulty)
+    earlier = tables_at(project.folder, against)
+    known = [*project.tables, *earlier]
+    if unknown := [name for name in names if name not in known]:
+        raise InvalidCall(unknown_name(unknown[0], known))
+    return plan_against_commit(project, earlier, names, faulty)
+
+
+def _report(plans: Sequence["TablePlan"], against: str | None) -> Iterator[str]:
+    for plan in plans:
+        yield style(plan.name, bold=True)
+        yield from (f"  {label:8}  {text}" for label, text in _lines(plan))
+    changes = [change for plan in plans for change, _ in plan.changes]
+    if any(change.breaking for change in changes):
+        yield "Runs stop until `tabflow schema apply --breaking` has migrated the stored rows."
+    elif changes or any(plan.renamed_from for plan in plans):
+        yield "The next run makes these changes, as does `tabflow schema apply`."
+    elif not plans:
+        yield f"No changes since {against}." if against else "No changes to any stored table."
+
+
+def _lines(plan: "TablePlan") -> Iterator[tuple[str, str]]:
+    if plan.removed:
+        yield "removed", f"It is no longer defined, and is kept until `tabflow drop {plan.name}`."
+    if plan.renamed_from:
+        yield "renamed", f"from {plan.renamed_from}, whose rows and records it keeps"
+    for change, readers in plan.changes:
+        yield "breaking" if change.breaking else "safe", str(change)
+        if readers.names:
+            yield "", f"read by {', '.join(readers.names)}"
+    yield from (("outside", str(reader)) for reader in plan.outside_readers)
+    yield from (("altered", text) for text in plan.altered)
+    yield from (("note", text) for text in plan.notes)
+
+
+def _as_json(plan: "TablePlan") -> dict[str, object]:
+    return {
+        "breaking": plan.breaking,
+        "changes": [
+            {**asdict(change), "breaking": change.breaking, "readers": asdict(readers)}
+            for change, readers in plan.changes
+        ],
+        "renamed_from": plan.renamed_from,
+        "removed": plan.removed,
+        "outside_readers": [
+            reader._asdict() | {"last": reader.last.isoformat()} for reader in plan.outside_readers
+        ],
+        "altered": plan.altered,
+        "notes": plan.notes,
+    }
+
+
+def command_schema_apply(
+    names: Annotated[
+        list[str] | None, typer.Argument(metavar="[NAME]...", help="Tables; by default all.")
+    ] = None,
+    breaking: Annotated[
+        bool, typer.Option("--breaking", help="Also migrate stored rows, and keep a backup.")
+    ] = False,
+    rebuild: Annotated[
+        bool,
+        typer.Option("--rebuild", help="With --breaking, build the rows afresh and convert none."),
+    ] = False,
+    undo: Annotated[
+        bool, typer.Option("--undo", help="Put back the named tables as they were before that.")
+    ] = False,
+    yes: options.YesOption = False,
+    project: options.ProjectOption = options.HERE,
+    env: options.EnvOption = None,
+) -> None:
+    """Make the changes that `schema plan` lists.
+
+    \b
+    Examples:
+      tabflow schema apply
+      tabflow schema apply --breaking --env prod
+      tabflow schema apply mart.daily --undo
+    """
+    from tabflow_assets.assets.table.migrate import apply_schemas
+
+    if undo and (breaking or rebuild or not names):
+        raise InvalidCall("--undo takes the names of tables, and neither --breaking nor --rebuild.")
+    if rebuild and not breaking:
+        raise InvalidCall("--rebuild is a way to make breaking changes. Add --breaking.")
+    with options.open_session(project, env) as session:
+        if undo:
+            _undo(session, names or (), yes)
+            return
+        done = []
+        with show_progress() as reporter:
+            for applied in apply_schemas(
+                session, names or (), breaking=breaking, rebuild=rebuild, reporter=reporter
+            ):
+                _show(applied)
+                done.append(applied)
+        if not done:
+            typer.echo("Every stored table has its declared schema.")
+        elif any(applied.migrated for applied in done):
+            typer.echo("Next, `tabflow run`. To take a migration back: `schema apply NAME --undo`.")
+
+
+def _show(applied: "Applied") -> None:
+    from tabflow_assets.assets.table.schema_plan import notes_on_files
+
+    name = applied.table.name
+    if applied.renamed:
+        typer.echo(f"{name}: renamed from {applied.table.settings.renamed_from}.")
+    for change in applied.changes:
+        typer.echo(f"{name}: {change}.")
+    if applied.migrated:
+        how = "built afresh" if applied.rebuilt else "converted"
+        typer.echo(f"{name}: its rows were {how}, and the old table is kept as a backup.")
+    for note in notes_on_files(applied.table, applied.changes):
+        warn(f"{name}: {note}")
+
+
+def _undo(session: Session, names: Sequence[str], yes: bool) -> None:
+    from tabflow_assets.assets.table.migrate import (
+        built_since_backup,
+        tables_to_change,
+        undo,
+    )
+
+    tables = tables_to_change(session, names)
+    for table in tables:
+        if days := built_since_backup(session, table):
+            question = (
+                f"Since its backup, {table.name} has built {days_phrase(days)}. Undo that too?"
+            )
+            confirm(question, yes=yes)
+    for table in tables:
+        undo(session, table)
+        typer.echo(f"{table.name} is as it was, and the migrated table is now its backup.")
+    typer.echo("Put the project's files back too, or the next run will stop.")
+
+
+def command_drop(
+    name: Annotated[str, typer.Argument(metavar="NAME", help="A stored table.")],
+    backup: Annotated[
+        bool, typer.Option("--backup", help="Remove only the backup that its last migration kept.")
+    ] = False,
+    yes: options.YesOption = False,
+    project: options.ProjectOption = options.HERE,
+    env: options.EnvOption = None,
+) -> None:
+    """Remove a stored table with its records and backup, after naming its readers.
+
+    \b
+    Examples:
+      tabflow drop mart.old_report
+      tabflow drop lake.users --backup --env prod --yes
+    """
+    with options.open_session(project, env) as session:
+        (_drop_backup if backup else _drop_table)(session, name, yes)
+
+
+def _drop_table(session: Session, name: str, yes: bool) -> None:
+    from tabflow_assets.assets.table.drop import drop_table, plan_drop
+
+    removal = plan_drop(session, name)
+    records = removal.stored.records if removal.stored else {}
+    days = f", in {days_phrase(list(records))}" if any(records) else ""
+    typer.echo(f"{name} holds {count(sum(r.rows for r in records.values()), 'row')}{days}.")
+    if removal.frozen:
+        typer.echo(f"Frozen: {days_phrase(removal.frozen)}.")
+    readers = ", ".join(removal.readers)
+    typer.echo(f"It is read by {readers}." if readers else "Nothing in the project reads it.")
+    for reader in removal.outside_readers:
+        typer.echo(f"It was {reader!s}.")
+    for warning in removal.warnings:
+        warn(warning)
+    confirm(f"Drop {name}? This cannot be undone.", yes=yes)
+    drop_table(session, name)
+    typer.echo(f"Dropped {name}.")
+
+
+def _drop_backup(session: Session, name: str, yes: bool) -> None:
+    from tabflow_assets.assets.table.drop import drop_backup, require_stored
+    from tabflow_assets.assets.table.preflight import migrator_of
+
+    require_stored(session, name)
+    if migrator_of(session).backup(name) is None:
+        raise InvalidCall(f"{name} has no backup, so there is nothing to drop.")
+    confirm(f"Drop the backup of {name}? Its last migration can then not be undone.", yes=yes)
+    drop_backup(session, name)
+    typer.echo(f"Dropped the backup of {name}.")

@@ -1,0 +1,182 @@
+"""`tabflow import`, `adopt` and `doctor`."""
+
+from dataclasses import asdict
+from typing import Annotated
+
+import typer
+
+from tabflow_assets.cli import options
+from tabflow_assets.cli.output import confirm, print_json, style, warn
+from tabflow_assets.core.errors import count
+from tabflow_assets.core.settings import parse_duration
+from tabflow_assets.core.tableau import Hours
+
+_COLOURS = {"ok": "green", "warning": "yellow", "error": "red"}
+
+
+def _duration(text: str) -> str:
+    try:
+        if not parse_duration(text):
+            raise ValueError("it must be longer than 0")
+    except ValueError as error:
+        raise typer.BadParameter(f"{error}.") from None
+    return text
+
+
+def _hours(text: str) -> str:
+    try:
+        Hours.parse(text)
+    except ValueError as error:
+        raise typer.BadParameter(f"{error}.") from None
+    return text
+
+
+def command_import_tableau(
+    fresh_within: Annotated[
+        str | None,
+        typer.Option(parser=_duration, metavar="DURATION", help="Put this in each new file."),
+    ] = None,
+    hours: Annotated[
+        str | None,
+        typer.Option(parser=_hours, metavar="HH:MM-HH:MM", help="Put this in each new file."),
+    ] = None,
+    project: options.ProjectOption = options.HERE,
+    env: options.EnvOption = None,
+) -> None:
+    """Write datasources/ from the site's extract refresh tasks. Existing files are kept.
+
+    \b
+    Example:
+      tabflow import tableau --env prod --fresh-within 2h --hours 09:00-21:00
+    """
+    from tabflow_assets.tools.import_tableau import import_datasources
+
+    given = {"fresh_within": fresh_within, "hours": hours}
+    with options.open_session(project, env) as session:
+        imported = import_datasources(session, {k: v for k, v in given.items() if v})
+    for file, content in imported.written.items():
+        typer.echo(f"{file}  {content}")
+    typer.echo(
+        f"Wrote {count(len(imported.written), 'file')}; "
+        f"{imported.already_defined} already in the project."
+    )
+    if not imported.written and not imported.already_defined:
+        warn("This user sees no refresh task. Only an administrator sees other people's.")
+    if imported.written and not fresh_within:
+        typer.echo(
+            "`tabflow refresh` refreshes them now. "
+            "To have that done for you, add `reads` or `fresh_within` to each."
+        )
+    if imported.scheduled:
+        warn(
+            f"Tableau also refreshes {imported.scheduled} of them on a schedule of its own, "
+            "outside `max_concurrent`. `tabflow doctor` names them."
+        )
+
+
+def command_import_bigquery(
+    datasets: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[DATASET]...", help="By default, those of the three layers."),
+    ] = None,
+    layer: Annotated[
+        str,
+        typer.Option(
+            "--layer",
+            metavar="LAYER",
+            help="lake: another tool goes on writing them. warehouse or mart: Tabflow will.",
+        ),
+    ] = "lake",
+    tables: Annotated[
+        list[str] | None,
+        typer.Option("--table", metavar="PATTERN", help="Only tables with such a name."),
+    ] = None,
+    project: options.ProjectOption = options.HERE,
+    env: options.EnvOption = None,
+) -> None:
+    """Write schemas and settings for tables that exist in BigQuery. No file is overwritten.
+
+    \b
+    Examples:
+      tabflow import bigquery analytics_123456 --env prod
+      tabflow import bigquery reports --layer mart --table 'daily_*' --env prod
+    """
+    from tabflow_assets.tools.import_bigquery import import_bigquery
+
+    written = 0
+    with options.open_session(project, env) as session:
+        for table in import_bigquery(session, datasets or [], layer, tables or []):
+            outcome = f"is now {table.name}" if table.name else "was left out"
+            typer.echo(f"{table.place} {outcome}{f': {table.note}' if table.note else ''}.")
+            written += table.name is not None
+    typer.echo(f"Imported {count(written, 'table')}.")
+    if written and layer != "lake":
+        typer.echo("Once each has its query, `tabflow adopt` takes them over with their rows.")
+
+
+def command_adopt(
+    names: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[NAME]...", help="Tables; by default all that exist in BigQuery."),
+    ] = None,
+    yes: options.YesOption = False,
+    project: options.ProjectOption = options.HERE,
+    env: options.EnvOption = None,
+) -> None:
+    """Take over tables that exist in BigQuery, or an environment that another machine wrote.
+
+    Rows, policy tags and access stay as they are, and the days that are there count as built.
+
+    \b
+    Examples:
+      tabflow adopt --env prod
+      tabflow adopt mart.daily --env prod --yes
+    """
+    from tabflow_assets.tools.adopt import adopt, plan_adoption
+
+    with options.open_session(project, env) as session:
+        adoption = plan_adoption(session, names or [])
+        if not (adoption.other_writer or adoption.tables):
+            typer.echo("There is nothing to adopt: every table that exists is ours already.")
+            return
+        if adoption.other_writer:
+            typer.echo(
+                f"Until now, {adoption.other_writer} has written to {session.project.env_name}."
+            )
+        for holding in adoption.tables:
+            typer.echo(f"{holding.place} would become {holding.table.name}.")
+        for warning in adoption.warnings:
+            warn(warning)
+        confirm("Take over? Whatever wrote there until now must have stopped.", yes=yes)
+        for holding, days in adopt(session, adoption):
+            built = f", with {count(days, 'day')} built" if holding.table.partition else ""
+            typer.echo(f"Adopted {holding.table.name}{built}.")
+        if adoption.other_writer:
+            typer.echo(f"From now on, only this state store writes to {session.project.env_name}.")
+
+
+def command_doctor(
+    as_json: options.JsonOption = False,
+    project: options.ProjectOption = options.HERE,
+    env: options.EnvOption = None,
+) -> None:
+    """Try every connection and permission, and change nothing.
+
+    \b
+    Example:
+      tabflow doctor --env prod
+    """
+    from tabflow_assets.tools.doctor import diagnose
+
+    findings = []
+    with options.open_session(project, env) as session:
+        for finding in diagnose(session):
+            findings.append(finding)
+            if not as_json:
+                level = style(f"{finding.level:7}", _COLOURS[finding.level])
+                message = finding.message.replace("\n", "\n" + " " * 10)
+                typer.echo(f"{level} {finding.subject}: {message}")
+    if as_json:
+        print_json({"findings": [asdict(finding) for finding in findings]})
+    if any(finding.level == "error" for finding in findings):
+        raise typer.Exit(1)

@@ -1,0 +1,73 @@
+"""Things that are wrong, and the incidents in which people are told of them."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from enum import StrEnum
+from typing import NamedTuple
+
+from tabflow_assets.core.partitions import DayKey
+
+SENSOR_STOPPED = (
+    "New files are not loaded, and datasources are not refreshed when they fall due. "
+    "Turn on tabflow_arrivals under Automation in the UI."
+)
+
+
+class Kind(StrEnum):
+    FAILED = "failed"
+    LATE = "late"
+    """A day past `due` waits for it."""
+    BEHIND = "behind"
+    """Likewise, but nothing is lacking except its build."""
+    OVERDUE = "overdue"
+    """Older than `fresh_within`."""
+    BLOCKED = "blocked"
+    """Its files cannot be listed, or it may not be written."""
+    SLOW = "slow"
+    CRASHED = "crashed"
+    INVALID = "invalid"
+    STOPPED = "stopped"
+    """No plan could be made or begun."""
+    PAUSED = "paused"
+    """The arrival sensor is turned off."""
+
+
+class Subject(NamedTuple):
+    """What is wrong. It belongs to one incident at a time, whatever else befalls it."""
+
+    name: str
+    day: DayKey = None
+    aspect: Kind | None = None
+    """Set for the troubles that stand beside those of the thing's own days."""
+
+
+@dataclass(frozen=True)
+class Trouble:
+    subject: Subject
+    kind: Kind
+    cause: str
+    group: str = ""
+    """New troubles of one kind and group are one incident. By default, the subject's name."""
+    run_id: str = ""
+    """Days that fail in one run are one incident, even if they are noticed apart."""
+    past_due: frozenset[Subject] = frozenset()
+    """The days past `due` that it explains."""
+    grace: timedelta = timedelta(0)
+    """How long it must last to be worth a message."""
+
+    @property
+    def key(self) -> tuple[Kind, str]:
+        return self.kind, self.group or self.subject.name
+
+
+@dataclass(frozen=True)
+class Incident:
+    kind: Kind
+    group: str
+    subjects: frozenset[Subject]
+    """Those that are not well yet."""
+    since: datetime
+    run_id: str = ""
+    title: str = ""
+    """What its message was about; empty until there has been one."""
+    ended: datetime | None = None

@@ -1,0 +1,105 @@
+"""The `load` section of a lake table: which files make a day, and how to read them."""
+
+import codecs
+import re
+from datetime import timedelta
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, Field
+
+from tabflow_assets.core.settings import Duration, Names, Settings, ZoneName
+
+# These say when and from where files come, not what rows their bytes hold.
+_ARRIVAL_KEYS = {"path", "wait_for", "complete_after", "if_missing"}
+# These say whether a day loads. One that has loaded would get the same rows.
+_TOLERANCE_KEYS = {"unknown_columns", "max_rejected_rows", "may_lack"}
+# This alters only days that have copies, and their records say how those were counted.
+_RECORDED_KEYS = {"duplicates"}
+
+# Files that are said to be in these are nearly always in Microsoft's supersets of them.
+_SUPERSETS = {"shift_jis": "cp932", "gb2312": "gbk", "euc_kr": "cp949", "utf-8-sig": "utf-8"}
+_OTHER_NAMES = {"windows-31j": "cp932", "utf-8-bom": "utf-8"}
+
+
+def known_encoding(name: str) -> str:
+    try:
+        codec = codecs.lookup(_OTHER_NAMES.get(name.lower(), name)).name
+        b"text".decode(codec, "replace")
+    except (LookupError, ValueError):
+        raise ValueError(
+            f'"{name}" is not a text encoding. Write it like utf-8, utf-16, cp932 or cp1252'
+        ) from None
+    return _SUPERSETS.get(codec, codec)
+
+
+def _whole_date_format(text: str) -> str:
+    text = text.replace("%-", "%").replace("%F", "%Y-%m-%d").replace("%T", "%H:%M:%S")
+    codes = re.findall("%(.?)", text.replace("%%", ""))
+    used = set(codes)
+    if unknown := used - set("YymbBdjaAHIpMSfz"):
+        raise ValueError(
+            f'"%{min(unknown)}" cannot be used in a date format. '
+            "Choose from: %Y %y %m %b %B %d %j %a %A %H %I %p %M %S %f %z"
+        )
+    has_day = "j" in used or ("d" in used and used & set("mbB"))
+    if not has_day or not used & set("Yy") or len(used) < len(codes):
+        raise ValueError(
+            f'"{text}" must give the year, the month and the day, each once. '
+            'Write it like "%d/%m/%Y" or "%m/%d/%Y"'
+        )
+    if ("I" in used) != ("p" in used):
+        raise ValueError(f'"{text}" needs %I and %p together for a 12-hour clock, or else %H')
+    return text
+
+
+class Load(Settings):
+    path: str = Field(alias="from", description="The files: a storage root, then a pattern.")
+    format: Literal["csv", "json", "parquet", "xlsx"] | None = Field(
+        None, description="By default, from the extension."
+    )
+    wait_for: str | None = Field(None, description="A marker that the day's folder must hold.")
+    complete_after: Duration = Field(
+        timedelta(0), description="Files keep coming this long after the day's end."
+    )
+    if_missing: Literal["wait", "empty"] = Field(
+        "wait", description="What a complete day with no file does."
+    )
+    keep: Literal["all", "latest"] = Field(
+        "all", description="With latest, only the newest file or folder counts."
+    )
+    duplicates: Literal["refuse", "keep"] = Field(
+        "refuse", description="With keep, files that repeat each other's rows all count."
+    )
+    may_lack: Names = Field((), description="Columns that a file may lack, though others had them.")
+    encoding: Annotated[str, AfterValidator(known_encoding)] | None = Field(
+        None, description="By default, detected."
+    )
+    null_values: Names = Field((), description="Cells that mean NULL, beside the empty one.")
+    columns: dict[str, str] = Field({}, description="Header in the file to column.")
+    date_format: Annotated[str, AfterValidator(_whole_date_format)] | None = Field(
+        None, description="Needed where dates are ambiguous."
+    )
+    timezone: ZoneName | None = Field(None, description="Of timestamps without an offset.")
+    totals_row: str | None = Field(None, description="A last row that starts so is left out.")
+    unknown_columns: Literal["fail", "warn"] = Field(
+        "fail", description="With warn, the declared columns are loaded."
+    )
+    decimal_mark: Literal[".", ","] | None = Field(
+        None, description="Needed where numbers such as 1.234 are ambiguous."
+    )
+    sheet: str | None = Field(None, description="By default, the sheet that has the columns.")
+    max_rejected_rows: int = Field(
+        0, ge=0, le=10_000, description="Bad rows that a day may set aside before it fails."
+    )
+    handoff: bool = Field(False, description="`from` is another domain's export.")
+
+    @property
+    def counts_copies(self) -> bool:
+        """Whether every file counts, whatever the others hold."""
+        return self.duplicates == "keep" or self.handoff
+
+    def result_settings(self) -> dict[str, object]:
+        """The settings that can alter rows. Defaults are left out, so new keys outdate nothing."""
+        implied = {"format"} if f".{self.format}" in self.path.lower().split("/")[-1] else set()
+        left_out = _ARRIVAL_KEYS | _TOLERANCE_KEYS | _RECORDED_KEYS | implied
+        return self.model_dump(mode="json", exclude_defaults=True, exclude=left_out)

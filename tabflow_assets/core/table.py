@@ -1,0 +1,260 @@
+"""A table, with every default resolved."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import date, datetime, timedelta
+from pathlib import Path
+from typing import NamedTuple
+from zoneinfo import ZoneInfo
+
+from tabflow_assets.core.partitions import (
+    DayKey,
+    DayRange,
+    consecutive_batches,
+    day_at,
+    day_end,
+    day_start,
+    joined_ranges,
+)
+from tabflow_assets.core.reads import Read
+from tabflow_assets.core.records import BuildRecord
+from tabflow_assets.core.schema import Column, ColumnType, Schema, find_column
+from tabflow_assets.core.table_settings import TableSettings
+
+LAYERS = ("lake", "warehouse", "mart")
+_FURTHEST_AHEAD = timedelta(days=731)
+_SCHEMA = (
+    Column("day", ColumnType.DATE, description="NULL for an unpartitioned table"),
+    Column("file", ColumnType.STRING),
+    Column("line", ColumnType.INT64),
+    Column("reason", ColumnType.STRING),
+    Column("text", ColumnType.STRING, description="The row as it came"),
+)
+
+
+@dataclass(frozen=True)
+class Partition:
+    column: str
+    zone: ZoneInfo
+    start: date
+    end: date | None = None
+
+    def days(self, now: datetime) -> DayRange:
+        """Up to `end`, so that a budget's days can be loaded ahead; with none, up to today."""
+        horizon = day_at(now, self.zone) + _FURTHEST_AHEAD
+        return DayRange(self.start, min(self.end, horizon)) if self.end else self.begun(now)
+
+    def begun(self, now: datetime) -> DayRange:
+        return DayRange(self.start, day_at(now, self.zone)).clipped(None, self.end)
+
+    def has(self, day: date) -> bool:
+        return self.start <= day and (self.end is None or day <= self.end)
+
+    def parameters(self, days: DayRange) -> dict[str, date | datetime]:
+        """The value of each query parameter, for one run over these days."""
+        return {
+            "start_date": days.first,
+            "end_date": days.last,
+            "partition_date": days.first,
+            "start_time": day_start(days.first, self.zone),
+            "end_time": day_end(days.last, self.zone),
+        }
+
+
+@dataclass(frozen=True)
+class Input:
+    """How a derived table reads one other table."""
+
+    back: timedelta = timedelta(0)
+    ahead: timedelta = timedelta(0)
+    optional: bool = False
+    declared: bool = False
+    """Whether the settings give the window, which is then trusted where the SQL proves none."""
+
+
+class Reach(NamedTuple):
+    """The days of one input that one day reads, as far as the definitions tell."""
+
+    awaited: list[DayRange]
+    """In order and apart. They hold those that it overlaps by the calendar."""
+    everything: bool = False
+    """Whether it may read any other day too."""
+    trusted: bool = False
+    """Whether only the settings say that it reads no other day."""
+
+
+@dataclass(frozen=True)
+class SqlSource:
+    text: str
+    functions: Mapping[str, str] = field(default_factory=dict)
+    """The shared function files that it needs, by path in the project, with their text."""
+    per_day_reason: str | None = None
+    """Why it must run once for each day; None if one run can serve a range."""
+    reads: Mapping[str, tuple[Read, ...]] = field(default_factory=dict)
+    """Each way in which a day reads each partitioned input. One that is absent is read whole."""
+    clock_zones: tuple[str, ...] = ()
+    """The zones in which a new day can change its rows, as it computes with the clock.
+    "" stands for the project's."""
+
+    def batches(self, days: Sequence[DayKey]) -> list[list[DayKey]]:
+        """The days of each run of the query."""
+        return consecutive_batches(days, 1 if self.per_day_reason else None)
+
+
+@dataclass(frozen=True)
+class PythonSource:
+    path: Path
+    text: str
+    """As it was when the project was read, so that what runs is what was fingerprinted."""
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str
+    """`LAYER.NAME`."""
+    schema: Schema
+    settings: TableSettings
+    partition: Partition | None = None
+    source: SqlSource | PythonSource | None = None
+    """None in the lake."""
+    inputs: Mapping[str, Input] = field(default_factory=dict)
+    fingerprint: str = ""
+    """Changes when, and only when, the definition could give other rows."""
+    naive_zone: ZoneInfo | None = None
+    """The zone of timestamps in files that carry no offset; None if they must be refused."""
+    personal: frozenset[str] = frozenset()
+    """Columns, declared or inherited, whose values never appear in messages or leave."""
+    event_columns: tuple[str, ...] = ()
+    """Those by which other tables pick their events from it, so that its records note spans."""
+
+    @property
+    def layer(self) -> str:
+        return self.name.partition(".")[0]
+
+    @property
+    def day_column(self) -> str | None:
+        return self.partition.column if self.partition else None
+
+    @property
+    def schema_file(self) -> str:
+        return self.file(".schema.json")
+
+    @property
+    def min_rows(self) -> int:
+        declared = self.settings.checks.min_rows
+        if declared is not None:
+            return declared
+        # An empty snapshot is far more often a broken export than an empty table.
+        return 1 if self.source is None and self.partition is None else 0
+
+    def file(self, suffix: str) -> str:
+        """The path, in the project, of one of its files."""
+        return self.name.replace(".", "/", 1) + suffix
+
+    def column(self, name: str) -> Column:
+        """For a name that validation has found in the schema."""
+        column = find_column(self.schema, name)
+        assert column is not None
+        return column
+
+    def day_keys(self, now: datetime) -> list[DayKey]:
+        return [None] if self.partition is None else list(self.partition.days(now))
+
+    def has_begun(self, day: DayKey, now: datetime) -> bool:
+        return day is None or self.partition is None or day <= day_at(now, self.partition.zone)
+
+    def has_day(self, day: DayKey) -> bool:
+        if self.partition is None or day is None:
+            return self.partition is None and day is None
+        return self.partition.has(day)
+
+    def is_over(self, day: DayKey, now: datetime) -> bool:
+        """Whether the day has ended, and the time for its files to come has passed."""
+        if day is None or self.partition is None:
+            return True
+        ended, load = day_end(day, self.partition.zone), self.settings.load
+        return now >= (ended + load.complete_after if load else ended)
+
+    def is_past_freeze(self, day: DayKey, now: datetime) -> bool:
+        if day is None or self.partition is None:
+            return False
+        after, through = self.settings.freeze_after, self.settings.frozen_through
+        if through is not None and day <= through:
+            return True
+        return after is not None and now >= day_end(day, self.partition.zone) + after
+
+    def days_declared(self, day: DayKey, upstream: "Table") -> DayRange | None:
+        """The upstream days that one of ours overlaps, lookback included; None means all."""
+        if day is None or self.partition is None or upstream.partition is None:
+            return None
+        window = self.inputs[upstream.name]
+        own = DayRange(day - window.back, day + window.ahead)
+        return own.in_zone(self.partition.zone, upstream.partition.zone)
+
+    def reach(self, day: DayKey, upstream: "Table") -> Reach:
+        """The days that it reads, besides those that turn out to hold its late events."""
+        declared = self.days_declared(day, upstream)
+        if day is None or declared is None or upstream.partition is None:
+            return Reach([], everything=True)
+        if not isinstance(self.source, SqlSource):
+            return Reach([declared])
+        is_declared = self.inputs[upstream.name].declared
+        if (reads := self.source.reads.get(upstream.name)) is None:
+            return Reach([declared], everything=not is_declared, trusted=is_declared)
+        awaited, everything, trusted = [declared], False, False
+        for read in reads:
+            first, last = read.days(day)
+            if first and last:
+                awaited.append(DayRange(first, last))
+            elif read.event_column:
+                continue
+            elif is_declared and (read.has_unknown_filter or not (first or last)):
+                awaited.append(DayRange(first or declared.first, last or declared.last))
+                trusted = True
+            elif last and not read.has_unknown_filter:
+                awaited.append(DayRange(upstream.partition.start, last))
+            else:
+                everything = True
+        return Reach(joined_ranges(awaited), everything, trusted)
+
+    def days_read(self, day: DayKey, upstream: "Table") -> DayRange | None:
+        """From the first upstream day that one of ours waits for to the last; None means all."""
+        awaited = self.reach(day, upstream).awaited
+        return DayRange(awaited[0].first, awaited[-1].last) if awaited else None
+
+    def days_to_open(
+        self, records: Sequence[BuildRecord], *, by_events: bool = False
+    ) -> dict[str, set[date]]:
+        """For some inputs, the days outside which a build of these records can use no row.
+
+        With `by_events`, only for inputs whose days the query does not bound by itself.
+        """
+        proved = self.source.reads if isinstance(self.source, SqlSource) else {}
+        opened = {}
+        for name, reads in proved.items():
+            seen = [record.inputs.get(name) for record in records]
+            bounds = [(read.days(r.day), read) for read in reads for r in records if r.day]
+            if not all(all(ends) or read.event_column for ends, read in bounds):
+                continue
+            windows = [(*each.days, *each.late_days) for each in seen if each and each.days]
+            is_needed = not (by_events and all(all(ends) for ends, _ in bounds))
+            if is_needed and len(windows) == len(records):
+                opened[name] = set().union(*windows)
+        return opened
+
+
+def rejected_name(lake_table: str) -> str:
+    return f"rejected.{lake_table.partition('.')[2]}"
+
+
+def rejected_rows_table(table: Table) -> Table | None:
+    """None unless the table allows rejected rows."""
+    if table.settings.load is None or not table.settings.load.max_rejected_rows:
+        return None
+    return Table(
+        name=rejected_name(table.name),
+        schema=_SCHEMA,
+        settings=TableSettings(description=f"Rows that {table.name} left out."),
+        partition=replace(table.partition, column="day") if table.partition else None,
+        personal=frozenset({"text"} if table.personal else ()),
+    )

@@ -1,0 +1,114 @@
+"""What a table's YAML file holds."""
+
+import re
+from datetime import timedelta
+from typing import Annotated
+
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from tabflow_assets.core.bigquery import ExternalName, OwnTableName, TableOptions
+from tabflow_assets.core.extract import Extract
+from tabflow_assets.core.load import Load
+from tabflow_assets.core.migration import ColumnSettings
+from tabflow_assets.core.settings import Day, Duration, Names, Settings, WholeDays, ZoneName
+
+
+def _plainly_named(queries: dict[str, str]) -> dict[str, str]:
+    for name in queries:
+        if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", name):
+            raise ValueError(f'"{name}" must be a letter, then letters, digits and _')
+    return queries
+
+
+NamedQueries = Annotated[dict[str, str], AfterValidator(_plainly_named)]
+
+
+class Checks(Settings):
+    unique: Names = Field((), description="These columns together, within a day.")
+    accepted_values: dict[str, Names] = Field(
+        {}, description="The only values, beside NULL, that each column may hold."
+    )
+    min_rows: int | None = Field(None, ge=0, description="Per complete day.")
+    custom: NamedQueries = Field({}, description="Queries that return the offending rows, by name.")
+
+
+class Watch(Settings):
+    new_values: Names = Field((), description="Warn of a value that no earlier day had.")
+    volume_by: Names = Field((), description="Warn when a value's rows leave their usual level.")
+    nulls: Names = Field((), description="Warn when a column's share of NULLs jumps.")
+    lateness: bool = Field(False, description="Warn when files come later and later.")
+    custom: NamedQueries = Field({}, description="Queries that return the offending rows, by name.")
+
+    @property
+    def names(self) -> list[str]:
+        """Of the watches that are set."""
+        own = [
+            key for key in ("new_values", "volume_by", "nulls", "lateness") if getattr(self, key)
+        ]
+        return [*own, *map(custom_name, self.custom)]
+
+
+def custom_name(name: str) -> str:
+    """Keeps users' names apart from ours."""
+    return f"custom_{name}"
+
+
+class PartitionSettings(Settings):
+    column: str = Field(description="A DATE column.")
+    timezone: ZoneName | None = Field(None, description="By default, the project's.")
+    start: Day | None = Field(None, description="The first day. Required in lake/.")
+    end: Day | None = Field(None, description="The last day, included.")
+
+
+class InputSettings(Settings):
+    back: WholeDays | None = Field(None, description="Days read before; by default, `lookback`.")
+    ahead: WholeDays = Field(timedelta(0), description="Days read after.")
+    optional: bool = Field(False, description="Whether to build without waiting for it.")
+
+
+def _inputs_by_name(value: object) -> object:
+    """Inputs with nothing to set may be a plain list, or keys with no value."""
+    if isinstance(value, str):
+        value = [value]
+    if isinstance(value, list) and all(isinstance(name, str) for name in value):
+        return {name: {} for name in value}
+    if isinstance(value, dict):
+        return {name: {} if given is None else given for name, given in value.items()}
+    return value
+
+
+class TableSettings(Settings):
+    description: str = ""
+    load: Load | None = None
+    extract: Extract | None = None
+    external: ExternalName | None = Field(
+        None, description="A BigQuery table that another tool writes."
+    )
+    table: OwnTableName | None = Field(None, description="Its dataset and name in BigQuery.")
+    bigquery: TableOptions = Field(default_factory=TableOptions)
+    renamed_from: str | None = Field(None, description="Keeps that table's rows and records.")
+    columns: dict[str, ColumnSettings] = Field(
+        {}, description="Old names, fills and deprecations, by column."
+    )
+    partition: PartitionSettings | None = Field(None, description="By default, rebuilt whole.")
+    lookback: WholeDays = Field(timedelta(0), description="Days that a day reads before itself.")
+    inputs: Annotated[
+        dict[str, InputSettings],
+        BeforeValidator(
+            _inputs_by_name, json_schema_input_type=dict[str, InputSettings | None] | Names
+        ),
+    ] = Field({}, description="The days read of each input. A .py table names all its inputs here.")
+    settle: Duration | None = Field(
+        None, description="Only days this recent follow a dimension's change. By default, all do."
+    )
+    follows: Names = Field((), description="Dimensions that every day follows despite `settle`.")
+    freeze_after: Duration | None = Field(None, description="From the day's end.")
+    frozen_through: Day | None = Field(None, description="The last frozen day.")
+    checks: Checks = Field(default_factory=Checks)
+    watch: Watch = Field(default_factory=Watch)
+    due: Duration | None = Field(None, description="Alert if a day is this late.")
+    sla: Duration | None = Field(None, description="Alert if a build runs longer.")
+    personal: Names | None = Field(None, description="Columns that are never exported.")
+    allow_unchecked_sql: bool = Field(
+        False, description="Run functions locally that were never compared with BigQuery's."
+    )

@@ -1,5 +1,0 @@
-"""Phrases that messages in every layer share."""
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -1,0 +1,1 @@
+"""Views of the plan for people: `status`, `why`, alerts and the heartbeat."""

@@ -1,0 +1,288 @@
+"""What `tabflow up` and `tabflow run` tell Slack and the heartbeat. Nothing here raises."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from datetime import datetime, timedelta
+
+from tabflow_assets.core.errors import TabflowError
+from tabflow_assets.core.incidents import SENSOR_STOPPED, Kind, Subject, Trouble
+from tabflow_assets.core.project import Project
+from tabflow_assets.core.request import Request
+from tabflow_assets.monitoring.endpoints import deliver, is_due, post_to_slack, send_heartbeat
+from tabflow_assets.monitoring.incidents import Observation, review
+from tabflow_assets.monitoring.slack import Wording
+from tabflow_assets.monitoring.state import Incidents, Outbox
+from tabflow_assets.operations.monitoring.sla import slow_builds
+from tabflow_assets.operations.monitoring.troubles import Troubles
+from tabflow_assets.operations.report import RunReport
+from tabflow_assets.operations.session import Session, wall_clock
+from tabflow_assets.operations.stored_days import select_days
+from tabflow_assets.operations.survey import Survey, survey
+from tabflow_assets.state.database import LockBusy
+from tabflow_assets.state.notifications import Notices
+
+_DEFAULT_UI = "http://127.0.0.1:3000"
+_SECONDS_TO_START_SENDING = 12
+_SECONDS_TO_SEND = 25
+SECONDS_OF_A_TICK = 0.5
+
+logger = logging.getLogger(__name__)
+_BETWEEN_HEARTBEATS = timedelta(seconds=20)
+_SECONDS_FOR_A_HEARTBEAT = _SECONDS_FOR_LAST_WORDS = 15
+_SECONDS_WITHOUT_SLACK = 15 * 60
+# With a look every few seconds, one bad answer from a service is no incident.
+_LISTING_GRACE, _PLANNING_GRACE = timedelta(seconds=12), timedelta(minutes=1)
+
+_INVALID = Subject("The project", None, Kind.INVALID)
+_STOPPED = Subject("Tabflow", None, Kind.STOPPED)
+_PAUSED = Subject("The arrival sensor", None, Kind.PAUSED)
+
+
+@contextmanager
+def never_raising() -> Iterator[None]:
+    """No fault of alerting may stop the work that it tells of."""
+    try:
+        yield
+    except Exception as error:
+        logger.debug("Alerting failed", exc_info=True)
+        said = error if isinstance(error, TabflowError) else f"unexpected {type(error).__name__}"
+        logger.warning("Alerts could not be worked out or sent: %s", said)
+
+
+def in_background(work: Callable[[], None], *, wait: float = SECONDS_OF_A_TICK) -> None:
+    """A time-out bounds each read from a socket, but only this bounds their sum."""
+    thread = threading.Thread(target=never_raising()(work), name="alerts", daemon=True)
+    thread.start()
+    thread.join(wait)
+
+
+class AlertDesk:
+    """For an environment that has a Slack webhook."""
+
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._incidents = Incidents(session.state)
+        self._outbox = Outbox(session.state)
+
+    def note(self, seen: Observation) -> None:
+        """An incident and its message are stored together, so a kill loses and repeats neither."""
+        with self._session.state.transaction():
+            before = self._incidents.all()
+            after = review(before, seen)
+            if set(after.incidents) != set(before):
+                self._incidents.replace(after.incidents)
+                self._outbox.add(self._wording().of_review(after, seen), time.time())
+
+    def pass_on_notices(self) -> None:
+        notices = Notices(self._session.state)
+        with self._session.state.transaction():
+            if unsent := notices.unsent():
+                self._outbox.add(self._wording().of_notices(unsent), time.time())
+                notices.mark_sent(notice.id for notice in unsent)
+
+    def send_now(self) -> None:
+        """For a process that is about to end: waits for its turn, and for Slack."""
+        if self._outbox.first():
+            in_background(lambda: self._send(wait=True), wait=_SECONDS_TO_SEND)
+
+    def send_soon(self) -> None:
+        """For a process that will soon be here again."""
+        if (letter := self._outbox.first()) and is_due(letter):
+            in_background(lambda: self._send(wait=False))
+
+    def _send(self, *, wait: bool) -> None:
+        project, deadline = self._session.project, time.time() + _SECONDS_TO_START_SENDING
+        assert project.environment.alerts.slack_webhook is not None
+        webhook = project.environment.alerts.slack_webhook.get_secret_value()
+        # A session of its own: the caller's may close between Slack's answer and our note of it.
+        with Session(project) as session, suppress(LockBusy):
+            outbox = Outbox(session.state)
+            with outbox.sending(wait=wait):
+                deliver(outbox, webhook, deadline)
+                if (left := outbox.first()) and left.error:
+                    logger.warning("Alerts are kept for Slack, since %s.", left.error)
+
+    def _wording(self) -> Wording:
+        project = self._session.project
+        given = project.environment.alerts.ui_url
+        return Wording(project, given or self._incidents.recall("ui_url") or _DEFAULT_UI)
+
+
+@never_raising()
+def tick_ended(session: Session, found: Survey, *, ui_url: str | None) -> None:
+    """After each tick of `tabflow up`, whose survey covers the whole project."""
+    alerts = session.project.environment.alerts
+    if alerts.slack_webhook:
+        marks, desk = Incidents(session.state), AlertDesk(session)
+        if ui_url and ui_url != marks.recall("ui_url"):
+            marks.remember("ui_url", ui_url)
+        desk.note(_after_tick(session, found))
+        desk.pass_on_notices()
+        desk.send_soon()
+    if alerts.heartbeat:
+        marks, now = Incidents(session.state), session.now()
+        last = marks.recall("heartbeat_at")
+        if last is None or abs(now - datetime.fromisoformat(last)) >= _BETWEEN_HEARTBEATS:
+            marks.remember("heartbeat_at", now.isoformat())
+            _beat(session, None, wait=SECONDS_OF_A_TICK)
+
+
+def project_invalid(session: Session, error: Exception | None) -> None:
+    """None says that the project has been read, and is valid."""
+    if error is None:
+        _tell(session, Observation(session.now(), is_well=lambda subject: subject == _INVALID))
+    else:
+        _tell(session, Observation(session.now(), [Trouble(_INVALID, Kind.INVALID, str(error))]))
+
+
+def tick_failed(session: Session, error: Exception) -> None:
+    trouble = Trouble(_STOPPED, Kind.STOPPED, str(error), grace=_PLANNING_GRACE)
+    _tell(session, Observation(session.now(), [trouble]))
+
+
+def sensor_seen(session: Session, *, stopped: bool) -> None:
+    """What `up` finds when it asks Dagster. No tick will send the alert, so this has to."""
+    troubles = [Trouble(_PAUSED, Kind.PAUSED, SENSOR_STOPPED)] if stopped else []
+    _tell(session, Observation(session.now(), troubles, lambda subject: subject == _PAUSED))
+
+
+def up_failed(project: Project, error: Exception, ui_url: str, *, has_state: bool) -> None:
+    """The last words of an `up` that exits. The next one's first tick clears the incident."""
+    seen = Observation(wall_clock(), [Trouble(_STOPPED, Kind.STOPPED, str(error))])
+
+    def tell() -> None:
+        if has_state:
+            with suppress(TabflowError), Session(project) as session:
+                desk = AlertDesk(session)
+                desk.note(seen)
+                desk.send_now()
+                return
+        # With nowhere to keep an incident, Slack gets one try.
+        alerts = project.environment.alerts
+        assert alerts.slack_webhook is not None
+        for text in Wording(project, alerts.ui_url or ui_url).of_review(review([], seen), seen):
+            post_to_slack(alerts.slack_webhook.get_secret_value(), text)
+
+    if project.environment.alerts.slack_webhook:
+        in_background(tell, wait=_SECONDS_FOR_LAST_WORDS)
+
+
+def run_crashed(session: Session, names: Iterable[str], message: str) -> None:
+    """It clears once these have no work left."""
+    _tell(session, Observation(session.now(), _crashes(names, message)))
+
+
+def run_refused(session: Session, request: Request, error: Exception) -> None:
+    """A command's run that could not plan or begin. It sends no heartbeat."""
+    trouble = Trouble(_stopped(request), Kind.STOPPED, str(error))
+    _tell(session, Observation(session.now(), [trouble]), last=True)
+
+
+def run_invalid(session: Session, error: Exception) -> None:
+    """The session is of as much of the project as could be read."""
+    trouble = Trouble(_INVALID, Kind.INVALID, str(error))
+    _tell(session, Observation(session.now(), [trouble]), last=True)
+
+
+@never_raising()
+def run_ended(session: Session, request: Request, report: RunReport) -> None:
+    """After a command's run. It looks again at what the run selected, and at nothing else."""
+    has_slack = session.project.environment.alerts.slack_webhook is not None
+    if has_slack:
+        try:
+            seen = _after_run(session, request, report)
+        except TabflowError as error:
+            run_refused(session, request, error)
+            return
+        desk = AlertDesk(session)
+        desk.note(seen)
+        desk.pass_on_notices()
+        desk.send_now()
+    if not (request.refresh_now or request.restatement):
+        failed = sorted({name or "the run" for name, _, _ in report.errors})
+        untold = f"Failed: {', '.join(failed)}" if failed and not has_slack else None
+        _beat(session, untold, wait=_SECONDS_FOR_A_HEARTBEAT)
+
+
+def _after_tick(session: Session, found: Survey) -> Observation:
+    seen = _observe(session, found, whole=True)
+    troubles = [
+        replace(trouble, grace=_LISTING_GRACE)
+        if trouble.kind is Kind.BLOCKED and trouble.subject.name not in found.facts.arrivals
+        else trouble
+        for trouble in seen.troubles
+    ]
+    return replace(
+        seen, troubles=troubles, is_well=lambda s: s.aspect is Kind.STOPPED or seen.is_well(s)
+    )
+
+
+def _after_run(session: Session, request: Request, report: RunReport) -> Observation:
+    asked = Request(
+        request.names, request.first, request.last, refresh_now=request.refresh_now, automatic=True
+    )
+    whole = not (request.names or request.first or request.last)
+    found = survey(session, select_days(session, asked), asked)
+    errors = {name: outcome.error for name, outcome in report.tables.items() if outcome.error}
+    facts = replace(found.facts, unreachable={**errors, **found.facts.unreachable})
+    seen = _observe(session, replace(found, facts=facts), whole=whole)
+    broken = "\n".join(report.general_errors)
+    crashes = _crashes(found.work.names if broken else (), broken)
+
+    def is_well(subject: Subject) -> bool:
+        if subject.aspect is Kind.STOPPED:
+            return whole or subject == _stopped(request)
+        return subject == _INVALID or seen.is_well(subject)
+
+    return replace(seen, troubles=[*seen.troubles, *crashes], is_well=is_well)
+
+
+def _observe(session: Session, found: Survey, *, whole: bool) -> Observation:
+    troubles = Troubles(session, found, whole=whole)
+    # A day that can never come would be an incident for ever, so it is told of once.
+    for name in {subject.name for subject in troubles.days.lost}:
+        lost = {
+            f"lost {s.day}": (s.day, why) for s, why in troubles.days.lost.items() if s.name == name
+        }
+        Notices(session.state).add(name, lost)
+    return Observation(
+        found.facts.now,
+        [*troubles.all, *slow_builds(session)],
+        lambda subject: subject != _PAUSED and troubles.is_well(subject),
+        troubles.consequences,
+    )
+
+
+def _stopped(request: Request) -> Subject:
+    names = ", ".join(sorted(request.names))
+    return _STOPPED._replace(name=names) if names else _STOPPED
+
+
+def _crashes(names: Iterable[str], message: str) -> Sequence[Trouble]:
+    return [Trouble(Subject(n, None, Kind.CRASHED), Kind.CRASHED, message, "run") for n in names]
+
+
+@never_raising()
+def _tell(session: Session, seen: Observation, *, last: bool = False) -> None:
+    """`last` says that the process is about to end."""
+    if session.project.environment.alerts.slack_webhook:
+        desk = AlertDesk(session)
+        desk.note(seen)
+        (desk.send_now if last else desk.send_soon)()
+
+
+def _beat(session: Session, untold: str | None, *, wait: float) -> None:
+    """It reports a failure only where Slack cannot, so that one fault does not ring twice."""
+    project, alerts = session.project, session.project.environment.alerts
+    if alerts.heartbeat is None:
+        return
+    stuck = Outbox(session.state).first() if alerts.slack_webhook else None
+    if stuck and stuck.error and time.time() - stuck.queued_at > _SECONDS_WITHOUT_SLACK:
+        untold = f"Alerts are not reaching Slack: {stuck.error}"
+    url, note = alerts.heartbeat.get_secret_value(), f"{project.name}, {project.env_name}"
+    note += f". {untold}." if untold else ""
+    in_background(lambda: send_heartbeat(url, note, failed=untold is not None), wait=wait)

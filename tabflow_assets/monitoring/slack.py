@@ -1,0 +1,138 @@
+"""The text of Slack messages."""
+
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+from itertools import groupby
+from urllib.parse import quote
+
+from tabflow_assets.core.environment import DEFAULT_ENVIRONMENT
+from tabflow_assets.core.incidents import Incident, Kind, Trouble
+from tabflow_assets.core.project import Project
+from tabflow_assets.core.settings import format_duration
+from tabflow_assets.monitoring.incidents import Observation, Review, headline, title_of
+from tabflow_assets.planning.consequences import followers_of
+from tabflow_assets.state.notifications import StoredNotice
+
+# Slack advises at most 4,000 characters to a message.
+_LONGEST_QUOTE, _LONGEST_LIST = 2000, 3000
+_MOST_CAUSES = 3
+_MOST_MESSAGES = 8
+_MOST_NAMES = 12
+_OF_NO_TABLE = (Kind.INVALID, Kind.STOPPED, Kind.PAUSED)
+_ENDINGS = {
+    Kind.FAILED: "no longer fails",
+    Kind.LATE: "is no longer late",
+    Kind.BEHIND: "has caught up",
+    Kind.OVERDUE: "is fresh again",
+    Kind.BLOCKED: "is no longer blocked",
+    Kind.SLOW: "has ended its build",
+    Kind.CRASHED: "has no work left",
+    Kind.INVALID: "is valid again",
+    Kind.STOPPED: "runs again",
+    Kind.PAUSED: "is on again",
+}
+
+
+class Wording:
+    """Where many incidents begin or end at once, they are listed together."""
+
+    def __init__(self, project: Project, ui_url: str) -> None:
+        self._project = project
+        self._ui_url = ui_url.rstrip("/")
+        self._known = set(project.names)
+
+    def of_review(self, review: Review, seen: Observation) -> Iterator[str]:
+        endings = [self._ending(incident, seen.at) for incident in review.ended]
+        if len(endings) > _MOST_MESSAGES:
+            yield from self._listed(":white_check_mark: *Resolved:*", endings)
+        else:
+            for incident, ending in zip(review.ended, endings, strict=True):
+                link = self._footer(next(iter(incident.subjects)).name)
+                yield f":white_check_mark: *Resolved:* {ending}\n{link}"
+        if len(review.begun) > _MOST_MESSAGES:
+            lines = [
+                f"{headline(t)}: {_cut(t[-1].cause.partition(chr(10))[0], 150)}"
+                for t in review.begun
+            ]
+            yield from self._listed(
+                f":red_circle: *{len(lines)} incidents:*", list(map(escape, lines))
+            )
+        else:
+            yield from (self._beginning(troubles, seen) for troubles in review.begun)
+
+    def of_notices(self, notices: Sequence[StoredNotice]) -> Iterator[str]:
+        """One message to a table."""
+        for name, own in groupby(notices, lambda notice: notice.name):
+            lines = "\n".join(f"{n.day}: {n.message}" if n.day else n.message for n in own)
+            yield f":warning: *{escape(name)}*\n{_quoted(lines)}\n{self._footer(name)}"
+
+    def _beginning(self, troubles: Sequence[Trouble], seen: Observation) -> str:
+        latest = troubles[-1]
+        name, day, _ = latest.subject
+        lines = [f":red_circle: *{escape(headline(troubles))}*", _quoted(_causes(troubles))]
+        past_due = {late for trouble in troubles for late in trouble.past_due}
+        if others := past_due - {trouble.subject for trouble in troubles}:
+            lines.append(f"Past due because of it: {escape(title_of(others))}")
+        followers = followers_of(self._project, {trouble.subject.name for trouble in troubles})
+        effects = seen.consequences(troubles) if seen.consequences else (followers, [])
+        for words, names in zip(("Holds up", "Went ahead without it"), effects, strict=True):
+            if names:
+                more = f" and {len(names) - _MOST_NAMES} more" if len(names) > _MOST_NAMES else ""
+                lines.append(f"{words}: {escape(', '.join(names[:_MOST_NAMES]))}{more}")
+        command = f"why {name} {day or ''}".strip() if name in self._known else "status"
+        lines.append(self._footer(name, "validate" if latest.kind is Kind.INVALID else command))
+        return "\n".join(lines)
+
+    def _ending(self, incident: Incident, now: datetime) -> str:
+        is_gone = incident.kind not in _OF_NO_TABLE and self._known.isdisjoint(
+            subject.name for subject in incident.subjects
+        )
+        ending = "has left the project" if is_gone else _ENDINGS[incident.kind]
+        lasted = format_duration(abs(now - incident.since))
+        return f"{escape(incident.title)} {ending}, after {lasted}."
+
+    def _listed(self, heading: str, lines: Sequence[str]) -> Iterator[str]:
+        pages = [""]
+        for line in lines:
+            if len(pages[-1]) + len(line) > _LONGEST_LIST:
+                pages.append("")
+            pages[-1] += f"• {line}\n"
+        return (f"{heading}\n{page}{self._footer('', 'status')}" for page in pages)
+
+    def _footer(self, name: str, command: str = "") -> str:
+        project = self._project
+        page = f"/assets/{quote(name.replace('.', '/', 1))}" if name in self._known else ""
+        parts = [
+            escape(f"{project.name}, {project.env_name}"),
+            f"<{escape(self._ui_url)}{page}|Open in Dagster>",
+        ]
+        if command:
+            env = "" if project.env_name == DEFAULT_ENVIRONMENT else f" --env {project.env_name}"
+            parts.append(escape(f"`tabflow {command}{env}`"))
+        return " · ".join(parts)
+
+
+def escape(text: str) -> str:
+    """So that a value from a file can make no link and mention nobody."""
+    plain = text.encode(errors="backslashreplace").decode()
+    return plain.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+
+
+def _causes(troubles: Sequence[Trouble]) -> str:
+    """The last few that differ."""
+    days = {trouble.cause: trouble.subject.day for trouble in troubles}
+    shown = list(days.items())[-_MOST_CAUSES:]
+    return "\n".join(
+        _cut(f"{day}: {cause}" if day and len(shown) > 1 else cause, _LONGEST_QUOTE // len(shown))
+        for cause, day in shown
+    )
+
+
+def _quoted(text: str) -> str:
+    """In a code block, where the * of a file pattern is no markup."""
+    shown = escape(text.replace("```", "'''"))
+    return f"```\n{_cut(shown, _LONGEST_QUOTE)}\n```"
+
+
+def _cut(text: str, most: int) -> str:
+    return text if len(text) <= most else f"{text[:most]}…"

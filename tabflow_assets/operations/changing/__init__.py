@@ -1,1 +1,0 @@
-"""Migrating, renaming, restating and dropping what is stored."""

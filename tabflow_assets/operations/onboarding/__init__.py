@@ -1,1 +1,0 @@
-"""Describing, taking over and trying what already exists."""

@@ -1,1 +1,0 @@
-"""Sensors and schedules, and the queue that their runs wait in."""

@@ -1,1 +1,0 @@
-"""Refreshes and verifies Tableau extracts, and simulates a server to do it against."""

@@ -1,0 +1,1 @@
+"""One-off commands that stand beside the engine: doctor, import, adopt and SQL tests."""
