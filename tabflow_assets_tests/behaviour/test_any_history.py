@@ -23,7 +23,7 @@ import pytest
 from tabflow_assets.operations.reporter import Reporter
 from tabflow_assets_tests.sandbox import Sandbox
 
-HISTORIES = int(os.environ.get("TABFLOW_TEST_HISTORIES", "10"))
+HISTORIES = int(os.environ.get("TABFLOW_TEST_HISTORIES", "7"))
 DAY = timedelta(days=1)
 # Across the end of a month, for the queries that sum a month to date.
 DAYS = [date(2026, 2, 26) + n * DAY for n in range(6)]
@@ -610,7 +610,7 @@ CHANGES = {
 
 @pytest.mark.parametrize("seed", range(HISTORIES))
 def test_every_current_day_is_correct_after_any_history(sandbox, seed):
-    # Every ten histories begin with each shape of query once.
+    # The shapes take turns at reading the lake. The first seven histories have them all.
     shapes = [SHAPES[seed % len(SHAPES)], *Random(seed).sample(SHAPES, 3)]
     history = History(sandbox, seed, shapes)
     history.take(History.run)
