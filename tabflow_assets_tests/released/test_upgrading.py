@@ -4,6 +4,7 @@
 """
 
 import json
+from datetime import datetime, timedelta
 
 import dagster as dg
 import pytest
@@ -150,6 +151,9 @@ def test_a_released_day_whose_file_vanished_keeps_its_rows_when_forced(tmp_path)
 
 def test_the_released_demo_plans_nothing(tmp_path):
     box, released = restore("demo", tmp_path)
+    # Refreshes are noted on the real clock, and one datasource must be fresh within two hours.
+    refreshes = [one["refreshed_at"] for one in released["status"]["datasources"].values()]
+    box.now = datetime.fromisoformat(max(refreshes)) + timedelta(minutes=1)
     status = box.status()
     assert states(status) == states(released["status"])
     assert [one["state"] for one in status["datasources"].values()] == ["current"] * 12
