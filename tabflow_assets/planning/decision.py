@@ -74,7 +74,11 @@ class DayUnderReview:
                 "--reason TEXT`."
             )
         if lost := self.sources.vanished or (self.table.source is None and self.sources.missing):
-            return f"it cannot be loaded again: {lost}. Put either back from a backup, or run with --accept-loss."
+            days = f" --from {day} --to {day}" if day else ""
+            return (
+                f"it cannot be loaded again: {lost}. Put either back from a backup, or give up "
+                f"those rows with `tabflow run {name}{days} --accept-loss`."
+            )
         return None
 
     def _is_outdated(self) -> bool:

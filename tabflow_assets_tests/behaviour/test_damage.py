@@ -53,6 +53,17 @@ def test_a_damaged_day_whose_files_are_gone_fails_and_nothing_is_built_from_it(s
     assert sandbox.rows("mart.totals") == [("2026-03-01", 1.5), ("2026-03-02", 4.0)]
 
 
+def test_the_advised_command_gives_up_a_damaged_day_whose_files_are_gone(sandbox):
+    open_shop(sandbox)
+    sandbox.remove("orders/2026-03-02/a.csv")
+    os.truncate(sandbox.folder / TABLES / "lake/orders/2026-03-02.parquet", 100)
+    (error,) = sandbox.run()["errors"]
+    _, *arguments = error["message"].split("`")[1].split()
+    sandbox.cli(*arguments)
+    assert sandbox.rows("lake.orders") == ROWS[:1]
+    assert sandbox.run()["errors"] == []
+
+
 def test_a_damaged_frozen_day_can_be_restated(sandbox):
     open_shop(sandbox, totals={"frozen_through": "2026-03-31"})
     os.truncate(sandbox.folder / TABLES / "mart/totals/2026-03-01.parquet", 100)
