@@ -5,6 +5,7 @@ import hashlib
 import uuid
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from itertools import groupby
 from operator import itemgetter
 from pathlib import Path
@@ -48,8 +49,12 @@ def same_rows(file: Path, delivered: BinaryIO) -> bool:
     """Whether two Parquet files have the same rows, in any order, in the columns that both have."""
     ours, theirs = pq.read_table(file), pq.read_table(pa.BufferReader(delivered.read()))
     shared = [name for name in ours.column_names if name in theirs.column_names]
+    ours, theirs = ours.select(shared), theirs.select(shared)
+    # A migration may have given the same figures another type. If they do not fit, they differ.
+    with suppress(pa.ArrowException, ValueError):
+        ours = ours.cast(theirs.schema)
     # By their text, since a NaN is not equal to itself and a list cannot be counted.
-    counts = [Counter(map(repr, table.select(shared).to_pylist())) for table in (ours, theirs)]
+    counts = [Counter(map(repr, table.to_pylist())) for table in (ours, theirs)]
     return len(ours) == len(theirs) and counts[0] == counts[1]
 
 

@@ -176,6 +176,19 @@ def test_a_frozen_column_that_has_left_before_leaves_again_in_its_new_type(sent)
     with sent.owner.session() as session:
         list(apply_schemas(session, breaking=True))
     assert sent.send()["built"] == [FIRST, SECOND]
+    assert repr(sent.exported(1)[0]["users"]) == "Decimal('3.000000000')"
+
+
+@pytest.mark.parametrize("convert", ["users * 100", "users + 0.25"])
+def test_frozen_figures_that_a_migration_alters_do_not_replace_those_delivered(sent, convert):
+    delivered = sent.files(1)
+    sent.owner.table("mart.users", "day DATE!, region STRING, users NUMERIC, someone STRING")
+    settings = {"partition": {"column": "day"}, "columns": {"users": {"convert": convert}}}
+    sent.owner.amend("mart.users", freeze_after="1d", **settings)
+    with sent.owner.session() as session:
+        list(apply_schemas(session, breaking=True))
+    assert sent.send()["failed"] == [FIRST, SECOND]
+    assert sent.files(1) == delivered
 
 
 @pytest.fixture
@@ -261,7 +274,7 @@ def test_a_table_that_is_provisional_over_a_gap_never_leaves(total):
         )
         record = session.warehouse.records([table])[table.name][None]
         records = {None: replace(record, complete=False, lacks=f"mart.users {FIRST}")}
-        outcome = plan_export(session, export, [None], Request(force=True), records, {}).outcome
+        outcome = plan_export(session, export, [None], Request(force=True), records, {}, {}).outcome
     assert outcome.reasons == {}
     assert f"mart.users {FIRST}" in outcome.waiting[None]
 
