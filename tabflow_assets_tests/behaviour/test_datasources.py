@@ -34,7 +34,8 @@ def test_a_datasource_stays_due_when_a_run_leaves_it_out(sandbox):
     built_shop(sandbox)
     publish(sandbox, "total", "mart.total")
     sandbox.run()
-    sandbox.run("mart.total", force=True)
+    sandbox.deliver(order_file(2), orders(2, quantity=4))
+    assert statuses(sandbox.run("mart.total")) == {}
     assert statuses(sandbox.run()) == {"tableau.total": "refreshed"}
 
 

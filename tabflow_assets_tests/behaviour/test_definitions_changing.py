@@ -15,6 +15,13 @@ from tabflow_assets_tests.projects.two_zones import (
 from tabflow_assets_tests.sandbox import days_in, schema_json
 
 DOUBLED = SALES.replace("o.quantity", "o.quantity * 2 AS quantity")
+NOTED = "id,ts,product,quantity,note\n{0}0,2026-03-0{0}T03:00:00Z,pen,1,gift\n"
+COUNTED = """
+import pandas as pd
+
+def build(inputs, day):
+    return pd.DataFrame({"day": [day], "n": [len(inputs["lake.orders"])]})
+"""
 
 
 def test_comments_layout_and_descriptions_outdate_nothing(sandbox):
@@ -67,16 +74,29 @@ def test_an_outdated_day_whose_files_are_gone_gets_null_in_a_new_column(anywhere
     anywhere.write(
         "lake/orders.schema.json", schema_json(f"{ORDER_COLUMNS}, note STRING, tags STRING*")
     )
-    anywhere.deliver(order_file(2), "id,ts,note\n20,2026-03-02T03:00:00Z,gift\n")
+    # The days before it are loaded again from files that lack the column, and rightly so.
+    anywhere.deliver(order_file(4), NOTED.format(4))
     report = anywhere.run(outdated=True)
     assert report["errors"] == []
     assert days_in(report, "built")["lake.orders"] == [2, 3, 4]
-    assert anywhere.query("SELECT id, note, tags FROM lake.orders WHERE id < 30 ORDER BY id") == [
-        (10, None, []),
-        (11, None, []),
-        (20, "gift", []),
+    assert anywhere.query("SELECT id, note, tags FROM lake.orders ORDER BY id") == [
+        *((number, None, []) for number in (10, 11, 20, 21, 30, 31)),
+        (40, "gift", []),
     ]
     assert days_in(anywhere.run(outdated=True), "built") == {}
+
+
+def test_a_new_column_is_demanded_only_of_the_days_after_the_first_that_has_it(sandbox):
+    built_shop(sandbox)
+    sandbox.write("lake/orders.schema.json", schema_json(f"{ORDER_COLUMNS}, note STRING"))
+    sandbox.deliver(order_file(3), NOTED.format(3))
+    assert days_in(sandbox.run(), "failed") == {"lake.orders": [4]}
+    report = sandbox.run("lake.orders", last="2026-03-02", force=True)
+    assert days_in(report, "built") == {"lake.orders": [1, 2]}
+    sandbox.amend(
+        "lake.orders", load={"from": "landing/orders/dt={date}/*.csv", "may_lack": ["note"]}
+    )
+    assert sandbox.run()["errors"] == []
 
 
 def test_a_breaking_change_stops_the_run_before_anything_is_written(anywhere):
@@ -102,12 +122,16 @@ def test_correcting_an_inputs_zone_outdates_the_days_that_read_it(sandbox):
     define_shop(sandbox)
     partition = {"column": "utc_day", "start": "2026-03-01", "end": "2026-03-04"}
     sandbox.amend("lake.orders", partition=partition)
+    days = {"partition": {"column": "day"}, "inputs": {"lake.orders": None}}
+    sandbox.table("mart.counted", "day DATE!, n INT64", python=COUNTED, **days)
     deliver_orders(sandbox, 1, 2, 3, 4)
     sandbox.run()
     sandbox.amend("lake.orders", partition={**partition, "timezone": "UTC"})
     sandbox.deliver(order_file(2, "late"), orders(2, first_id=90))
     assert days_in(sandbox.run(automatic=True), "built")["warehouse.sales"] == [2, 3]
-    assert days_in(sandbox.run(), "built")["warehouse.sales"] == [4]
+    # The query names the days that it reads, whatever their zone. The function gets other days.
+    assert days_in(sandbox.run(), "built") == {"mart.counted": [4]}
+    assert sandbox.rows("mart.counted")[-1] == ("2026-03-04", 4)
 
 
 def test_tolerating_unknown_columns_outdates_nothing(sandbox):

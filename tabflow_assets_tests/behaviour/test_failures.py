@@ -23,7 +23,8 @@ def test_a_bad_file_fails_its_own_day_which_keeps_its_last_good_rows(anywhere):
     anywhere.deliver(order_file(3), orders(3, quantity=9))
     report = anywhere.run()
     assert days_in(report, "failed") == {"lake.orders": [2]}
-    assert days_in(report, "built")["warehouse.sales"] == [3, 4]
+    assert days_in(report, "built")["warehouse.sales"] == [4]
+    assert days_in(report, "waiting")["warehouse.sales"] == [2, 3]
     (error,) = report["errors"]
     for part in (order_file(2), "line 4", "quantity", "1.5", "last good rows"):
         assert part in error["message"]

@@ -115,9 +115,9 @@ def test_an_optional_input_is_not_waited_for_but_is_followed(sandbox):
     assert days_in(sandbox.run(), "built")["warehouse.sales"] == [4]
 
 
-def test_a_dimension_change_rebuilds_recent_days_or_all_that_follow_it(anywhere):
+def test_with_settle_a_dimension_rebuilds_recent_days_or_all_that_follow_it(anywhere):
     anywhere.now = datetime(2026, 3, 6, 12, tzinfo=UTC)
-    built_shop(anywhere)
+    built_shop(anywhere).amend("warehouse.sales", settle="3d")
     anywhere.deliver("p/products.csv", "product,name\npen,Quill\n")
     assert days_in(anywhere.run(), "built")["warehouse.sales"] == [3, 4]
     names = "SELECT DISTINCT EXTRACT(DAY FROM day), name FROM warehouse.sales ORDER BY 1"
@@ -130,7 +130,7 @@ def test_a_dimension_change_rebuilds_recent_days_or_all_that_follow_it(anywhere)
 
 def test_downtime_cannot_let_a_day_slip_out_of_settle(sandbox):
     sandbox.now = datetime(2026, 3, 6, 12, tzinfo=UTC)
-    built_shop(sandbox)
+    built_shop(sandbox).amend("warehouse.sales", settle="3d")
     sandbox.deliver("p/products.csv", "product,name\npen,Quill\n")
     sandbox.run("lake.products")
     sandbox.wait(days=30)
@@ -154,7 +154,8 @@ def test_force_rebuilds_the_named_table_and_not_its_inputs(sandbox):
     built_shop(sandbox)
     report = sandbox.run("warehouse.sales", first="2026-03-04", force=True)
     assert days_in(report, "built") == {"warehouse.sales": [4]}
-    assert days_in(sandbox.run(), "built") == {"mart.total": ["all"]}
+    # It gave the same rows, so nothing follows.
+    assert days_in(sandbox.run(), "built") == {}
 
 
 def test_narrowing_a_range_deletes_nothing(anywhere):

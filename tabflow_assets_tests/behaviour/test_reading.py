@@ -247,4 +247,4 @@ def test_readers_follow_values_that_a_migration_converts(sandbox):
     with box.session() as session:
         list(apply_schemas(session, breaking=True))
     box.run()
-    assert box.rows("mart.all") == [("1000",)]
+    assert box.rows("mart.all") == [(1000,)]

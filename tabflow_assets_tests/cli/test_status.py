@@ -102,10 +102,9 @@ def test_days_behind_a_failure_wait_and_only_the_failure_needs_attention(sandbox
     sandbox.run()
     assert states(sandbox, "warehouse.sales") == {"current": [2, 3], "waiting": [4]}
     (concern,) = status_of(sandbox).to_json()["attention"]
-    assert (concern["days"], concern["holds_up"]) == (
-        ["2026-03-04"],
-        ["mart.total", "warehouse.sales"],
-    )
+    assert concern["days"] == ["2026-03-04"]
+    assert (concern["holds_up"], concern["went_ahead"]) == (["warehouse.sales"], ["mart.total"])
+    assert list(sandbox.status()["tables"]["mart.total"]["provisional"]) == ["all"]
 
 
 def test_a_breaking_schema_change_is_what_to_see_to_first(sandbox):

@@ -1,6 +1,7 @@
 """A small shop, whose orders feed one report. The sandbox's today is 20 March 2026."""
 
 import shutil
+from dataclasses import replace
 from datetime import date
 
 from tabflow_assets.model.records import Restatement
@@ -65,6 +66,19 @@ def plans(box):
 def stored(box, name):
     with box.session() as session:
         return migrator_of(session).stored(name)
+
+
+def history(records):
+    """What a migration must keep of each record: all but what describes the rows' values."""
+    return {
+        day: replace(record, version="", unchanged_since=None, content="", spans={})
+        for day, record in records.items()
+    }
+
+
+def renewed(before, after):
+    """The days of the month that have a new version, which their readers follow."""
+    return sorted(day.day for day in after if after[day].version != before[day].version)
 
 
 def march(day):

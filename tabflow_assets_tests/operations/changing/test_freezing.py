@@ -83,6 +83,9 @@ def test_neither_force_nor_a_dimension_repeats_the_news_of_a_late_file(sandbox):
     deliver(sandbox, 1, "3,x,100", name="late.csv")
     assert len(sandbox.run()["warnings"]) == 1
     sandbox.deliver("rates.csv", "rate\n2\n")
+    (news,) = sandbox.run()["warnings"]
+    assert (news["day"], "lake.rates changed" in news["message"]) == ("2026-03-02", True)
+    sandbox.deliver("rates.csv", "rate\n3\n")
     assert sandbox.run()["warnings"] == []
     assert sandbox.run(last="2026-03-01", force=True)["warnings"] == []
     deliver(sandbox, 1, "4,x,100", name="later.csv")
@@ -122,10 +125,18 @@ def test_a_restatement_waits_for_inputs_that_are_behind_and_names_frozen_ones(sa
 
 
 def test_the_run_after_a_restatement_covers_the_days_that_look_back_to_it(sandbox):
-    open_shop(sandbox, totals={"lookback": "6d"})
+    so_far = (
+        "SELECT @partition_date AS day, SUM(amount) AS total FROM lake.orders "
+        "WHERE day <= @partition_date"
+    )
+    open_shop(sandbox, totals={"sql": so_far}, freeze_after="7d")
+    deliver(sandbox, 1, "3,x,100", name="late.csv")
+    sandbox.restate("lake.orders", "2026-03-01", "late")
     with sandbox.session() as session:
         follow_up = restating(session, "lake.orders").follow_up()
-    assert follow_up == Request(("mart.totals",), march(1), march(7))
+    assert follow_up == Request(("mart.totals",))
+    sandbox.run(*follow_up.names)
+    assert sandbox.rows("mart.totals") == [("2026-03-01", 101.5), ("2026-03-02", 105.5)]
 
 
 def test_what_cannot_be_restated_is_refused(sandbox):

@@ -14,9 +14,11 @@ from tabflow_assets_tests.projects.orders_and_totals import (
     ORDERS,
     ROWS,
     define_orders,
+    history,
     migrate,
     open_shop,
     remove_definition,
+    renewed,
     stored,
 )
 from tabflow_assets_tests.sandbox import Sandbox, days_in
@@ -38,6 +40,15 @@ main()
 """
 
 
+def assert_records_follow_rows(box, before, *, converted):
+    after = stored(box, "lake.orders").records
+    if converted:
+        assert (history(after), renewed(before, after)) == (history(before), [1, 2])
+    else:
+        assert after == before
+    return after
+
+
 def test_a_local_migration_killed_at_any_step_leaves_the_old_table_or_the_new(sandbox):
     records = stored(open_shop(sandbox), "lake.orders").records
     for day in (1, 2):
@@ -50,9 +61,10 @@ def test_a_local_migration_killed_at_any_step_leaves_the_old_table_or_the_new(sa
         process = subprocess.run([*command, "--breaking"], cwd=sandbox.folder, check=False)
         rows = sandbox.rows("lake.orders")
         assert rows in (old, new)
-        assert stored(sandbox, "lake.orders").records == records
+        assert_records_follow_rows(sandbox, records, converted=rows == new)
         migrate(sandbox)
         assert sandbox.rows("lake.orders") == new
+        records = assert_records_follow_rows(sandbox, records, converted=True)
         if process.returncode == 0:
             break
         assert process.returncode == -signal.SIGKILL
@@ -113,7 +125,7 @@ def test_a_bigquery_migration_killed_at_any_step_leaves_the_old_table_or_the_new
         ended = line.cut_at(step, lambda: migrate(box))
         rows = rows_in_bigquery(box, google_cloud)
         assert rows in (old, new)
-        assert stored(box, "lake.orders").records == records
+        assert_records_follow_rows(box, records, converted=rows == new)
         if ended:
             assert rows == new
             break
@@ -121,6 +133,7 @@ def test_a_bigquery_migration_killed_at_any_step_leaves_the_old_table_or_the_new
         # A run finishes a swap that is owed. Else the next attempt starts from what was left.
         with suppress(InvalidCall):
             box.run()
+            records = assert_records_follow_rows(box, records, converted=True)
             shapes.reverse()
     assert seen == {"old", "new"}
 

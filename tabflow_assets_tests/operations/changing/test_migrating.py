@@ -12,10 +12,12 @@ from tabflow_assets_tests.projects.orders_and_totals import (
     define_orders,
     define_totals,
     deliver,
+    history,
     march,
     migrate,
     open_shop,
     plans,
+    renewed,
     restating,
     stored,
 )
@@ -37,9 +39,10 @@ def test_a_retype_stops_runs_then_converts_frozen_and_fileless_days_and_can_be_u
 
     migrate(box)
     assert box.rows("lake.orders") == [("2026-03-01", 1, 10, 1.5), ("2026-03-02", 2, 20, 4.0)]
-    assert stored(box, "lake.orders").records == before.records
+    after = stored(box, "lake.orders").records
+    assert (history(after), renewed(before.records, after)) == (history(before.records), [1, 2])
     report = box.run()
-    assert (days_in(report, "built"), report["errors"]) == ({}, [])
+    assert (days_in(report, "built"), report["errors"]) == ({"mart.totals": [1, 2]}, [])
 
     with box.session() as session:
         assert built_since_backup(session, session.project.tables["lake.orders"]) == []
@@ -235,7 +238,8 @@ def test_renaming_the_partition_column_keeps_the_records(sandbox):
     columns = {"on_day": {"renamed_from": "day"}}
     define_orders(sandbox, f"on_{ORDERS}", partition=days, columns=columns)
     migrate(sandbox)
-    assert stored(sandbox, "lake.orders").records == before.records
+    after = stored(sandbox, "lake.orders").records
+    assert (history(after), renewed(before.records, after)) == (history(before.records), [])
     assert sandbox.rows("lake.orders") == ROWS
 
 

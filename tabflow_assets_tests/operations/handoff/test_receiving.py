@@ -78,6 +78,17 @@ def test_a_correction_replaces_the_day_even_with_no_rows(sent):
     assert sent.received() == [(2, "north", 7)]
 
 
+def test_a_column_that_stops_being_exported_fails_the_day_until_it_may_be_lacking(sent):
+    sent.load()
+    sent.export(columns=["day", "users"])
+    sent.send()
+    assert sent.load()["failed"] == [FIRST, SECOND]
+    assert sent.received() == ALL_ROWS
+    sent.receive(may_lack=["region"])
+    assert sent.load()["built"] == [FIRST, SECOND]
+    assert sent.received()[0] == (1, None, 3)
+
+
 def test_the_same_rows_exported_again_rebuild_nothing(sent):
     sent.load()
     assert sent.send(force=True)["built"] == [FIRST, SECOND]
