@@ -23,20 +23,20 @@ from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+from tabflow_assets.operations.refresh import tables_version
+from tabflow_assets.operations.survey import survey
+from tabflow_assets.operations.unattended.automation import Ticker
+from tabflow_assets.planning.selection import select
 
 from benchmarks.measure import TABFLOW, measure, median
 from tabflow_assets.assets.datasource.simulator.server import serve
 from tabflow_assets.assets.datasource.simulator.site import Published, Site
 from tabflow_assets.assets.datasource.state import RefreshHistory
 from tabflow_assets.core.project import Project
-from tabflow_assets.core.request import Request
-from tabflow_assets.operations.refresh import tables_version
-from tabflow_assets.operations.session import Session
-from tabflow_assets.operations.survey import survey
-from tabflow_assets.operations.unattended.automation import Ticker
+from tabflow_assets.core.request import Mode, Request
+from tabflow_assets.engine.session import Session
 from tabflow_assets.orchestration.history.instance import open_instance
 from tabflow_assets.orchestration.runs import RunMonitor
-from tabflow_assets.planning.selection import select
 from tabflow_assets.project.loader import load_project
 from tabflow_assets.warehouse.local.folder import RECORD_KEY
 from tabflow_assets.warehouse.local.store import TableStore
@@ -167,7 +167,7 @@ def scale(folder: Path, tables: int) -> Iterator[Figure]:
 
 def store_as_built(project: Project) -> None:
     """Stores each planned day's record over no rows, since building them all would take an hour."""
-    request = Request(automatic=True)
+    request = Request(mode=Mode.AUTOMATIC)
     with Session(project) as session:
         records = survey(session, select(project, request, session.now()), request).plan.records
         store = TableStore(project.home, session.state)

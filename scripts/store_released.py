@@ -91,7 +91,7 @@ def run_on(box, day):
 def shop(box):
     """Every figure is right, or is kept by a freeze, a vanished file or a written `settle`."""
     from tabflow_assets.core.request import Request
-    from tabflow_assets.operations.run import bring_up_to_date, open_run
+    from tabflow_assets.engine.runner import bring_up_to_date, open_runner
     from tabflow_assets_tests.projects.orders_and_totals import NOTE
     from tabflow_assets_tests.sandbox import run_steps
 
@@ -118,7 +118,7 @@ def shop(box):
     run_on(box, 7)
     first = date(2026, 3, 1)
     request = Request(("mart.books",), first, first, restatement=NOTE)
-    with box.session() as session, open_run(session, request) as run:
+    with box.session() as session, open_runner(session, request) as run:
         assert bring_up_to_date(run, run_steps).to_json()["errors"] == []
     box.deliver("owners/all.csv", "code,name\na,Ann\nb,Bea\n")
     run_on(box, 8)
@@ -164,8 +164,8 @@ def demo(box):
 
 def report(box, history):
     """What the release shows of the project."""
-    from tabflow_assets.operations.monitoring.status import status
-    from tabflow_assets.operations.monitoring.why import explain
+    from tabflow_assets.monitoring.status import status
+    from tabflow_assets.monitoring.why import explain
 
     with box.session() as session:
         reported = {"status": status(session).to_json()}

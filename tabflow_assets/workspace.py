@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from tabflow_assets.orchestration.automated import load_definitions
+from tabflow_assets.orchestration.definitions import load_definitions
 
 if TYPE_CHECKING:
     from os import PathLike

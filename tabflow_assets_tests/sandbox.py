@@ -6,17 +6,19 @@ import subprocess
 import sys
 import time
 from contextlib import contextmanager
-from datetime import UTC, date, datetime, timedelta
+from datetime import UTC, datetime, timedelta
 
 import pytest
 import yaml
 
+from tabflow_assets.assets import open_session
+from tabflow_assets.core.partitions import PartitionKey
 from tabflow_assets.core.records import Restatement
 from tabflow_assets.core.request import Request
-from tabflow_assets.operations.monitoring.status import status
-from tabflow_assets.operations.monitoring.why import explain
-from tabflow_assets.operations.run import bring_up_to_date, open_run
-from tabflow_assets.operations.session import Session
+from tabflow_assets.engine.runner import bring_up_to_date, open_runner
+from tabflow_assets.monitoring.alerts import SlaTimer
+from tabflow_assets.monitoring.status import status
+from tabflow_assets.monitoring.why import explain
 from tabflow_assets.project.loader import load_project
 from tabflow_assets.sql.json_values import json_value
 
@@ -98,7 +100,7 @@ class Sandbox:
 
     @contextmanager
     def session(self):
-        with Session(self.load(), self._tick) as session:
+        with open_session(self.load(), self._tick) as session:
             yield session
 
     def _tick(self):
@@ -107,10 +109,11 @@ class Sandbox:
 
     def run(self, *names, first=None, last=None, reporter=None, **flags):
         """As `tabflow run --json`, but on the test's clock, and calling the steps directly."""
-        days = [date.fromisoformat(day) if day else None for day in (first, last)]
+        days = [key_of(day) if day else None for day in (first, last)]
         request = Request(names, *days, **flags)
-        with self.session() as session, open_run(session, request, reporter) as run:
-            return bring_up_to_date(run, run_steps).to_json()
+        with self.session() as session, open_runner(session, request, reporter) as runner:
+            runner.reporters.listeners.append(SlaTimer(session))
+            return bring_up_to_date(runner, lambda _, work: runner.run_here(work, "test")).to_json()
 
     def restate(self, name, day, reason):
         """As `tabflow restate --yes` for one day, without the preview or what follows it."""
@@ -125,7 +128,7 @@ class Sandbox:
     def why(self, name, day=None):
         """As `tabflow why --json`, but on the test's clock."""
         with self.session() as session:
-            explanation = explain(session, name, date.fromisoformat(day) if day else None)
+            explanation = explain(session, name, key_of(day) if day else None)
             return json.loads(json.dumps(explanation.to_json()))
 
     def query(self, sql):
@@ -155,18 +158,9 @@ class Sandbox:
         return json.loads(self.cli(*arguments, "--json", exit_code=exit_code, env=env).stdout)
 
 
-def run_steps(run, work):
-    """What Dagster does with the work, without the second that it takes."""
-    datasources = [name for name in work.names if name in run.session.project.datasources]
-    run.expect(work.names)
-    for name in work.names:
-        if name in run.session.project.extractions:
-            run.extract(run.session.project.extractions[name].name, "test")
-        elif name in run.session.project.exports:
-            run.export(name, "test")
-        elif name not in datasources:
-            run.build(name, "test")
-    list(run.refresh(datasources))
+def key_of(day):
+    """From "2026-03-02", or from 2 for that day of March 2026."""
+    return PartitionKey.parse(f"2026-03-{day:02}" if isinstance(day, int) else day)
 
 
 def days_in(report, outcome):

@@ -1,1 +1,1 @@
-"""Thin commands over the operations."""
+"""The commands, which only parse options and print."""

@@ -1,6 +1,5 @@
 """The `tabflow` command. Each command's module imports its heavy parts only when it runs."""
 
-import atexit
 import gc
 import sys
 from importlib import import_module
@@ -9,7 +8,7 @@ from typing import Annotated
 import typer
 
 from tabflow_assets.cli.output import guarded
-from tabflow_assets.core.errors import InvalidCall, TabflowError, disk_failure
+from tabflow_assets.core.errors import TabflowError, UsageError, disk_failure
 from tabflow_assets.core.version import VERSION
 
 # By help panel: the words that a user types, and the module that has their `command_WORDS`.
@@ -80,7 +79,6 @@ def build_app(typed: str | None = None) -> typer.Typer:
 def main() -> None:
     # Most objects here are modules, which the collector would otherwise scan again and again.
     gc.set_threshold(200_000)
-    atexit.register(gc.freeze)
     arguments = [_not_an_option(argument) for argument in _options_last(sys.argv[1:])]
     for stream in (sys.stdout, sys.stderr):
         # Names such as 広告レポート must not crash a console that cannot show them.
@@ -91,7 +89,7 @@ def main() -> None:
         sys.exit(130)
     except TabflowError as error:
         typer.echo(str(error), err=True, color=True)
-        sys.exit(2 if isinstance(error, InvalidCall) else 1)
+        sys.exit(2 if isinstance(error, UsageError) else 1)
     except OSError as error:
         if (failure := disk_failure(error)) is None:
             raise

@@ -8,10 +8,8 @@ from rich.progress import Progress, Task, TaskID
 from rich.table import Table
 from rich.text import Text
 
-from tabflow_assets.assets.datasource.state import RefreshEvent, RefreshOutcome
 from tabflow_assets.cli.output import printable
-from tabflow_assets.operations.outcome import Outcome
-from tabflow_assets.operations.reporter import Reporter
+from tabflow_assets.engine.results import AssetResult, Reporter
 
 # The line that counts hidden rows, and the cursor's. What scrolls away cannot be erased.
 _SPARE_LINES = 2
@@ -26,30 +24,25 @@ class Bars(Progress, Reporter):
         self._time = progress.TimeElapsedColumn()
         super().__init__(console=console, transient=True)
 
-    def table_started(self, name: str, days: int) -> None:
-        self._rows[name] = self.add_task(name, total=days)
+    def started(self, name: str, partitions: int) -> None:
+        self._rows[name] = self.add_task(name, total=partitions)
 
-    def days_done(self, name: str, days: int) -> None:
-        self.advance(self._rows[name], days)
+    def advanced(self, name: str, partitions: int) -> None:
+        self.advance(self._rows[name], partitions)
 
-    def table_finished(self, outcome: Outcome) -> None:
-        self._end(outcome.name, failed=bool(outcome.failed or outcome.error))
-
-    def refresh_event(self, event: RefreshEvent) -> None:
-        if event.level == "warning":
-            self.console.print(Text(printable(event.message), "yellow"))
+    def job_event(self, name: str, message: str, *, is_warning: bool) -> None:
+        if is_warning:
+            self.console.print(Text(printable(message), "yellow"))
             return
-        if event.name not in self._rows:
-            self._rows[event.name] = self.add_task(event.name, total=None)
-        self.update(self._rows[event.name], news=event.message.partition(": ")[2].rstrip("."))
+        if name not in self._rows:
+            self._rows[name] = self.add_task(name, total=None)
+        self.update(self._rows[name], news=message.partition(": ")[2].rstrip("."))
 
-    def refresh_finished(self, outcome: RefreshOutcome) -> None:
-        self._end(outcome.name, failed=outcome.status == "failed", news=outcome.status)
-
-    def _end(self, name: str, *, failed: bool, news: str = "") -> None:
-        if name in self._rows:
-            self.stop_task(self._rows[name])
-            self.update(self._rows[name], mark=_FAILED if failed else _DONE, news=news)
+    def ended(self, result: AssetResult) -> None:
+        if (row := self._rows.get(result.name)) is not None:
+            self.stop_task(row)
+            mark = _FAILED if result.failed or result.error else _DONE
+            self.update(row, mark=mark, news=result.summary.word if result.summary else "")
 
     def get_renderables(self) -> Iterator[RenderableType]:
         tasks = self.tasks

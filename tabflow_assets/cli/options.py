@@ -2,21 +2,22 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from datetime import date
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from tabflow_assets.core.partitions import PartitionKey
+
 if TYPE_CHECKING:
-    from tabflow_assets.operations.session import Session
+    from tabflow_assets.engine.session import Session
 
 
-def parse_day_option(text: str) -> date:
+def parse_day_option(text: str) -> PartitionKey:
     from tabflow_assets.core.settings import parse_day
 
     try:
-        return parse_day(text)
+        return PartitionKey.of(parse_day(text))
     except ValueError as error:
         raise typer.BadParameter(f"{error}.") from None
 
@@ -43,18 +44,19 @@ UnusedEnvOption = Annotated[str | None, typer.Option("--env", hidden=True)]
 JsonOption = Annotated[bool, typer.Option("--json", help="Write JSON alone to standard output.")]
 YesOption = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
 FromOption = Annotated[
-    date | None,
+    PartitionKey | None,
     typer.Option("--from", parser=parse_day_option, metavar="DAY", help="The first day."),
 ]
 ToOption = Annotated[
-    date | None, typer.Option("--to", parser=parse_day_option, metavar="DAY", help="The last day.")
+    PartitionKey | None,
+    typer.Option("--to", parser=parse_day_option, metavar="DAY", help="The last day."),
 ]
 
 
 @contextmanager
 def open_session(project: Path, env: str | None) -> Iterator["Session"]:
-    from tabflow_assets.operations.session import Session
+    from tabflow_assets import assets
     from tabflow_assets.project.loader import load_project
 
-    with Session(load_project(project, env)) as session:
+    with assets.open_session(load_project(project, env)) as session:
         yield session

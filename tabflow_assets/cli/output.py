@@ -17,11 +17,9 @@ from typing import ParamSpec, TextIO
 
 import typer
 
-from tabflow_assets.assets.datasource.state import RefreshOutcome
-from tabflow_assets.core.errors import InvalidCall, count
-from tabflow_assets.core.partitions import DayKey, describe_days
-from tabflow_assets.operations.outcome import Outcome
-from tabflow_assets.operations.report import RunReport, worded
+from tabflow_assets.core.errors import UsageError, count
+from tabflow_assets.core.partitions import WHOLE, PartitionKey, describe_keys
+from tabflow_assets.engine.results import AssetResult, RunReport, worded
 
 P = ParamSpec("P")
 
@@ -31,7 +29,7 @@ _CONTROL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]|\r(?!\n)")
 _OWN_ESCAPE = os.urandom(12).hex()
 _OWN_COLOUR = re.compile(rf"{_OWN_ESCAPE}(\[\d+m)")
 _LEFT_RAW_BY_JSON = re.compile(r"[\x7f-\x9f]")
-_VERBS = {"extract": ("fetch", "fetched"), "export": ("export", "exported")}
+_COLOURS = {"skipped": None, "failed": "red"}
 
 
 def printable(text: str) -> str:
@@ -118,17 +116,15 @@ def confirm(question: str, *, yes: bool) -> None:
     if yes:
         return
     if not sys.stdin.isatty():
-        raise InvalidCall(f"{question} Nothing was changed. Add --yes to go ahead.")
+        raise UsageError(f"{question} Nothing was changed. Add --yes to go ahead.")
     with suppress(typer.Abort):
         if typer.confirm(printable(question), err=True):
             return
-    raise InvalidCall("Nothing was changed.")
+    raise UsageError("Nothing was changed.")
 
 
 def print_summary(report: RunReport) -> None:
-    rows = [(outcome.name, list(_table_lines(outcome))) for outcome in report.outcomes]
-    rows += [(outcome.name, [_refresh_line(outcome)]) for outcome in report.datasources.values()]
-    print_aligned(rows)
+    print_aligned([(name, list(_lines(result))) for name, result in report.results.items()])
 
 
 def print_aligned(rows: Sequence[tuple[str, Sequence[str]]]) -> None:
@@ -145,44 +141,25 @@ def print_messages(report: RunReport) -> None:
         complain(text)
 
 
-def verbs(outcome: Outcome) -> tuple[str, str]:
-    """What is done to it, in the present and in the past."""
-    return _VERBS.get(outcome.name.partition(".")[0], ("build", "built"))
+def days_phrase(days: Sequence[PartitionKey]) -> str:
+    if WHOLE in days or len(days) == 1:
+        return describe_keys(days)
+    return f"{count(len(days), 'day')} ({describe_keys(days)})"
 
 
-def days_phrase(days: Sequence[DayKey]) -> str:
-    if None in days or len(days) == 1:
-        return describe_days(days)
-    return f"{count(len(days), 'day')} ({describe_days(days)})"
-
-
-def _table_lines(outcome: Outcome) -> Iterator[str]:
-    if outcome.written:
-        rows = sum(outcome.written.values())
-        # Files that were copied as they are have no row count.
-        counted = (
-            f", {count(rows, 'row')}" if rows or not outcome.name.startswith("extract.") else ""
-        )
-        yield f"{_word(verbs(outcome)[1], 'green')} {days_phrase(list(outcome.written))}{counted}"
-    if outcome.failed or outcome.error:
-        days = days_phrase(list(outcome.failed)) if outcome.failed else "before it could be planned"
-        yield f"{_word('failed', 'red')} {days}"
-    for word, held in (("waiting", outcome.waiting), ("frozen", outcome.frozen)):
+def _lines(result: AssetResult) -> Iterator[str]:
+    if summary := result.summary:
+        yield style(summary.word, _COLOURS.get(summary.word, "green")) + summary.text
+        return
+    if result.done:
+        counts = [done.rows for done in result.done.values() if done.rows is not None]
+        rows = f", {count(sum(counts), 'row')}" if counts else ""
+        yield f"{style(result.verbs[1], 'green')} {days_phrase(list(result.done))}{rows}"
+    if result.failed or result.error:
+        days = days_phrase(list(result.failed)) if result.failed else "before it could be planned"
+        yield f"{style('failed', 'red')} {days}"
+    for word, held in (("waiting", result.waiting), ("frozen", result.frozen)):
         if held:
-            yield f"{_word(word, 'yellow')} {days_phrase(list(held))}: {next(iter(held.values()))}"
-    if not (
-        outcome.written or outcome.failed or outcome.error or outcome.waiting or outcome.frozen
-    ):
+            yield f"{style(word, 'yellow')} {days_phrase(list(held))}: {next(iter(held.values()))}"
+    if not (result.done or result.failed or result.error or result.waiting or result.frozen):
         yield "up to date"
-
-
-def _refresh_line(outcome: RefreshOutcome) -> str:
-    note = " (simulated)" if outcome.simulated else ""
-    if outcome.status == "skipped":
-        return f"skipped{note}: {outcome.message}"
-    colour = "green" if outcome.status == "refreshed" else "red"
-    return f"{_word(outcome.status, colour)}{note}, {count(outcome.attempts, 'attempt')}"
-
-
-def _word(word: str, colour: str) -> str:
-    return style(word, colour)

@@ -6,17 +6,16 @@ from contextlib import contextmanager
 
 import typer
 
-from tabflow_assets.assets.datasource.state import RefreshEvent
 from tabflow_assets.cli.output import guard_streams, unguarded
-from tabflow_assets.operations.reporter import Reporter
+from tabflow_assets.engine.results import Reporter
 
 
 class _Lines(Reporter):
     """For logs: only what a later summary cannot tell."""
 
-    def refresh_event(self, event: RefreshEvent) -> None:
-        if event.level == "warning":
-            typer.echo(event.message, err=True)
+    def job_event(self, name: str, message: str, *, is_warning: bool) -> None:
+        if is_warning:
+            typer.echo(message, err=True)
 
 
 @contextmanager

@@ -3,7 +3,6 @@
 import getpass
 import socket
 from collections.abc import Iterable, Iterator
-from datetime import date
 from decimal import Context, Decimal, localcontext
 from typing import TYPE_CHECKING, Annotated
 
@@ -13,7 +12,8 @@ from tabflow_assets.cli import options
 from tabflow_assets.cli.output import confirm, days_phrase, warn
 from tabflow_assets.cli.progress import show_progress
 from tabflow_assets.cli.run import conclude, perform
-from tabflow_assets.core.errors import InvalidCall
+from tabflow_assets.core.errors import UsageError
+from tabflow_assets.core.partitions import PartitionKey
 from tabflow_assets.core.records import Restatement
 from tabflow_assets.core.request import Request
 
@@ -26,13 +26,13 @@ _MOST_DAYS_SHOWN = 31
 def command_restate(
     name: Annotated[str, typer.Argument(metavar="NAME", help="A partitioned table.")],
     first: Annotated[
-        date,
+        PartitionKey,
         typer.Option(
             "--from", parser=options.parse_day_option, metavar="DAY", help="The first day."
         ),
     ],
     last: Annotated[
-        date,
+        PartitionKey,
         typer.Option("--to", parser=options.parse_day_option, metavar="DAY", help="The last day."),
     ],
     reason: Annotated[str, typer.Option(metavar="TEXT", help="Kept with each day, for `why`.")],
@@ -54,7 +54,7 @@ def command_restate(
     from tabflow_assets.assets.table.restate import Restating
 
     if not reason.strip():
-        raise InvalidCall("--reason is empty. Say why the figures change: it is kept with them.")
+        raise UsageError("--reason is empty. Say why the figures change: it is kept with them.")
     with options.open_session(project, env) as session:
         note = Restatement(session.now().isoformat(timespec="seconds"), _user(), reason.strip())
         request = Request((name,), first, last, accept_loss=accept_loss, restatement=note)
@@ -77,7 +77,7 @@ def command_restate(
             warn(warning)
         confirm(f"Restate {days_phrase(list(preview.after))} of {name}?", yes=yes)
         report = perform(session, request)
-        if report.tables[name].written and (follow_up := restating.follow_up()):
+        if report.results[name].done and (follow_up := restating.follow_up()):
             report = report.followed_by(perform(session, follow_up))
         conclude(report, as_json=False)
 

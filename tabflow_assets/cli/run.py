@@ -1,6 +1,5 @@
 """`tabflow run` and `refresh`, and how any command carries out a request."""
 
-import gc
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, redirect_stdout
@@ -17,30 +16,18 @@ from tabflow_assets.cli.output import (
     print_json,
     print_messages,
     print_summary,
-    verbs,
     warn,
 )
-from tabflow_assets.cli.postponed_imports import postponing
 from tabflow_assets.cli.progress import show_progress
 from tabflow_assets.core.bigquery import format_size
-from tabflow_assets.core.errors import InvalidCall, InvalidProject, TabflowError, count, suggestion
-from tabflow_assets.core.request import Request
-from tabflow_assets.operations.forecast import Forecast, forecast
-from tabflow_assets.operations.outcome import Outcome
-from tabflow_assets.operations.report import RunReport
-from tabflow_assets.operations.run import Run, bring_up_to_date, open_run
-from tabflow_assets.operations.session import Session
-from tabflow_assets.operations.survey import Work
+from tabflow_assets.core.errors import InvalidProject, TabflowError, UsageError, count, suggestion
+from tabflow_assets.core.request import Mode, Request
+from tabflow_assets.engine.plan import Work
+from tabflow_assets.engine.results import AssetResult, RunReport
+from tabflow_assets.engine.runner import DryRun, Runner, bring_up_to_date, open_runner
+from tabflow_assets.engine.runner import dry_run as foresee
+from tabflow_assets.engine.session import Session
 
-# A fifth of Dagster's import serves only its migrations and its daemon.
-_UNUSED_BY_RUNS = (
-    "alembic.command",
-    "alembic.config",
-    "alembic.runtime.environment",
-    "alembic.runtime.migration",
-    "alembic.script",
-    "dagster._daemon.freshness",
-)
 _MOST_REASONS = 8
 
 
@@ -50,15 +37,16 @@ def perform(session: Session, request: Request) -> RunReport:
         _telling_of_jobs_left(session),
         show_progress() as reporter,
         redirect_stdout(sys.stderr),
-        open_run(session, request, reporter) as run,
+        open_runner(session, request, reporter) as runner,
     ):
         alerts = session.project.environment.alerts
         if not (alerts.slack_webhook or alerts.heartbeat):
-            return bring_up_to_date(run, _execute)
-        from tabflow_assets.monitoring.alerts import run_ended, run_refused
+            return bring_up_to_date(runner, _execute)
+        from tabflow_assets.monitoring.alerts import SlaTimer, run_ended, run_refused
 
+        runner.reporters.listeners.append(SlaTimer(session))
         try:
-            report = bring_up_to_date(run, _execute)
+            report = bring_up_to_date(runner, _execute)
         except TabflowError as error:
             if _is_unattended():
                 run_refused(session, request, error)
@@ -109,20 +97,16 @@ def _is_unattended() -> bool:
     return not sys.stderr.isatty()
 
 
-def _execute(run: Run, work: Work) -> None:
-    run.read_ahead(work)
+def _execute(runner: Runner, work: Work) -> None:
     # Imported only now: a run with nothing to do never pays for Dagster.
-    with postponing(*_UNUSED_BY_RUNS):
-        from tabflow_assets.orchestration.execute import execute
+    from tabflow_assets.orchestration.execute import execute
 
-    # Its modules live for ever, so the collector need never scan them.
-    gc.freeze()
-    execute(run, work)
+    execute(runner, work)
 
 
 def show_plan(session: Session, request: Request, *, as_json: bool) -> None:
-    with open_run(session, request) as run:
-        foreseen = forecast(run)
+    with open_runner(session, request) as runner:
+        foreseen = foresee(runner)
     if as_json:
         print_json(foreseen.to_json())
     else:
@@ -130,31 +114,29 @@ def show_plan(session: Session, request: Request, *, as_json: bool) -> None:
     print_messages(foreseen.report)
 
 
-def _print(foreseen: Forecast) -> None:
-    report = foreseen.report
-    rows = [
-        (o.name, list(_lines(o, foreseen.bytes.get(o.name))) or ["up to date"])
-        for o in report.outcomes
-    ]
-    rows += [
-        (name, [f"{'would refresh' if name in foreseen.refreshes else 'not due'}: {o.message}"])
-        for name, o in report.datasources.items()
-    ]
+def _print(foreseen: DryRun) -> None:
+    rows = []
+    for name, result in foreseen.report.results.items():
+        if name in foreseen.reasons:
+            word = f"would {result.verbs[0]}" if result.reasons else "not due"
+            rows.append((name, [f"{word}: {foreseen.reasons[name]}"]))
+        else:
+            rows.append((name, list(_lines(result, foreseen.bytes.get(name))) or ["up to date"]))
     print_aligned(rows)
     if foreseen.bytes:
         typer.echo(f"About {format_size(sum(foreseen.bytes.values()))} would be billed.")
     typer.echo("This was a dry run: nothing was changed.")
 
 
-def _lines(outcome: Outcome, size: int | None) -> Iterator[str]:
-    runs = [[day for day, _ in run] for _, run in groupby(outcome.reasons.items(), lambda i: i[1])]
+def _lines(result: AssetResult, size: int | None) -> Iterator[str]:
+    runs = [[day for day, _ in run] for _, run in groupby(result.reasons.items(), lambda i: i[1])]
     for days in runs[:_MOST_REASONS]:
-        yield f"would {verbs(outcome)[0]} {days_phrase(days)}: {outcome.reasons[days[0]]}"
+        yield f"would {result.verbs[0]} {days_phrase(days)}: {result.reasons[days[0]]}"
     if rest := [day for days in runs[_MOST_REASONS:] for day in days]:
-        yield f"would {verbs(outcome)[0]} {days_phrase(rest)}; --json gives each reason"
+        yield f"would {result.verbs[0]} {days_phrase(rest)}; --json gives each reason"
     if size is not None:
         yield f"would read {format_size(size)} ({size:,} bytes)"
-    groups = {"would fail": outcome.failed, "waiting": outcome.waiting, "frozen": outcome.frozen}
+    groups = {"would fail": result.failed, "waiting": result.waiting, "frozen": result.frozen}
     for words, reasons in groups.items():
         if reasons:
             yield f"{words} {days_phrase(list(reasons))}: {next(iter(reasons.values()))}"
@@ -224,10 +206,10 @@ def command_refresh(
         for given, name in zip(names or (), wanted, strict=False):
             if name not in known:
                 hint = suggestion(f"tableau.{given.removeprefix('tableau.')}", known)
-                raise InvalidCall(f'This project has no datasource named "{given}".{hint}')
+                raise UsageError(f'This project has no datasource named "{given}".{hint}')
         if not wanted:
-            raise InvalidCall(
+            raise UsageError(
                 "This project has no datasource. Add one in datasources/, "
                 "or run `tabflow import tableau`."
             )
-        conclude(perform(session, Request(tuple(wanted), refresh_now=True)), as_json=as_json)
+        conclude(perform(session, Request(tuple(wanted), mode=Mode.REFRESH)), as_json=as_json)

@@ -9,20 +9,20 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from tabflow_assets.assets import open_session
 from tabflow_assets.cli import options
 from tabflow_assets.cli.options import HERE, EnvOption, ProjectOption
 from tabflow_assets.cli.output import confirm, days_phrase, print_json, style, warn
 from tabflow_assets.cli.progress import show_progress
-from tabflow_assets.core.errors import InvalidCall, InvalidProject, count
+from tabflow_assets.core.errors import InvalidProject, UsageError, count, unknown_name
 from tabflow_assets.core.project import Project
-from tabflow_assets.operations.session import Session
-from tabflow_assets.planning.selection import unknown_name
+from tabflow_assets.engine.session import Session
 from tabflow_assets.project.environment import PROJECT_FILE
 from tabflow_assets.project.loader import load_project
 
 if TYPE_CHECKING:
     from tabflow_assets.assets.table.migrate import Applied
-    from tabflow_assets.assets.table.schema_plan import TablePlan
+    from tabflow_assets.assets.table.schema_plan import SchemaPlan
 
 
 def command_schema_infer(
@@ -80,18 +80,18 @@ def _checked_encoding(name: str | None) -> str | None:
     try:
         return known_encoding(name) if name else None
     except ValueError as error:
-        raise InvalidCall(f"--encoding: {error}.") from None
+        raise UsageError(f"--encoding: {error}.") from None
 
 
 def _new_files(project: Path, table: str) -> tuple[Path, Path]:
     name = table.removeprefix("lake.")
     if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", name):
-        raise InvalidCall(f'"{table}" is not a name for a lake table. Write it like lake.orders.')
+        raise UsageError(f'"{table}" is not a name for a lake table. Write it like lake.orders.')
     if not (project / PROJECT_FILE).is_file():
-        raise InvalidCall(f"{project.resolve()} is not a project. Run `tabflow init` first.")
+        raise UsageError(f"{project.resolve()} is not a project. Run `tabflow init` first.")
     files = project / "lake" / f"{name}.schema.json", project / "lake" / f"{name}.yaml"
     for file in filter(Path.exists, files):
-        raise InvalidCall(f"{file} already exists. Leave --table off to see the draft instead.")
+        raise UsageError(f"{file} already exists. Leave --table off to see the draft instead.")
     return files
 
 
@@ -145,7 +145,7 @@ def _load(folder: Path, env: str | None) -> tuple[Project, InvalidProject | None
 
 def _plans(
     project: Project, names: Sequence[str], against: str | None, faulty: set[str]
-) -> list["TablePlan"]:
+) -> list["SchemaPlan"]:
     from tabflow_assets.assets.table.schema_plan import (
         plan_against_commit,
         plan_against_stored,
@@ -153,16 +153,16 @@ def _plans(
     from tabflow_assets.project.git_history import tables_at
 
     if against is None:
-        with Session(project) as session:
+        with open_session(project) as session:
             return plan_against_stored(session, names, faulty)
     earlier = tables_at(project.folder, against)
     known = [*project.tables, *earlier]
     if unknown := [name for name in names if name not in known]:
-        raise InvalidCall(unknown_name(unknown[0], known))
+        raise UsageError(unknown_name(unknown[0], known))
     return plan_against_commit(project, earlier, names, faulty)
 
 
-def _report(plans: Sequence["TablePlan"], against: str | None) -> Iterator[str]:
+def _report(plans: Sequence["SchemaPlan"], against: str | None) -> Iterator[str]:
     for plan in plans:
         yield style(plan.name, bold=True)
         yield from (f"  {label:8}  {text}" for label, text in _lines(plan))
@@ -175,7 +175,7 @@ def _report(plans: Sequence["TablePlan"], against: str | None) -> Iterator[str]:
         yield f"No changes since {against}." if against else "No changes to any stored table."
 
 
-def _lines(plan: "TablePlan") -> Iterator[tuple[str, str]]:
+def _lines(plan: "SchemaPlan") -> Iterator[tuple[str, str]]:
     if plan.removed:
         yield "removed", f"It is no longer defined, and is kept until `tabflow drop {plan.name}`."
     if plan.renamed_from:
@@ -189,7 +189,7 @@ def _lines(plan: "TablePlan") -> Iterator[tuple[str, str]]:
     yield from (("note", text) for text in plan.notes)
 
 
-def _as_json(plan: "TablePlan") -> dict[str, object]:
+def _as_json(plan: "SchemaPlan") -> dict[str, object]:
     return {
         "breaking": plan.breaking,
         "changes": [
@@ -235,9 +235,9 @@ def command_schema_apply(
     from tabflow_assets.assets.table.migrate import apply_schemas
 
     if undo and (breaking or rebuild or not names):
-        raise InvalidCall("--undo takes the names of tables, and neither --breaking nor --rebuild.")
+        raise UsageError("--undo takes the names of tables, and neither --breaking nor --rebuild.")
     if rebuild and not breaking:
-        raise InvalidCall("--rebuild is a way to make breaking changes. Add --breaking.")
+        raise UsageError("--rebuild is a way to make breaking changes. Add --breaking.")
     with options.open_session(project, env) as session:
         if undo:
             _undo(session, names or (), yes)
@@ -336,7 +336,7 @@ def _drop_backup(session: Session, name: str, yes: bool) -> None:
 
     require_stored(session, name)
     if migrator_of(session).backup(name) is None:
-        raise InvalidCall(f"{name} has no backup, so there is nothing to drop.")
+        raise UsageError(f"{name} has no backup, so there is nothing to drop.")
     confirm(f"Drop the backup of {name}? Its last migration can then not be undone.", yes=yes)
     drop_backup(session, name)
     typer.echo(f"Dropped the backup of {name}.")

@@ -149,7 +149,7 @@ def command_adopt(
             warn(warning)
         confirm("Take over? Whatever wrote there until now must have stopped.", yes=yes)
         for holding, days in adopt(session, adoption):
-            built = f", with {count(days, 'day')} built" if holding.table.partition else ""
+            built = f", with {count(days, 'day')} built" if holding.table.partitioning else ""
             typer.echo(f"Adopted {holding.table.name}{built}.")
         if adoption.other_writer:
             typer.echo(f"From now on, only this state store writes to {session.project.env_name}.")

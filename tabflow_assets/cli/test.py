@@ -11,7 +11,7 @@ import typer
 
 from tabflow_assets.cli import options
 from tabflow_assets.cli.output import style
-from tabflow_assets.core.errors import InvalidCall
+from tabflow_assets.core.errors import UsageError
 from tabflow_assets.tools.sql_tests import SqlTestResult
 
 if TYPE_CHECKING:
@@ -102,4 +102,4 @@ def _write(path: Path | None, content: bytes) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(content)
     except OSError as error:
-        raise InvalidCall(f"--junit: {path} cannot be written: {error.strerror}.") from None
+        raise UsageError(f"--junit: {path} cannot be written: {error.strerror}.") from None

@@ -16,13 +16,13 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from tabflow_assets.cli import options
-from tabflow_assets.core.errors import InvalidCall
-from tabflow_assets.operations.locks import UP_LOCK
+from tabflow_assets.core.errors import UsageError
+from tabflow_assets.engine.session import UP_LOCK
 from tabflow_assets.state.database import LockBusy
 
 if TYPE_CHECKING:
     from tabflow_assets.core.project import Project
-    from tabflow_assets.operations.session import Session
+    from tabflow_assets.engine.session import Session
 
 _SECONDS_BETWEEN_REPEATS = 600
 _SECONDS_TO_STOP = 9
@@ -116,13 +116,13 @@ def _resolve(host: str) -> str:
     try:
         found = socket.getaddrinfo(host or None, 0, family, flags=socket.AI_PASSIVE)
     except (OSError, UnicodeError):
-        raise InvalidCall(f'"{host}" is no address of this machine. Check --host.') from None
+        raise UsageError(f'"{host}" is no address of this machine. Check --host.') from None
     return str(found[0][4][0])
 
 
 def _require_sign_in(host: str, is_open: bool, project: "Project") -> None:
     if is_open and project.environment.ui_password is None:
-        raise InvalidCall(
+        raise UsageError(
             f"With --host {host}, other machines could start runs and read their logs. Add "
             f'`ui_password: ${{TABFLOW_UI_PASSWORD}}` to the "{project.env_name}" environment in '
             "tabflow.yaml, and set that variable in .env. Or, if only a proxy that signs people in "
@@ -137,7 +137,7 @@ def _be_the_only_one(session: "Session", held: ExitStack) -> None:
             held.enter_context(session.state.lock(UP_LOCK, wait=False))
             return
         time.sleep(0.1)
-    raise InvalidCall(
+    raise UsageError(
         f'`tabflow up` is already running for the "{session.project.env_name}" environment '
         f"of {session.project.name}. Use that one, or stop it first."
     )
@@ -149,9 +149,9 @@ def _listen(host: str, port: int) -> socket.socket:
         return socket.create_server((host, port), family=family)
     except OSError as error:
         if error.errno == errno.EADDRINUSE:
-            raise InvalidCall(f"Port {port} is in use. Choose another with --port.") from None
+            raise UsageError(f"Port {port} is in use. Choose another with --port.") from None
         cause = (error.strerror or str(error)).partition(" (while")[0]
-        raise InvalidCall(
+        raise UsageError(
             f"The UI cannot listen on {host}, port {port}: {cause}. Check --host and --port."
         ) from None
 

@@ -1,7 +1,7 @@
 """`tabflow why`, written as a tree from what was asked about down to the files."""
 
 from collections.abc import Iterator, Sequence
-from datetime import date, datetime
+from datetime import datetime
 from textwrap import indent
 from typing import Annotated
 from zoneinfo import ZoneInfo
@@ -12,11 +12,11 @@ from tabflow_assets.cli import options
 from tabflow_assets.cli.output import days_phrase, print_json, style
 from tabflow_assets.cli.status import coloured
 from tabflow_assets.core.errors import count
-from tabflow_assets.core.partitions import DayKey
+from tabflow_assets.core.partitions import WHOLE, PartitionKey
 from tabflow_assets.core.records import BuildRecord, Restatement
-from tabflow_assets.core.status import DayState
-from tabflow_assets.operations.monitoring.standing import days_by_state
-from tabflow_assets.operations.monitoring.why import Explanation, Link
+from tabflow_assets.core.status import State
+from tabflow_assets.monitoring.status import keys_by_state
+from tabflow_assets.monitoring.why import ChainLink, Explanation
 
 _MOST_DAYS = 7
 _MOST_FILES = 5
@@ -42,7 +42,7 @@ class Chain:
         if name in self._shown:
             yield f"{heading}, as above"
             return
-        if margin and link.is_plain and not asked.day:
+        if margin and link.is_plain and not asked.key:
             yield f"{heading}, which is up to date"
             return
         self._shown.add(name)
@@ -51,22 +51,22 @@ class Chain:
         for other in link.reads:
             yield from self._tree(other, margin + "  ")
 
-    def _about(self, link: Link) -> Iterator[str]:
-        if one := link.datasource:
-            yield _hanging(coloured(one.state) + ("" if one.says_only_never else f": {one.reason}"))
-            when = f"last refreshed {self._time(one.refreshed_at)}" if one.refreshed_at else None
-            yield (when or "never refreshed") + (" (simulated)" if one.simulated else "")
+    def _about(self, link: ChainLink) -> Iterator[str]:
+        if summary := link.summary:
+            reason, *more = summary.details
+            yield _hanging(coloured(State(summary.word)) + (f": {reason}" if reason else ""))
+            yield from more
             return
         if link.error:
-            yield _hanging(f"{coloured(DayState.FAILED, 'error')}: {link.error}")
-        if not link.days:
+            yield _hanging(f"{coloured(State.FAILED, 'error')}: {link.error}")
+        if not link.plans:
             yield "none of its days is concerned"
-        for state, days in days_by_state(link.days).items():
+        for state, days in keys_by_state(link.plans.values()).items():
             yield from self._state(link, state, days)
         if link.records and link.name == self._explanation.name and not self._is_detailed(link):
             last = list(link.records.values())[-1]
             yield _hanging("\n".join([f"its last built day is {last.day}", *self._built(last)]))
-        restated: dict[Restatement, list[DayKey]] = {}
+        restated: dict[Restatement, list[PartitionKey]] = {}
         for day, record in link.records.items():
             for restatement in record.restatements:
                 restated.setdefault(restatement, []).append(day)
@@ -74,13 +74,13 @@ class Chain:
             when = self._time(datetime.fromisoformat(at))
             yield _hanging(f"restated {days_phrase(days)} on {when} by {by}: {reason}")
 
-    def _state(self, link: Link, state: DayState, days: Sequence[DayKey]) -> Iterator[str]:
+    def _state(self, link: ChainLink, state: State, days: Sequence[PartitionKey]) -> Iterator[str]:
         is_detailed = self._is_detailed(link)
-        is_calm = state in (DayState.CURRENT, DayState.FROZEN)
-        telling = [day for day in days if day in link.held or not is_calm]
+        is_calm = state in (State.CURRENT, State.FROZEN)
+        telling = [day for day in days if link.plans[day].is_exceptional or not is_calm]
         if is_detailed or (len(telling) == len(days) <= _MOST_DAYS // 2):
             for day in days:
-                line = f"{coloured(state)}{f' {day}' if day else ''}: {link.days[day].reason}"
+                line = f"{coloured(state)}{f' {day}' if day else ''}: {link.reason(day)}"
                 built = (
                     self._built(link.records[day]) if is_detailed and day in link.records else ()
                 )
@@ -88,10 +88,10 @@ class Chain:
         elif days:
             yield f"{coloured(state)} {days_phrase(days)}"
             for day in dict.fromkeys([*telling[:1], *telling[-1:]]):
-                yield indent(_hanging(f"{day}: {link.days[day].reason}"), "  ")
+                yield indent(_hanging(f"{day}: {link.reason(day)}"), "  ")
 
-    def _is_detailed(self, link: Link) -> bool:
-        return None in link.days or bool(self._explanation.day and len(link.days) <= _MOST_DAYS)
+    def _is_detailed(self, link: ChainLink) -> bool:
+        return WHOLE in link.plans or bool(self._explanation.key and len(link.plans) <= _MOST_DAYS)
 
     def _built(self, record: BuildRecord) -> Iterator[str]:
         rejected = f", {record.rejected_rows:,} rejected" if record.rejected_rows else ""
@@ -117,7 +117,7 @@ def command_why(
         str, typer.Argument(metavar="NAME", help="A table, datasource, export or extraction.")
     ],
     day: Annotated[
-        date | None,
+        PartitionKey | None,
         typer.Argument(parser=options.parse_day_option, metavar="[DAY]", help="By default all."),
     ] = None,
     as_json: options.JsonOption = False,
@@ -131,7 +131,7 @@ def command_why(
       tabflow why tableau.ad_report
       tabflow why mart.dau 2026-03-14
     """
-    from tabflow_assets.operations.monitoring.why import explain
+    from tabflow_assets.monitoring.why import explain
 
     with options.open_session(project, env) as session:
         explanation = explain(session, name, day)

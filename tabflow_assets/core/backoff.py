@@ -1,13 +1,30 @@
-"""Waits that are counted from a stored moment, on a clock that may have been wrong.
+"""Back-off, and other waits that are counted from a stored moment, on a clock that may have been wrong.
 
 A moment that lies ahead was noted before the clock was set back. Nobody knows when it really was,
 so no wait is counted from it.
 """
 
+from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 # Machines that share a state database disagree a little, and `now` may have been read a while ago.
 _SKEW_SECONDS = 60
+_MOST_DOUBLINGS = 20
+
+
+@dataclass(frozen=True)
+class Backoff:
+    """A wait that doubles with each failure, up to a limit."""
+
+    first: timedelta
+    longest: timedelta
+
+    def delay(self, failures: int) -> timedelta:
+        """After this many failures in a row."""
+        return min(self.first * (1 << min(max(failures - 1, 0), _MOST_DOUBLINGS)), self.longest)
+
+    def is_over(self, failures: int, since: datetime, now: datetime) -> bool:
+        return not wait_left(self.delay(failures), since, now)
 
 
 def is_ahead(moment: datetime | float, now: datetime | float) -> bool:

@@ -3,7 +3,7 @@
 import errno
 import logging
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 from importlib.util import find_spec
@@ -19,7 +19,7 @@ class TabflowError(Exception):
     """The message names the place, the cause and the fix, and holds no secret."""
 
 
-class InvalidCall(TabflowError):
+class UsageError(TabflowError):
     """The request makes no sense for this project. Nothing ran."""
 
 
@@ -27,15 +27,15 @@ class DataError(TabflowError):
     """A day cannot be built until its inputs or its definition change."""
 
 
-class Outage(TabflowError):
+class TransientError(TabflowError):
     """Something outside the data failed, so the same work may succeed later."""
 
 
-def disk_failure(error: BaseException) -> Outage | None:
+def disk_failure(error: BaseException) -> TransientError | None:
     """The error in plain words, if it says that a disk takes no more."""
     if not isinstance(error, OSError) or error.errno not in _NO_ROOM:
         return None
-    return Outage(
+    return TransientError(
         f"{error.filename or 'A file'} cannot be written: {os.strerror(error.errno)}. "
         "Make room on the disk, and run again."
     )
@@ -48,7 +48,7 @@ def as_failure(error: Exception) -> TabflowError:
     if failure := disk_failure(error):
         return failure
     logging.getLogger("tabflow").debug("Unexpected failure", exc_info=error)
-    return Outage(f"unexpected {type(error).__name__}: {error}")
+    return TransientError(f"unexpected {type(error).__name__}: {error}")
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ class Problem:
         return f"{place}: {self.message}"
 
 
-class InvalidProject(InvalidCall):
+class InvalidProject(UsageError):
     def __init__(self, problems: Iterable[Problem], project: "Project | None" = None) -> None:
         self.problems = tuple(problems)
         self.project = project
@@ -102,7 +102,7 @@ def count(number: int, noun: str) -> str:
 
 def require_extra(module: str, extra: str, needed_by: str) -> None:
     if find_spec(module) is None:
-        raise InvalidCall(
+        raise UsageError(
             f"{needed_by} needs Tabflow's {extra} extra. "
             f'In your clone of Tabflow, run: pip install -e ".[{extra}]"'
         )
@@ -115,3 +115,9 @@ class Finding:
     level: Literal["ok", "warning", "error"]
     message: str
     """What happened and, unless it is ok, the fix."""
+
+
+def unknown_name(name: str, valid: Sequence[str]) -> str:
+    in_a_layer = [candidate for candidate in valid if candidate.partition(".")[2] == name]
+    hint = f' Did you mean "{in_a_layer[0]}"?' if in_a_layer else suggestion(name, valid)
+    return f'This project has nothing named "{name}".{hint}'

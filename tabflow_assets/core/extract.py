@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Callable, Iterator
-from datetime import date, datetime, timedelta
+from datetime import datetime, timedelta
 from fnmatch import fnmatchcase
 from pathlib import PurePosixPath
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
@@ -13,7 +13,7 @@ from zoneinfo import ZoneInfo
 from pydantic import AfterValidator, Field, SecretStr, field_validator, model_validator
 
 from tabflow_assets.core.load import Load
-from tabflow_assets.core.partitions import ONE_DAY, day_end, day_start
+from tabflow_assets.core.partitions import PartitionKey, start_of
 from tabflow_assets.core.settings import Duration, Settings
 
 if TYPE_CHECKING:
@@ -48,7 +48,7 @@ _HOW_TO_NAME_THE_DAY = {
 }
 
 
-def fill_day(value: Any, day: date, zone: ZoneInfo) -> Any:
+def fill_day(value: Any, day: PartitionKey, zone: ZoneInfo) -> Any:
     """Fills the placeholders in every text of a JSON value."""
     if isinstance(value, dict):
         return {key: fill_day(item, day, zone) for key, item in value.items()}
@@ -59,14 +59,14 @@ def fill_day(value: Any, day: date, zone: ZoneInfo) -> Any:
     return value
 
 
-def _spelled(name: str, layout: str | None, day: date, zone: ZoneInfo) -> str:
+def _spelled(name: str, layout: str | None, day: PartitionKey, zone: ZoneInfo) -> str:
     is_day = name.endswith("date")
     instant: datetime = (
-        day_end(day, zone) if name in ("next_date", "end_time") else day_start(day, zone)
+        start_of(day.shifted(1), zone) if name in ("next_date", "end_time") else start_of(day, zone)
     )
     if layout is None:
         if is_day:
-            return str(day if name == "date" else day + ONE_DAY)
+            return str(day if name == "date" else day.shifted(1))
         return instant.strftime("%Y-%m-%dT%H:%M:%SZ")
     # The C library's %s would use this machine's zone.
     layout = layout.replace("%s", str(int(instant.timestamp())))
@@ -322,7 +322,7 @@ class Extract(Settings):
         yield from self._day_faults(table)
         yield from self._landing_faults(load)
         for key in ("refetch", "complete_only"):
-            if getattr(self, key) and (self.snapshot or table.partition is None):
+            if getattr(self, key) and (self.snapshot or not table.partitioning):
                 yield ("extract", key), f"{key} is for a source that is read by day. Remove it"
         if self.refetch and self.files:
             yield ("extract", "refetch"), "files are copied again whenever they change. Remove it"
@@ -330,7 +330,7 @@ class Extract(Settings):
     def _day_faults(self, table: "Table") -> Iterator[Fault]:
         source = self.http or self.database or self.files
         here = ("extract", self.kind)
-        if table.partition is None:
+        if not table.partitioning:
             if self.snapshot:
                 yield (
                     ("extract", "snapshot"),

@@ -3,6 +3,7 @@
 from collections.abc import Container
 from dataclasses import dataclass, field
 from datetime import datetime
+from typing import NamedTuple
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,8 +30,10 @@ class Arrival:
     has_marker: bool = False
     unfinished: bool = False
     """More is known to be coming, whatever the clock says."""
-    excuse: str | None = None
+    missing_reason: str | None = None
     """Why there is no file, where more can be said than that none has come."""
+    is_lost: bool = False
+    """Whether no file will ever come for it."""
     present: Container[str] = field(default=(), compare=False, repr=False)
     """The paths around it, those that do not count included."""
     fault: str | None = None
@@ -41,3 +44,10 @@ class Arrival:
     """Whether each of those is a folder, and not one file."""
     being_written: str | None = None
     """One of its files that is not whole yet."""
+
+
+class Outlook(NamedTuple):
+    """What the asset that lands a day's files knows of them."""
+
+    unfinished: bool
+    missing_reason: str | None

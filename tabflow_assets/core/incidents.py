@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from enum import StrEnum
 from typing import NamedTuple
 
-from tabflow_assets.core.partitions import DayKey
+from tabflow_assets.core.partitions import WHOLE, PartitionKey
 
 SENSOR_STOPPED = (
     "New files are not loaded, and datasources are not refreshed when they fall due. "
@@ -13,7 +13,7 @@ SENSOR_STOPPED = (
 )
 
 
-class Kind(StrEnum):
+class IssueKind(StrEnum):
     FAILED = "failed"
     LATE = "late"
     """A day past `due` waits for it."""
@@ -36,18 +36,18 @@ class Subject(NamedTuple):
     """What is wrong. It belongs to one incident at a time, whatever else befalls it."""
 
     name: str
-    day: DayKey = None
-    aspect: Kind | None = None
-    """Set for the troubles that stand beside those of the thing's own days."""
+    key: PartitionKey = WHOLE
+    aspect: IssueKind | None = None
+    """Set for the issues that stand beside those of the thing's own days."""
 
 
 @dataclass(frozen=True)
-class Trouble:
+class Issue:
     subject: Subject
-    kind: Kind
+    kind: IssueKind
     cause: str
     group: str = ""
-    """New troubles of one kind and group are one incident. By default, the subject's name."""
+    """New issues of one kind and group are one incident. By default, the subject's name."""
     run_id: str = ""
     """Days that fail in one run are one incident, even if they are noticed apart."""
     past_due: frozenset[Subject] = frozenset()
@@ -56,13 +56,13 @@ class Trouble:
     """How long it must last to be worth a message."""
 
     @property
-    def key(self) -> tuple[Kind, str]:
+    def key(self) -> tuple[IssueKind, str]:
         return self.kind, self.group or self.subject.name
 
 
 @dataclass(frozen=True)
 class Incident:
-    kind: Kind
+    kind: IssueKind
     group: str
     subjects: frozenset[Subject]
     """Those that are not well yet."""

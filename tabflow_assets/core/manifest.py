@@ -9,6 +9,7 @@ from typing import Any, Self
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from tabflow_assets.core.files import Arrival, StoredFile
+from tabflow_assets.core.partitions import PartitionKey
 from tabflow_assets.core.schema import Schema, schema_from_json
 from tabflow_assets.core.settings import ZoneName
 
@@ -69,6 +70,10 @@ class Manifest(_Part):
     """A digest of each restatement of the day that its rows have taken in."""
     fields: list[dict[str, Any]] = Field(alias="schema", min_length=1)
     files: list[ManifestFile] = Field(min_length=1)
+
+    @property
+    def key(self) -> PartitionKey:
+        return PartitionKey.of(self.day)
 
     @cached_property
     def columns(self) -> Schema:

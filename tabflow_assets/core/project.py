@@ -1,7 +1,7 @@
 """A validated project, in one of its environments."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from zoneinfo import ZoneInfo
@@ -10,6 +10,7 @@ from tabflow_assets.core.environment import Environment, Schedule
 from tabflow_assets.core.errors import Problem
 from tabflow_assets.core.export import Export
 from tabflow_assets.core.extract import extraction_name
+from tabflow_assets.core.partitions import Partitioning
 from tabflow_assets.core.query import Lineage
 from tabflow_assets.core.schema import Schema
 from tabflow_assets.core.table import Table, rejected_rows_table
@@ -46,12 +47,12 @@ class Project:
         return {**self.tables, **{table.name: table for table in rejected}}
 
     @cached_property
-    def catalog(self) -> dict[str, Schema]:
+    def schemas(self) -> dict[str, Schema]:
         return {name: table.schema for name, table in self.stored_tables.items()}
 
     @property
     def names(self) -> list[str]:
-        """Of everything that can be run."""
+        """Of all that its files define."""
         return [*self.extractions, *self.tables, *self.datasources, *self.exports]
 
     @cached_property
@@ -67,26 +68,9 @@ class Project:
         """Whether another tool writes it in this environment, so that we only observe it."""
         return self.environment.bigquery is not None and table.settings.external is not None
 
-    def extraction_of(self, name: str) -> str | None:
-        """The extraction that lands a table's files. Other layers may share the table's stem."""
-        table = self.extractions.get(extraction := extraction_name(name))
-        return extraction if table and table.name == name else None
-
-    def table_of(self, name: str) -> Table | None:
-        """The table whose days a table, an extraction or an export has."""
-        if export := self.exports.get(name):
-            return self.tables[export.settings.table]
-        return self.tables.get(name) or self.extractions.get(name)
-
-    def reads(self, name: str) -> list[str]:
-        """What comes directly before it, whatever kind of thing it is."""
-        if datasource := self.datasources.get(name):
-            return list(datasource.reads)
-        if export := self.exports.get(name):
-            return [export.settings.table]
-        if extraction := self.extraction_of(name):
-            return [extraction]
-        return list(self.tables[name].inputs) if name in self.tables else []
+    def with_partitionings(self, partitionings: Mapping[str, Partitioning]) -> "Project":
+        changed = {n: replace(self.tables[n], partitioning=p) for n, p in partitionings.items()}
+        return replace(self, tables={**self.tables, **changed})
 
     def resolve(self, path: str) -> Path:
         """A path as a project file gives it: relative ones start at the project."""

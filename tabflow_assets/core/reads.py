@@ -8,13 +8,13 @@ saving and month ends right without a rule for each.
 import calendar
 from bisect import bisect_left
 from dataclasses import dataclass, fields
-from datetime import UTC, date, datetime, timedelta, timezone, tzinfo
+from datetime import UTC, datetime, timedelta, timezone, tzinfo
 from enum import Enum
 from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo
 
-from tabflow_assets.core.partitions import ONE_DAY
+from tabflow_assets.core.partitions import ONE_DAY, PartitionKey
 
 TICK = timedelta.resolution
 MONTHS_IN = {"MONTH": 1, "QUARTER": 3, "YEAR": 12}
@@ -370,15 +370,15 @@ class Read:
     has_unknown_filter: bool = False
     """Whether a condition that proves nothing involves the partition column."""
 
-    def days(self, day: date) -> tuple[date | None, date | None]:
+    def days(self, day: PartitionKey) -> tuple[PartitionKey | None, PartitionKey | None]:
         """The first and last value of the input's partition column; None where not proved."""
         if self._shifts:
-            return day + self._shifts[0], day + self._shifts[1]
+            return day.shifted(self._shifts[0].days), day.shifted(self._shifts[1].days)
         return _day(self.first_day, day, Side.LOWER), _day(self.last_day, day, Side.UPPER)
 
-    def events(self, day: date) -> tuple[int, int]:
+    def events(self, day: PartitionKey) -> tuple[int, int]:
         """The first and last second of `event_column`, from 1970. A local time counts as UTC."""
-        midnight = datetime.fromordinal(day.toordinal())
+        midnight = datetime.fromordinal(day.value.toordinal())
         first = bound_at(self.first_event, midnight, Side.LOWER)
         last = bound_at(self.last_event, midnight, Side.UPPER)
         return (first - _EPOCH) // _SECOND, (last - _EPOCH) // _SECOND
@@ -393,8 +393,9 @@ class Read:
         return first, last
 
 
-def _day(steps: Steps | None, day: date, side: Side) -> date | None:
+def _day(steps: Steps | None, day: PartitionKey, side: Side) -> PartitionKey | None:
     if steps is None:
         return None
-    bound = bound_at(steps, datetime.fromordinal(day.toordinal()), side).date()
-    return None if bound == (EARLIEST if side is Side.LOWER else LATEST).date() else bound
+    bound = bound_at(steps, datetime.fromordinal(day.value.toordinal()), side).date()
+    is_open = bound == (EARLIEST if side is Side.LOWER else LATEST).date()
+    return None if is_open else PartitionKey.of(bound)

@@ -5,12 +5,12 @@ import json
 import uuid
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from datetime import date, datetime
+from datetime import datetime
 from itertools import pairwise
 from typing import Any, NamedTuple
 
-from tabflow_assets.core.errors import InvalidCall
-from tabflow_assets.core.partitions import DayKey, DayRange, day_label, parse_day_label
+from tabflow_assets.core.errors import UsageError
+from tabflow_assets.core.partitions import KeyRange, PartitionKey
 from tabflow_assets.core.schema import Column, ColumnType, Schema, walk_columns
 
 RECORD_FORMAT = 2
@@ -44,9 +44,9 @@ class InputVersion(NamedTuple):
 
     digest: str
     """Of the versions of the input's days that were read."""
-    days: DayRange | None = None
+    days: KeyRange | None = None
     """None where the input was read whole."""
-    late_days: tuple[date, ...] = ()
+    late_days: tuple[PartitionKey, ...] = ()
     """The stored days outside `days` that were read too, such as those that hold late events."""
 
 
@@ -71,7 +71,7 @@ class Restatement(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class BuildRecord:
-    day: DayKey
+    day: PartitionKey
     version: str
     """New for each publish that changes the day's rows."""
     definition: str
@@ -128,7 +128,7 @@ class BuildRecord:
         }
         stored = {
             "format": self.format,
-            "day": day_label(self.day),
+            "day": self.day.label,
             "version": self.version,
             "definition": self.definition,
             "built_at": self.built_at,
@@ -151,13 +151,13 @@ class BuildRecord:
             "delivery": self.delivery,
         }
         stored |= {key: value for key, value in optional.items() if value}
-        return json.dumps(stored, separators=(",", ":"), default=lambda time: time.isoformat())
+        return json.dumps(stored, separators=(",", ":"), default=_as_text)
 
     @classmethod
     def from_json(cls, text: str | bytes) -> "BuildRecord":
         stored: dict[str, Any] = json.loads(text)
         if stored["format"] > RECORD_FORMAT:
-            raise InvalidCall(
+            raise UsageError(
                 f"A newer Tabflow stored these tables (record format {stored['format']}). "
                 "Upgrade Tabflow to use them."
             )
@@ -165,7 +165,7 @@ class BuildRecord:
         marks = tuple(Mark(o, d, tuple(sure), tuple(maybe)) for o, d, sure, maybe in personal or ())
         since = stored.get("unchanged_since")
         return cls(
-            day=parse_day_label(stored["day"]),
+            day=PartitionKey.parse(stored["day"]),
             version=stored["version"],
             definition=stored["definition"],
             built_at=datetime.fromisoformat(stored["built_at"]),
@@ -175,8 +175,8 @@ class BuildRecord:
             inputs={
                 name: InputVersion(
                     digest,
-                    DayRange(*map(date.fromisoformat, ends)) if ends else None,
-                    tuple(map(date.fromisoformat, late.get(name, ()))),
+                    KeyRange(*map(PartitionKey.parse, ends)) if ends else None,
+                    tuple(map(PartitionKey.parse, late.get(name, ()))),
                 )
                 for name, (digest, *ends) in stored["inputs"].items()
             },
@@ -194,7 +194,11 @@ class BuildRecord:
         )
 
 
-Records = Mapping[DayKey, BuildRecord]
+def _as_text(value: datetime | PartitionKey) -> str:
+    return value.isoformat() if isinstance(value, datetime) else value.label
+
+
+Records = Mapping[PartitionKey, BuildRecord]
 
 
 @dataclass(frozen=True, slots=True)
@@ -218,11 +222,16 @@ def digest_of(parts: Iterable[str]) -> str:
     return hashlib.blake2b("\n".join(parts).encode(), digest_size=10).hexdigest()
 
 
-def version_of(records: Records, days: Iterable[date] | None = None) -> str:
+def version_of(records: Records, days: Iterable[PartitionKey] | None = None) -> str:
     """A digest that changes whenever the rows of one of these days, by default any, do."""
     if days is None:
-        return digest_of(sorted(f"{day}:{record.version}" for day, record in records.items()))
-    return digest_of(f"{day}:{records[day].version}" for day in days if day in records)
+        return digest_of(sorted(version_text(record) for record in records.values()))
+    return digest_of(version_text(records[day]) for day in days if day in records)
+
+
+def version_text(record: BuildRecord) -> str:
+    """One day's part of that digest. Users have it stored, with "None" for a whole table."""
+    return f"{record.day.label if record.day else None}:{record.version}"
 
 
 def in_digest_order(schema: Schema) -> list[Column]:

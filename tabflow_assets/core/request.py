@@ -1,63 +1,78 @@
 """What someone, or a sensor, asks to have brought up to date."""
 
 import json
-from dataclasses import asdict, dataclass
-from datetime import date, datetime, timedelta
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from enum import StrEnum
 
-from tabflow_assets.core.backoff import wait_left
-from tabflow_assets.core.partitions import DayKey
+from tabflow_assets.core.backoff import Backoff
+from tabflow_assets.core.partitions import WHOLE, PartitionKey
 from tabflow_assets.core.records import Failure, Restatement
 
-_FIRST_RETRY = timedelta(seconds=15)
-_LONGEST_RETRY = timedelta(minutes=30)
+_AFTER_AN_OUTAGE = Backoff(timedelta(seconds=15), timedelta(minutes=30))
+
+
+class Mode(StrEnum):
+    MANUAL = "manual"
+    """A person asked, so whatever failed is tried again."""
+    AUTOMATIC = "automatic"
+    """Nobody is watching, so a day that failed on its data waits until something changes."""
+    REPAIR = "repair"
+    """As automatic, but failed days are tried again although nothing changed."""
+    REFRESH = "refresh"
+    """Refresh the named datasources, due or not, and build nothing."""
 
 
 @dataclass(frozen=True)
 class Request:
     names: tuple[str, ...] = ()
-    """Tables, datasources and exports; none means everything."""
-    first: date | None = None
-    last: date | None = None
+    """Of assets; none means all."""
+    first: PartitionKey | None = None
+    last: PartitionKey | None = None
+    mode: Mode = Mode.MANUAL
     force: bool = False
     outdated: bool = False
     """Whether to rebuild days whose definition changed."""
     accept_loss: bool = False
-    refresh_now: bool = False
-    """Refresh the named datasources, due or not, and build nothing."""
-    automatic: bool = False
-    """Nobody is watching, so a day that failed on its data waits until something changes."""
-    retry_failed: bool = False
-    """With `automatic`, try failed days again although nothing changed."""
     restatement: Restatement | None = None
     """Lets the named days change although they are frozen."""
 
-    def names_day(self, name: str, day: DayKey) -> bool:
-        """Whether the day was asked for itself, and is not merely needed by one that was."""
+    @property
+    def is_automatic(self) -> bool:
+        return self.mode in (Mode.AUTOMATIC, Mode.REPAIR)
+
+    def names_key(self, name: str, key: PartitionKey) -> bool:
+        """Whether the partition was asked for itself, and is not merely needed by one that was."""
         if self.names and name not in self.names:
             return False
-        return day is None or (self.first or day) <= day <= (self.last or day)
+        return key is WHOLE or (self.first or key) <= key <= (self.last or key)
 
-    def forces(self, name: str, day: DayKey = None) -> bool:
-        return self.force and self.names_day(name, day)
+    def forces(self, name: str, key: PartitionKey = WHOLE) -> bool:
+        return self.force and self.names_key(name, key)
 
-    def restates(self, name: str, day: DayKey) -> bool:
-        return self.restatement is not None and self.names_day(name, day)
+    def restates(self, name: str, key: PartitionKey) -> bool:
+        return self.restatement is not None and self.names_key(name, key)
 
     def retries(self, failure: Failure, now: datetime) -> bool:
         """Automation tries again after an outage, ever later, but not after a fault in the data."""
-        if self.retry_failed or not self.automatic:
+        if self.mode is not Mode.AUTOMATIC:
             return True
-        delay: timedelta = _FIRST_RETRY * 2 ** min(failure.count - 1, 10)
-        return failure.outage and not wait_left(min(delay, _LONGEST_RETRY), failure.at, now)
+        return failure.outage and _AFTER_AN_OUTAGE.is_over(failure.count, failure.at, now)
 
     def to_json(self) -> str:
-        return json.dumps({key: value for key, value in asdict(self).items() if value}, default=str)
+        """Leaves out what needs a person's consent each time, since a run's tags can be copied."""
+        kept = ("names", "first", "last", "mode", "force", "outdated")
+        return json.dumps({k: value for k in kept if (value := getattr(self, k))}, default=str)
 
     @classmethod
     def from_json(cls, text: str) -> "Request":
-        """Leaves out what needs a person's consent each time, since a run's tags can be copied."""
-        given = json.loads(text) | {"restatement": None, "accept_loss": False}
-        readers = {"names": tuple, "first": date.fromisoformat, "last": date.fromisoformat}
-        for key in given.keys() & readers.keys():
-            given[key] = readers[key](given[key])  # type: ignore[operator]
-        return cls(**given)
+        given = json.loads(text)
+        first, last = (
+            given.get(end) and PartitionKey.parse(given[end]) for end in ("first", "last")
+        )
+        mode, force, outdated = (
+            Mode(given.get("mode", Mode.MANUAL)),
+            "force" in given,
+            "outdated" in given,
+        )
+        return cls(tuple(given.get("names", ())), first, last, mode, force, outdated)

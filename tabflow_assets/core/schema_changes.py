@@ -61,9 +61,9 @@ def table_changes(stored: StoredTable, table: Table) -> list[SchemaChange]:
 
 def keeps_its_days(stored: StoredTable, table: Table) -> bool:
     """Whether every stored row stays in the day that it is in."""
-    if table.partition is None or stored.partition_column is None:
-        return table.partition is None and stored.partition_column is None
-    source = sources(stored.schema, table.schema, table.settings.columns)[table.partition.column]
+    if not table.partitioning or stored.partition_column is None:
+        return not table.partitioning and stored.partition_column is None
+    source = sources(stored.schema, table.schema, table.settings.columns)[table.partitioning.column]
     return source is not None and source.name.lower() == stored.partition_column.lower()
 
 

@@ -1,16 +1,16 @@
-"""What the planner concludes about one day."""
+"""The states of a partition, and how its files or inputs stand against its record."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from enum import Enum, StrEnum, auto
+from enum import StrEnum
 from typing import Any, NamedTuple
 
 from tabflow_assets.core.files import StoredFile
-from tabflow_assets.core.partitions import DayKey
-from tabflow_assets.core.records import BuildRecord, InputVersion, LoadedFile
+from tabflow_assets.core.partitions import PartitionKey
+from tabflow_assets.core.records import InputVersion, LoadedFile
 
 
-class DayState(StrEnum):
+class State(StrEnum):
     CURRENT = "current"
     PROVISIONAL = "provisional"
     WAITING = "waiting"
@@ -20,21 +20,10 @@ class DayState(StrEnum):
     FROZEN = "frozen"
 
 
-class Action(Enum):
-    NONE = auto()
-    BUILD = auto()
-    REFUSE = auto()
-    """Fail the day without trying it."""
-    HOLD = auto()
-    """It would be built, but it is frozen."""
-    AMEND = auto()
-    """Correct its record, and leave its rows."""
-
-
 class Caveat(NamedTuple):
     """Why a day's readers cannot take its stored rows as they stand."""
 
-    state: DayState
+    state: State
     """Failed or waiting, which holds them; outdated; or provisional, where its rows may change."""
     causes: frozenset[str] = frozenset()
     """The tables whose own days failed or wait."""
@@ -45,14 +34,14 @@ class Caveat(NamedTuple):
 
     @property
     def holds(self) -> bool:
-        return self.state in (DayState.FAILED, DayState.WAITING)
+        return self.state in (State.FAILED, State.WAITING)
 
 
-Caveats = Mapping[str, Mapping[DayKey, Caveat]]
+Caveats = Mapping[str, Mapping[PartitionKey, Caveat]]
 
 
 @dataclass(slots=True)
-class Sources:
+class InputStatus:
     """How a day's files, or its inputs, stand against its record."""
 
     complete: bool
@@ -92,52 +81,3 @@ class Sources:
         return tuple(
             LoadedFile(f.path, f.digest, f.modified.isoformat(), f.md5) for f in self.files
         )
-
-
-@dataclass(slots=True)
-class Verdict:
-    day: DayKey
-    state: DayState
-    action: Action
-    reason: str
-    sources: Sources
-    record: BuildRecord | None
-    """What is stored; with `Action.AMEND`, what should be."""
-    attempt: str = ""
-    """Identifies this work, so that a failure is not repeated while nothing changes."""
-
-    @property
-    def is_settled(self) -> bool:
-        """Whether there is nothing to do about it, and nothing to say."""
-        is_calm = self.state in (DayState.CURRENT, DayState.FROZEN) and self.action is Action.NONE
-        sources = self.sources
-        return is_calm and not (sources.warning or sources.vanished or sources.unloaded)
-
-    def caveat(self, name: str) -> Caveat | None:
-        """What its readers must know of it, as it is stored. `name` is its table's."""
-        sources = self.sources
-        if self.state is DayState.FAILED:
-            return self.failure_caveat(name)
-        if self.state is DayState.WAITING:
-            return sources.held_by or Caveat(self.state, frozenset([name]))
-        if self.state is DayState.FROZEN:
-            return None
-        if sources.unloaded:
-            return Caveat(DayState.PROVISIONAL)
-        return (
-            Caveat(self.state) if self.state is DayState.OUTDATED and not sources.vanished else None
-        )
-
-    def failure_caveat(self, name: str) -> Caveat:
-        missed = self.sources.changed_inputs if self.record else frozenset(self.sources.inputs)
-        return Caveat(DayState.FAILED, frozenset([name]), failed=True, missed=missed)
-
-    @property
-    def has_lost_a_file(self) -> bool:
-        """Whether one that it was loaded from no longer counts, whether or not it is there."""
-        paths = {file.path for file in self.sources.files}
-        return self.record is not None and any(f.path not in paths for f in self.record.files)
-
-    @property
-    def has_step(self) -> bool:
-        return self.action in (Action.BUILD, Action.REFUSE)

@@ -2,18 +2,18 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from datetime import date, datetime, timedelta
+from datetime import datetime, timedelta
 from pathlib import Path
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
 from tabflow_assets.core.partitions import (
-    DayKey,
-    DayRange,
+    UNPARTITIONED,
+    WHOLE,
+    KeyRange,
+    Partitioning,
+    PartitionKey,
     consecutive_batches,
-    day_at,
-    day_end,
-    day_start,
     joined_ranges,
 )
 from tabflow_assets.core.reads import Read
@@ -22,43 +22,13 @@ from tabflow_assets.core.schema import Column, ColumnType, Schema, find_column
 from tabflow_assets.core.table_settings import TableSettings
 
 LAYERS = ("lake", "warehouse", "mart")
-_FURTHEST_AHEAD = timedelta(days=731)
-_SCHEMA = (
+_REJECTED_ROWS = (
     Column("day", ColumnType.DATE, description="NULL for an unpartitioned table"),
     Column("file", ColumnType.STRING),
     Column("line", ColumnType.INT64),
     Column("reason", ColumnType.STRING),
     Column("text", ColumnType.STRING, description="The row as it came"),
 )
-
-
-@dataclass(frozen=True)
-class Partition:
-    column: str
-    zone: ZoneInfo
-    start: date
-    end: date | None = None
-
-    def days(self, now: datetime) -> DayRange:
-        """Up to `end`, so that a budget's days can be loaded ahead; with none, up to today."""
-        horizon = day_at(now, self.zone) + _FURTHEST_AHEAD
-        return DayRange(self.start, min(self.end, horizon)) if self.end else self.begun(now)
-
-    def begun(self, now: datetime) -> DayRange:
-        return DayRange(self.start, day_at(now, self.zone)).clipped(None, self.end)
-
-    def has(self, day: date) -> bool:
-        return self.start <= day and (self.end is None or day <= self.end)
-
-    def parameters(self, days: DayRange) -> dict[str, date | datetime]:
-        """The value of each query parameter, for one run over these days."""
-        return {
-            "start_date": days.first,
-            "end_date": days.last,
-            "partition_date": days.first,
-            "start_time": day_start(days.first, self.zone),
-            "end_time": day_end(days.last, self.zone),
-        }
 
 
 @dataclass(frozen=True)
@@ -75,7 +45,7 @@ class Input:
 class Reach(NamedTuple):
     """The days of one input that one day reads, as far as the definitions tell."""
 
-    awaited: list[DayRange]
+    awaited: list[KeyRange]
     """In order and apart. They hold those that it overlaps by the calendar."""
     everything: bool = False
     """Whether it may read any other day too."""
@@ -96,7 +66,7 @@ class SqlSource:
     """The zones in which a new day can change its rows, as it computes with the clock.
     "" stands for the project's."""
 
-    def batches(self, days: Sequence[DayKey]) -> list[list[DayKey]]:
+    def batches(self, days: Sequence[PartitionKey]) -> list[list[PartitionKey]]:
         """The days of each run of the query."""
         return consecutive_batches(days, 1 if self.per_day_reason else None)
 
@@ -114,7 +84,7 @@ class Table:
     """`LAYER.NAME`."""
     schema: Schema
     settings: TableSettings
-    partition: Partition | None = None
+    partitioning: Partitioning = UNPARTITIONED
     source: SqlSource | PythonSource | None = None
     """None in the lake."""
     inputs: Mapping[str, Input] = field(default_factory=dict)
@@ -133,7 +103,7 @@ class Table:
 
     @property
     def day_column(self) -> str | None:
-        return self.partition.column if self.partition else None
+        return self.partitioning.column if self.partitioning else None
 
     @property
     def schema_file(self) -> str:
@@ -145,7 +115,7 @@ class Table:
         if declared is not None:
             return declared
         # An empty snapshot is far more often a broken export than an empty table.
-        return 1 if self.source is None and self.partition is None else 0
+        return 1 if self.source is None and not self.partitioning else 0
 
     def file(self, suffix: str) -> str:
         """The path, in the project, of one of its files."""
@@ -157,44 +127,36 @@ class Table:
         assert column is not None
         return column
 
-    def day_keys(self, now: datetime) -> list[DayKey]:
-        return [None] if self.partition is None else list(self.partition.days(now))
+    def is_personal(self, column: str) -> bool:
+        return column.lower() in map(str.lower, self.personal)
 
-    def has_begun(self, day: DayKey, now: datetime) -> bool:
-        return day is None or self.partition is None or day <= day_at(now, self.partition.zone)
-
-    def has_day(self, day: DayKey) -> bool:
-        if self.partition is None or day is None:
-            return self.partition is None and day is None
-        return self.partition.has(day)
-
-    def is_over(self, day: DayKey, now: datetime) -> bool:
+    def is_over(self, day: PartitionKey, now: datetime) -> bool:
         """Whether the day has ended, and the time for its files to come has passed."""
-        if day is None or self.partition is None:
+        if day is WHOLE or not self.partitioning:
             return True
-        ended, load = day_end(day, self.partition.zone), self.settings.load
+        ended, load = self.partitioning.end_of(day), self.settings.load
         return now >= (ended + load.complete_after if load else ended)
 
-    def is_past_freeze(self, day: DayKey, now: datetime) -> bool:
-        if day is None or self.partition is None:
+    def is_past_freeze(self, day: PartitionKey, now: datetime) -> bool:
+        if day is WHOLE or not self.partitioning:
             return False
         after, through = self.settings.freeze_after, self.settings.frozen_through
-        if through is not None and day <= through:
+        if through is not None and day <= PartitionKey.of(through):
             return True
-        return after is not None and now >= day_end(day, self.partition.zone) + after
+        return after is not None and now >= self.partitioning.end_of(day) + after
 
-    def days_declared(self, day: DayKey, upstream: "Table") -> DayRange | None:
+    def days_declared(self, day: PartitionKey, upstream: "Table") -> KeyRange | None:
         """The upstream days that one of ours overlaps, lookback included; None means all."""
-        if day is None or self.partition is None or upstream.partition is None:
+        if day is WHOLE or not self.partitioning or not upstream.partitioning:
             return None
         window = self.inputs[upstream.name]
-        own = DayRange(day - window.back, day + window.ahead)
-        return own.in_zone(self.partition.zone, upstream.partition.zone)
+        own = self.partitioning.around(day, window.back, window.ahead)
+        return upstream.partitioning.overlapping(own, self.partitioning)
 
-    def reach(self, day: DayKey, upstream: "Table") -> Reach:
+    def reach(self, day: PartitionKey, upstream: "Table") -> Reach:
         """The days that it reads, besides those that turn out to hold its late events."""
         declared = self.days_declared(day, upstream)
-        if day is None or declared is None or upstream.partition is None:
+        if day is WHOLE or declared is None or not upstream.partitioning:
             return Reach([], everything=True)
         if not isinstance(self.source, SqlSource):
             return Reach([declared])
@@ -205,26 +167,26 @@ class Table:
         for read in reads:
             first, last = read.days(day)
             if first and last:
-                awaited.append(DayRange(first, last))
+                awaited.append(KeyRange(first, last))
             elif read.event_column:
                 continue
             elif is_declared and (read.has_unknown_filter or not (first or last)):
-                awaited.append(DayRange(first or declared.first, last or declared.last))
+                awaited.append(KeyRange(first or declared.first, last or declared.last))
                 trusted = True
             elif last and not read.has_unknown_filter:
-                awaited.append(DayRange(upstream.partition.start, last))
+                awaited.append(KeyRange(upstream.partitioning.start, last))
             else:
                 everything = True
         return Reach(joined_ranges(awaited), everything, trusted)
 
-    def days_read(self, day: DayKey, upstream: "Table") -> DayRange | None:
+    def days_read(self, day: PartitionKey, upstream: "Table") -> KeyRange | None:
         """From the first upstream day that one of ours waits for to the last; None means all."""
         awaited = self.reach(day, upstream).awaited
-        return DayRange(awaited[0].first, awaited[-1].last) if awaited else None
+        return KeyRange(awaited[0].first, awaited[-1].last) if awaited else None
 
     def days_to_open(
         self, records: Sequence[BuildRecord], *, by_events: bool = False
-    ) -> dict[str, set[date]]:
+    ) -> dict[str, set[PartitionKey]]:
         """For some inputs, the days outside which a build of these records can use no row.
 
         With `by_events`, only for inputs whose days the query does not bound by itself.
@@ -253,8 +215,8 @@ def rejected_rows_table(table: Table) -> Table | None:
         return None
     return Table(
         name=rejected_name(table.name),
-        schema=_SCHEMA,
+        schema=_REJECTED_ROWS,
         settings=TableSettings(description=f"Rows that {table.name} left out."),
-        partition=replace(table.partition, column="day") if table.partition else None,
+        partitioning=table.partitioning and replace(table.partitioning, column="day"),
         personal=frozenset({"text"} if table.personal else ()),
     )

@@ -7,10 +7,10 @@ from datetime import UTC, date, datetime, time, timedelta
 from pathlib import Path
 from random import Random
 
-from tabflow_assets.core.partitions import DayRange
+from tabflow_assets.core.partitions import KeyRange, PartitionKey
 
-LOG_DAYS = DayRange(date(2026, 3, 1), date(2026, 3, 22))
-AD_DAYS = DayRange(date(2026, 3, 2), date(2026, 3, 22))
+LOG_DAYS = KeyRange(PartitionKey.parse("2026-03-01"), PartitionKey.parse("2026-03-22"))
+AD_DAYS = KeyRange(PartitionKey.parse("2026-03-02"), PartitionKey.parse("2026-03-22"))
 
 _USERS = 1200
 _CAMPAIGNS = ("spring_sale", "students", "team_plans")
@@ -22,12 +22,12 @@ _ACTIONS = ("view_month", "view_day", "view_day", "add_event", "edit_event", "sh
 def write_landing(landing: Path) -> None:
     _write_users(_file(landing, "users/2026-03-01.parquet"))
     for day in LOG_DAYS:
-        lines = "".join(json.dumps(event) + "\n" for event in _events(day))
+        lines = "".join(json.dumps(event) + "\n" for event in _events(day.value))
         packed = gzip.compress(lines.encode(), compresslevel=3, mtime=0)
         _file(landing, f"server_log/dt={day}/api-0.jsonl.gz").write_bytes(packed)
         _file(landing, f"server_log/dt={day}/_SUCCESS").touch()
     for day in AD_DAYS:
-        _file(landing, f"ads/{day:%Y/%m/%d}/report.csv").write_bytes(_ad_report(day))
+        _file(landing, f"ads/{day:%Y/%m/%d}/report.csv").write_bytes(_ad_report(day.value))
 
 
 def _file(landing: Path, path: str) -> Path:
@@ -83,7 +83,7 @@ def _write_users(file: Path) -> None:
             "user_id": user,
             "email": f"user{user}@example.com",
             "plan": random.choice(_PLANS),
-            "signed_up": LOG_DAYS.first - timedelta(days=random.randrange(1, 700)),
+            "signed_up": LOG_DAYS.first.value - timedelta(days=random.randrange(1, 700)),
         }
         for user in range(1, _USERS + 1)
     ]

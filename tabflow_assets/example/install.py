@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from datetime import date
 from pathlib import Path
 
-from tabflow_assets.core.errors import InvalidCall
+from tabflow_assets.core.errors import UsageError
 from tabflow_assets.core.partitions import ONE_DAY
 from tabflow_assets.core.version import VERSION
 from tabflow_assets.example.data import write_landing
@@ -26,7 +26,7 @@ def install_example(folder: Path) -> None:
         if head.is_file() and head.read_text("utf-8", "replace").startswith(_EXAMPLE_MARK):
             return
         if folder.exists() and any(folder.iterdir()):
-            raise InvalidCall(f"{folder} is not empty, so nothing was written. Name a new folder.")
+            raise UsageError(f"{folder} is not empty, so nothing was written. Name a new folder.")
         write_landing(folder / "landing")
         _write(folder, _template("project"))
 
@@ -41,7 +41,7 @@ def install_starter(folder: Path, today: date) -> None:
     files[f"landing/orders/dt={first}/orders.csv"] = _FIRST_ORDERS
     with _plain_errors(folder):
         if taken := [path for path in files if (folder / path).exists()]:
-            raise InvalidCall(
+            raise UsageError(
                 f"{folder / min(taken, key=len)} exists already, so nothing was written. "
                 "Name a new folder."
             )
@@ -87,4 +87,4 @@ def _plain_errors(folder: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise InvalidCall(f"{folder} cannot be written: {error.strerror}.") from None
+        raise UsageError(f"{folder} cannot be written: {error.strerror}.") from None

@@ -7,7 +7,7 @@ from datetime import timedelta
 import pyarrow as pa
 
 from tabflow_assets.core.arrow import arrow_schema
-from tabflow_assets.core.partitions import DayKey
+from tabflow_assets.core.partitions import WHOLE, PartitionKey
 from tabflow_assets.core.schema import Column, ColumnType
 from tabflow_assets.core.table import Table
 from tabflow_assets.ingest.faults import BadValue, Fault, quoted, shown
@@ -32,14 +32,14 @@ _NOT_SHOWN = "The value (not shown, since the table has personal columns)"
 
 class Conformer:
     def __init__(
-        self, table: Table, day: DayKey, names: Names, warn: Callable[[str], None]
+        self, table: Table, day: PartitionKey, names: Names, warn: Callable[[str], None]
     ) -> None:
         self._table = table
         self._day = day
         self._names = names
         self._warn = warn
         self._schema = arrow_schema(table.schema)
-        self._day_column = table.partition.column.lower() if table.partition and day else None
+        self._day_column = table.partitioning.column.lower() if table.partitioning and day else None
         self._from_files = table.source is None
 
     def conform(self, raw: RawRows) -> tuple[pa.RecordBatch, list[tuple[int, Fault]]]:
@@ -57,8 +57,8 @@ class Conformer:
         return batch, sorted(faults.items())
 
     def _days(self, raw: RawRows, column: Column, faults: dict[int, Fault]) -> Array:
-        assert self._day is not None
-        wanted = (self._day - EPOCH.date()).days
+        assert self._day is not WHOLE
+        wanted = (self._day.value - EPOCH.date()).days
         filled = pa.repeat(fixed_width([wanted], pa.date32())[0], raw.size)
         if column.name not in raw.columns:
             return filled

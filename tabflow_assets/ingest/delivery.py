@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from tabflow_assets.core.errors import DataError
 from tabflow_assets.core.files import StoredFile
-from tabflow_assets.core.partitions import DayKey
+from tabflow_assets.core.partitions import PartitionKey
 from tabflow_assets.core.schema import Column
 from tabflow_assets.core.table import Table
 from tabflow_assets.ingest.conform import Conformer
@@ -51,7 +51,7 @@ class Delivery:
     def __init__(
         self,
         table: Table,
-        day: DayKey,
+        day: PartitionKey,
         files: Sequence[StoredFile],
         open_file: OpenFile,
     ) -> None:

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from tabflow_assets.core.arrow import arrow_schema
 from tabflow_assets.core.errors import DataError
-from tabflow_assets.core.partitions import DayKey
+from tabflow_assets.core.partitions import PartitionKey
 from tabflow_assets.core.schema import Column, ColumnType, Schema
 from tabflow_assets.core.table import Table
 from tabflow_assets.ingest import limits
@@ -47,7 +47,9 @@ def _with_decimals(value: Any, column: Column) -> object:
     return Decimal(value) if value is not None and column.type is ColumnType.BIGNUMERIC else value
 
 
-def from_dataframe(frame: pd.DataFrame, table: Table, day: DayKey) -> Iterator[pa.RecordBatch]:
+def from_dataframe(
+    frame: pd.DataFrame, table: Table, day: PartitionKey
+) -> Iterator[pa.RecordBatch]:
     """Raises DataError for the first value that the schema cannot hold as it is."""
     file = table.file(".py")
     if not isinstance(frame, pd.DataFrame):
@@ -87,7 +89,7 @@ def _match_columns(frame: pd.DataFrame, table: Table, names: Names) -> dict[str,
         return [_plain(value) for value in frame.iloc[:100, position]]
 
     positions = names.match([str(label) for label in frame.columns], samples, _SPELLING)
-    filled_in = table.partition.column.lower() if table.partition else None
+    filled_in = table.partitioning.column.lower() if table.partitioning else None
     missing = [
         c.name for c in table.schema if c.name not in positions and c.name.lower() != filled_in
     ]

@@ -3,43 +3,44 @@
 import logging
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from datetime import datetime, timedelta
 
 from tabflow_assets.core.errors import TabflowError
-from tabflow_assets.core.incidents import SENSOR_STOPPED, Kind, Subject, Trouble
+from tabflow_assets.core.incidents import SENSOR_STOPPED, Issue, IssueKind, Subject
+from tabflow_assets.core.partitions import WHOLE
 from tabflow_assets.core.project import Project
-from tabflow_assets.core.request import Request
+from tabflow_assets.core.request import Mode, Request
+from tabflow_assets.engine.plan import Plan, observe_and_plan, select
+from tabflow_assets.engine.results import Reporter, RunReport
+from tabflow_assets.engine.scheduler import Tick
+from tabflow_assets.engine.session import Session, wall_clock
 from tabflow_assets.monitoring.endpoints import deliver, is_due, post_to_slack, send_heartbeat
-from tabflow_assets.monitoring.incidents import Observation, review
-from tabflow_assets.monitoring.slack import Wording
-from tabflow_assets.monitoring.state import Incidents, Outbox
-from tabflow_assets.operations.monitoring.sla import slow_builds
-from tabflow_assets.operations.monitoring.troubles import Troubles
-from tabflow_assets.operations.report import RunReport
-from tabflow_assets.operations.session import Session, wall_clock
-from tabflow_assets.operations.stored_days import select_days
-from tabflow_assets.operations.survey import Survey, survey
+from tabflow_assets.monitoring.incidents import Observation, review, slow_build, slow_builds
+from tabflow_assets.monitoring.issues import Issues
+from tabflow_assets.monitoring.slack import SlackMessages
+from tabflow_assets.monitoring.state import Incidents, Outbox, TimedBuilds
 from tabflow_assets.state.database import LockBusy
-from tabflow_assets.state.notifications import Notices
 
 _DEFAULT_UI = "http://127.0.0.1:3000"
 _SECONDS_TO_START_SENDING = 12
 _SECONDS_TO_SEND = 25
+_SECONDS_TO_FINISH_TELLING = 3
 SECONDS_OF_A_TICK = 0.5
-
-logger = logging.getLogger(__name__)
 _BETWEEN_HEARTBEATS = timedelta(seconds=20)
 _SECONDS_FOR_A_HEARTBEAT = _SECONDS_FOR_LAST_WORDS = 15
 _SECONDS_WITHOUT_SLACK = 15 * 60
 # With a look every few seconds, one bad answer from a service is no incident.
 _LISTING_GRACE, _PLANNING_GRACE = timedelta(seconds=12), timedelta(minutes=1)
 
-_INVALID = Subject("The project", None, Kind.INVALID)
-_STOPPED = Subject("Tabflow", None, Kind.STOPPED)
-_PAUSED = Subject("The arrival sensor", None, Kind.PAUSED)
+_INVALID = Subject("The project", WHOLE, IssueKind.INVALID)
+_STOPPED = Subject("Tabflow", WHOLE, IssueKind.STOPPED)
+_PAUSED = Subject("The arrival sensor", WHOLE, IssueKind.PAUSED)
+STALLED = "its runs keep ending with the work undone. The last one's log, in the UI, says why."
+
+logger = logging.getLogger(__name__)
 
 
 @contextmanager
@@ -60,7 +61,7 @@ def in_background(work: Callable[[], None], *, wait: float = SECONDS_OF_A_TICK) 
     thread.join(wait)
 
 
-class AlertDesk:
+class AlertManager:
     """For an environment that has a Slack webhook."""
 
     def __init__(self, session: Session) -> None:
@@ -77,8 +78,8 @@ class AlertDesk:
                 self._incidents.replace(after.incidents)
                 self._outbox.add(self._wording().of_review(after, seen), time.time())
 
-    def pass_on_notices(self) -> None:
-        notices = Notices(self._session.state)
+    def queue_notifications(self) -> None:
+        notices = self._session.notifications
         with self._session.state.transaction():
             if unsent := notices.unsent():
                 self._outbox.add(self._wording().of_notices(unsent), time.time())
@@ -91,7 +92,7 @@ class AlertDesk:
 
     def send_soon(self) -> None:
         """For a process that will soon be here again."""
-        if (letter := self._outbox.first()) and is_due(letter):
+        if (message := self._outbox.first()) and is_due(message):
             in_background(lambda: self._send(wait=False))
 
     def _send(self, *, wait: bool) -> None:
@@ -106,29 +107,65 @@ class AlertDesk:
                 if (left := outbox.first()) and left.error:
                     logger.warning("Alerts are kept for Slack, since %s.", left.error)
 
-    def _wording(self) -> Wording:
+    def _wording(self) -> SlackMessages:
         project = self._session.project
         given = project.environment.alerts.ui_url
-        return Wording(project, given or self._incidents.recall("ui_url") or _DEFAULT_UI)
+        return SlackMessages(
+            self._session, given or self._incidents.recall("ui_url") or _DEFAULT_UI
+        )
+
+
+class SlaTimer(Reporter):
+    """Tells of a build that is past its `sla` while it runs. If it hangs, `tabflow up` tells."""
+
+    def __init__(self, session: Session) -> None:
+        self._session = session
+
+    @contextmanager
+    def holding_lock(self, name: str) -> Iterator[None]:
+        session, sla = self._session, self._session.graph[name].sla
+        if sla is None or session.project.environment.alerts.slack_webhook is None:
+            yield
+            return
+        manager, issue, ended = AlertManager(session), slow_build(name, sla), threading.Event()
+
+        @never_raising()
+        def tell() -> None:
+            if not ended.wait(sla.total_seconds()):
+                manager.note(Observation(session.now(), [issue]))
+                manager.send_now()
+
+        with TimedBuilds(session.state).timing(name, session.now()):
+            timer = threading.Thread(target=tell, name="sla", daemon=True)
+            timer.start()
+            try:
+                yield
+            finally:
+                ended.set()
+            timer.join(_SECONDS_TO_FINISH_TELLING)
+        with never_raising():
+            manager.note(Observation(session.now(), is_well=lambda found: found == issue.subject))
 
 
 @never_raising()
-def tick_ended(session: Session, found: Survey, *, ui_url: str | None) -> None:
-    """After each tick of `tabflow up`, whose survey covers the whole project."""
+def tick_ended(session: Session, tick: Tick, *, ui_url: str | None) -> None:
+    """After each tick of `tabflow up`, whose plan covers the whole project."""
     alerts = session.project.environment.alerts
     if alerts.slack_webhook:
-        marks, desk = Incidents(session.state), AlertDesk(session)
+        marks, manager = Incidents(session.state), AlertManager(session)
         if ui_url and ui_url != marks.recall("ui_url"):
             marks.remember("ui_url", ui_url)
-        desk.note(_after_tick(session, found))
-        desk.pass_on_notices()
-        desk.send_soon()
+        manager.note(_after_tick(session, tick))
+        manager.queue_notifications()
+        manager.send_soon()
     if alerts.heartbeat:
         marks, now = Incidents(session.state), session.now()
         last = marks.recall("heartbeat_at")
         if last is None or abs(now - datetime.fromisoformat(last)) >= _BETWEEN_HEARTBEATS:
             marks.remember("heartbeat_at", now.isoformat())
             _beat(session, None, wait=SECONDS_OF_A_TICK)
+    if tick.stalled:
+        run_crashed(session, tick.stalled, STALLED)
 
 
 def project_invalid(session: Session, error: Exception | None) -> None:
@@ -136,35 +173,37 @@ def project_invalid(session: Session, error: Exception | None) -> None:
     if error is None:
         _tell(session, Observation(session.now(), is_well=lambda subject: subject == _INVALID))
     else:
-        _tell(session, Observation(session.now(), [Trouble(_INVALID, Kind.INVALID, str(error))]))
+        _tell(session, Observation(session.now(), [Issue(_INVALID, IssueKind.INVALID, str(error))]))
 
 
 def tick_failed(session: Session, error: Exception) -> None:
-    trouble = Trouble(_STOPPED, Kind.STOPPED, str(error), grace=_PLANNING_GRACE)
-    _tell(session, Observation(session.now(), [trouble]))
+    issue = Issue(_STOPPED, IssueKind.STOPPED, str(error), grace=_PLANNING_GRACE)
+    _tell(session, Observation(session.now(), [issue]))
 
 
 def sensor_seen(session: Session, *, stopped: bool) -> None:
     """What `up` finds when it asks Dagster. No tick will send the alert, so this has to."""
-    troubles = [Trouble(_PAUSED, Kind.PAUSED, SENSOR_STOPPED)] if stopped else []
-    _tell(session, Observation(session.now(), troubles, lambda subject: subject == _PAUSED))
+    issues = [Issue(_PAUSED, IssueKind.PAUSED, SENSOR_STOPPED)] if stopped else []
+    _tell(session, Observation(session.now(), issues, lambda subject: subject == _PAUSED))
 
 
 def up_failed(project: Project, error: Exception, ui_url: str, *, has_state: bool) -> None:
     """The last words of an `up` that exits. The next one's first tick clears the incident."""
-    seen = Observation(wall_clock(), [Trouble(_STOPPED, Kind.STOPPED, str(error))])
+    seen = Observation(wall_clock(), [Issue(_STOPPED, IssueKind.STOPPED, str(error))])
 
     def tell() -> None:
         if has_state:
             with suppress(TabflowError), Session(project) as session:
-                desk = AlertDesk(session)
-                desk.note(seen)
-                desk.send_now()
+                manager = AlertManager(session)
+                manager.note(seen)
+                manager.send_now()
                 return
         # With nowhere to keep an incident, Slack gets one try.
         alerts = project.environment.alerts
         assert alerts.slack_webhook is not None
-        for text in Wording(project, alerts.ui_url or ui_url).of_review(review([], seen), seen):
+        for text in SlackMessages(Session(project), alerts.ui_url or ui_url).of_review(
+            review([], seen), seen
+        ):
             post_to_slack(alerts.slack_webhook.get_secret_value(), text)
 
     if project.environment.alerts.slack_webhook:
@@ -178,14 +217,14 @@ def run_crashed(session: Session, names: Iterable[str], message: str) -> None:
 
 def run_refused(session: Session, request: Request, error: Exception) -> None:
     """A command's run that could not plan or begin. It sends no heartbeat."""
-    trouble = Trouble(_stopped(request), Kind.STOPPED, str(error))
-    _tell(session, Observation(session.now(), [trouble]), last=True)
+    issue = Issue(_stopped(request), IssueKind.STOPPED, str(error))
+    _tell(session, Observation(session.now(), [issue]), last=True)
 
 
 def run_invalid(session: Session, error: Exception) -> None:
     """The session is of as much of the project as could be read."""
-    trouble = Trouble(_INVALID, Kind.INVALID, str(error))
-    _tell(session, Observation(session.now(), [trouble]), last=True)
+    issue = Issue(_INVALID, IssueKind.INVALID, str(error))
+    _tell(session, Observation(session.now(), [issue]), last=True)
 
 
 @never_raising()
@@ -198,62 +237,61 @@ def run_ended(session: Session, request: Request, report: RunReport) -> None:
         except TabflowError as error:
             run_refused(session, request, error)
             return
-        desk = AlertDesk(session)
-        desk.note(seen)
-        desk.pass_on_notices()
-        desk.send_now()
-    if not (request.refresh_now or request.restatement):
+        manager = AlertManager(session)
+        manager.note(seen)
+        manager.queue_notifications()
+        manager.send_now()
+    if not (request.mode is Mode.REFRESH or request.restatement):
         failed = sorted({name or "the run" for name, _, _ in report.errors})
         untold = f"Failed: {', '.join(failed)}" if failed and not has_slack else None
         _beat(session, untold, wait=_SECONDS_FOR_A_HEARTBEAT)
 
 
-def _after_tick(session: Session, found: Survey) -> Observation:
-    seen = _observe(session, found, whole=True)
-    troubles = [
-        replace(trouble, grace=_LISTING_GRACE)
-        if trouble.kind is Kind.BLOCKED and trouble.subject.name not in found.facts.arrivals
-        else trouble
-        for trouble in seen.troubles
+def _after_tick(session: Session, tick: Tick) -> Observation:
+    seen = _observe(session, tick.plan, tick.refused, whole=True)
+    issues = [
+        replace(issue, grace=_LISTING_GRACE)
+        if issue.kind is IssueKind.BLOCKED and issue.subject.name in tick.plan.state.errors
+        else issue
+        for issue in seen.issues
     ]
     return replace(
-        seen, troubles=troubles, is_well=lambda s: s.aspect is Kind.STOPPED or seen.is_well(s)
+        seen, issues=issues, is_well=lambda s: s.aspect is IssueKind.STOPPED or seen.is_well(s)
     )
 
 
 def _after_run(session: Session, request: Request, report: RunReport) -> Observation:
-    asked = Request(
-        request.names, request.first, request.last, refresh_now=request.refresh_now, automatic=True
-    )
+    mode = Mode.REFRESH if request.mode is Mode.REFRESH else Mode.AUTOMATIC
+    asked = Request(request.names, request.first, request.last, mode)
     whole = not (request.names or request.first or request.last)
-    found = survey(session, select_days(session, asked), asked)
-    errors = {name: outcome.error for name, outcome in report.tables.items() if outcome.error}
-    facts = replace(found.facts, unreachable={**errors, **found.facts.unreachable})
-    seen = _observe(session, replace(found, facts=facts), whole=whole)
+    plan = observe_and_plan(session, select(session, asked), asked)
+    own_errors = ((name, result.error) for name, result in report.results.items())
+    errors = {name: error for name, error in own_errors if error and name not in plan.graph.queued}
+    seen = _observe(session, plan, errors, whole=whole)
     broken = "\n".join(report.general_errors)
-    crashes = _crashes(found.work.names if broken else (), broken)
+    crashes = _crashes(plan.work.names if broken else (), broken)
 
     def is_well(subject: Subject) -> bool:
-        if subject.aspect is Kind.STOPPED:
+        if subject.aspect is IssueKind.STOPPED:
             return whole or subject == _stopped(request)
         return subject == _INVALID or seen.is_well(subject)
 
-    return replace(seen, troubles=[*seen.troubles, *crashes], is_well=is_well)
+    return replace(seen, issues=[*seen.issues, *crashes], is_well=is_well)
 
 
-def _observe(session: Session, found: Survey, *, whole: bool) -> Observation:
-    troubles = Troubles(session, found, whole=whole)
+def _observe(
+    session: Session, plan: Plan, blocked: Mapping[str, str], *, whole: bool
+) -> Observation:
+    issues = Issues(plan, whole=whole, blocked=blocked)
     # A day that can never come would be an incident for ever, so it is told of once.
-    for name in {subject.name for subject in troubles.days.lost}:
-        lost = {
-            f"lost {s.day}": (s.day, why) for s, why in troubles.days.lost.items() if s.name == name
-        }
-        Notices(session.state).add(name, lost)
+    for name in {subject.name for subject in issues.lost}:
+        lost = {f"lost {s.key}": (s.key, why) for s, why in issues.lost.items() if s.name == name}
+        session.notifications.add(name, lost, plan.state.now)
     return Observation(
-        found.facts.now,
-        [*troubles.all, *slow_builds(session)],
-        lambda subject: subject != _PAUSED and troubles.is_well(subject),
-        troubles.consequences,
+        plan.state.now,
+        [*issues.all, *slow_builds(session)],
+        lambda subject: subject != _PAUSED and issues.is_well(subject),
+        issues.consequences,
     )
 
 
@@ -262,17 +300,20 @@ def _stopped(request: Request) -> Subject:
     return _STOPPED._replace(name=names) if names else _STOPPED
 
 
-def _crashes(names: Iterable[str], message: str) -> Sequence[Trouble]:
-    return [Trouble(Subject(n, None, Kind.CRASHED), Kind.CRASHED, message, "run") for n in names]
+def _crashes(names: Iterable[str], message: str) -> Sequence[Issue]:
+    return [
+        Issue(Subject(n, WHOLE, IssueKind.CRASHED), IssueKind.CRASHED, message, "run")
+        for n in names
+    ]
 
 
 @never_raising()
 def _tell(session: Session, seen: Observation, *, last: bool = False) -> None:
     """`last` says that the process is about to end."""
     if session.project.environment.alerts.slack_webhook:
-        desk = AlertDesk(session)
-        desk.note(seen)
-        (desk.send_now if last else desk.send_soon)()
+        manager = AlertManager(session)
+        manager.note(seen)
+        (manager.send_now if last else manager.send_soon)()
 
 
 def _beat(session: Session, untold: str | None, *, wait: float) -> None:

@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from typing import Any
 from urllib.parse import urlsplit
 
-from tabflow_assets.monitoring.state import Letter, Outbox
+from tabflow_assets.monitoring.state import Outbox, OutboxMessage
 
 _TIMEOUTS = (3, 10)
 _LONGEST_RETRY_AFTER = 3600
@@ -74,33 +74,33 @@ def _post(url: str, **body: Any) -> str:
     )
 
 
-def is_due(letter: Letter) -> bool:
+def is_due(message: OutboxMessage) -> bool:
     """Whether a process that looks every few seconds should try it now."""
-    pause = min(_FIRST_PAUSE << min(letter.tries, 10), _LONGEST_PAUSE)
-    return time.time() >= max(letter.not_before, letter.tried_at + pause)
+    pause = min(_FIRST_PAUSE << min(message.tries, 10), _LONGEST_PAUSE)
+    return time.time() >= max(message.not_before, message.tried_at + pause)
 
 
 def deliver(outbox: Outbox, webhook: str, deadline: float) -> None:
     """Its caller holds the outbox's lock. No request starts after the deadline."""
     pauses, sent, earliest = list(_QUICK_PAUSES), 0, 0.0
-    while letter := outbox.first():
-        start = max(time.time(), earliest, letter.not_before)
+    while message := outbox.first():
+        start = max(time.time(), earliest, message.not_before)
         if start > deadline:
             return
         time.sleep(max(0, start - time.time()))
         try:
-            post_to_slack(webhook, _dated(letter))
+            post_to_slack(webhook, _dated(message))
         except NotAccepted as refusal:
             if refusal.word not in _NEVER_ACCEPTED:
                 now = time.time()
-                outbox.put_off(letter, refusal.reason, now, now + refusal.retry_after)
+                outbox.put_off(message, refusal.reason, now, now + refusal.retry_after)
                 if not (refusal.passing and (pauses or refusal.retry_after)):
                     return
                 earliest = now + (0 if refusal.retry_after else pauses.pop(0))
                 continue
             # Kept, it would hold up all that follow.
-            logger.warning("Slack refused this alert, as %s:\n%s", refusal.word, letter.text)
-        outbox.remove(letter)
+            logger.warning("Slack refused this alert, as %s:\n%s", refusal.word, message.text)
+        outbox.remove(message)
         sent += 1
         earliest = time.time() + (sent >= _BURST)
 
@@ -118,8 +118,8 @@ def send_heartbeat(url: str, note: str, *, failed: bool) -> None:
         return
 
 
-def _dated(letter: Letter) -> str:
-    if time.time() - letter.queued_at < _WORTH_A_DATE_SECONDS:
-        return letter.text
-    raised = datetime.fromtimestamp(letter.queued_at, UTC)
-    return f"{letter.text}\nThis is from {raised:%Y-%m-%d %H:%M} UTC, and could not be sent then."
+def _dated(message: OutboxMessage) -> str:
+    if time.time() - message.queued_at < _WORTH_A_DATE_SECONDS:
+        return message.text
+    raised = datetime.fromtimestamp(message.queued_at, UTC)
+    return f"{message.text}\nThis is from {raised:%Y-%m-%d %H:%M} UTC, and could not be sent then."

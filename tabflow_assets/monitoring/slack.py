@@ -6,40 +6,40 @@ from itertools import groupby
 from urllib.parse import quote
 
 from tabflow_assets.core.environment import DEFAULT_ENVIRONMENT
-from tabflow_assets.core.incidents import Incident, Kind, Trouble
-from tabflow_assets.core.project import Project
+from tabflow_assets.core.incidents import Incident, Issue, IssueKind
 from tabflow_assets.core.settings import format_duration
+from tabflow_assets.engine.session import Session
 from tabflow_assets.monitoring.incidents import Observation, Review, headline, title_of
-from tabflow_assets.planning.consequences import followers_of
-from tabflow_assets.state.notifications import StoredNotice
+from tabflow_assets.monitoring.issues import followers_of
+from tabflow_assets.state.notifications import Notification
 
 # Slack advises at most 4,000 characters to a message.
 _LONGEST_QUOTE, _LONGEST_LIST = 2000, 3000
 _MOST_CAUSES = 3
 _MOST_MESSAGES = 8
 _MOST_NAMES = 12
-_OF_NO_TABLE = (Kind.INVALID, Kind.STOPPED, Kind.PAUSED)
+_OF_NO_TABLE = (IssueKind.INVALID, IssueKind.STOPPED, IssueKind.PAUSED)
 _ENDINGS = {
-    Kind.FAILED: "no longer fails",
-    Kind.LATE: "is no longer late",
-    Kind.BEHIND: "has caught up",
-    Kind.OVERDUE: "is fresh again",
-    Kind.BLOCKED: "is no longer blocked",
-    Kind.SLOW: "has ended its build",
-    Kind.CRASHED: "has no work left",
-    Kind.INVALID: "is valid again",
-    Kind.STOPPED: "runs again",
-    Kind.PAUSED: "is on again",
+    IssueKind.FAILED: "no longer fails",
+    IssueKind.LATE: "is no longer late",
+    IssueKind.BEHIND: "has caught up",
+    IssueKind.OVERDUE: "is fresh again",
+    IssueKind.BLOCKED: "is no longer blocked",
+    IssueKind.SLOW: "has ended its build",
+    IssueKind.CRASHED: "has no work left",
+    IssueKind.INVALID: "is valid again",
+    IssueKind.STOPPED: "runs again",
+    IssueKind.PAUSED: "is on again",
 }
 
 
-class Wording:
+class SlackMessages:
     """Where many incidents begin or end at once, they are listed together."""
 
-    def __init__(self, project: Project, ui_url: str) -> None:
-        self._project = project
+    def __init__(self, session: Session, ui_url: str) -> None:
+        self._project, self._graph = session.project, session.graph
         self._ui_url = ui_url.rstrip("/")
-        self._known = set(project.names)
+        self._known = {*session.project.names, *self._graph}
 
     def of_review(self, review: Review, seen: Observation) -> Iterator[str]:
         endings = [self._ending(incident, seen.at) for incident in review.ended]
@@ -58,29 +58,31 @@ class Wording:
                 f":red_circle: *{len(lines)} incidents:*", list(map(escape, lines))
             )
         else:
-            yield from (self._beginning(troubles, seen) for troubles in review.begun)
+            yield from (self._beginning(issues, seen) for issues in review.begun)
 
-    def of_notices(self, notices: Sequence[StoredNotice]) -> Iterator[str]:
+    def of_notices(self, notices: Sequence[Notification]) -> Iterator[str]:
         """One message to a table."""
         for name, own in groupby(notices, lambda notice: notice.name):
-            lines = "\n".join(f"{n.day}: {n.message}" if n.day else n.message for n in own)
+            lines = "\n".join(f"{n.key}: {n.message}" if n.key else n.message for n in own)
             yield f":warning: *{escape(name)}*\n{_quoted(lines)}\n{self._footer(name)}"
 
-    def _beginning(self, troubles: Sequence[Trouble], seen: Observation) -> str:
-        latest = troubles[-1]
+    def _beginning(self, issues: Sequence[Issue], seen: Observation) -> str:
+        latest = issues[-1]
         name, day, _ = latest.subject
-        lines = [f":red_circle: *{escape(headline(troubles))}*", _quoted(_causes(troubles))]
-        past_due = {late for trouble in troubles for late in trouble.past_due}
-        if others := past_due - {trouble.subject for trouble in troubles}:
+        lines = [f":red_circle: *{escape(headline(issues))}*", _quoted(_causes(issues))]
+        past_due = {late for issue in issues for late in issue.past_due}
+        if others := past_due - {issue.subject for issue in issues}:
             lines.append(f"Past due because of it: {escape(title_of(others))}")
-        followers = followers_of(self._project, {trouble.subject.name for trouble in troubles})
-        effects = seen.consequences(troubles) if seen.consequences else (followers, [])
+        followers = followers_of(self._graph, {issue.subject.name for issue in issues})
+        effects = seen.consequences(issues) if seen.consequences else (followers, [])
         for words, names in zip(("Holds up", "Went ahead without it"), effects, strict=True):
             if names:
                 more = f" and {len(names) - _MOST_NAMES} more" if len(names) > _MOST_NAMES else ""
                 lines.append(f"{words}: {escape(', '.join(names[:_MOST_NAMES]))}{more}")
         command = f"why {name} {day or ''}".strip() if name in self._known else "status"
-        lines.append(self._footer(name, "validate" if latest.kind is Kind.INVALID else command))
+        lines.append(
+            self._footer(name, "validate" if latest.kind is IssueKind.INVALID else command)
+        )
         return "\n".join(lines)
 
     def _ending(self, incident: Incident, now: datetime) -> str:
@@ -118,9 +120,9 @@ def escape(text: str) -> str:
     return plain.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
 
 
-def _causes(troubles: Sequence[Trouble]) -> str:
+def _causes(issues: Sequence[Issue]) -> str:
     """The last few that differ."""
-    days = {trouble.cause: trouble.subject.day for trouble in troubles}
+    days = {issue.cause: issue.subject.key for issue in issues}
     shown = list(days.items())[-_MOST_CAUSES:]
     return "\n".join(
         _cut(f"{day}: {cause}" if day and len(shown) > 1 else cause, _LONGEST_QUOTE // len(shown))

@@ -8,15 +8,15 @@ from datetime import datetime
 from typing import Literal, NamedTuple
 
 from tabflow_assets.core.backoff import is_ahead
-from tabflow_assets.core.incidents import Incident, Kind, Subject
-from tabflow_assets.core.partitions import day_label, parse_day_label
-from tabflow_assets.state.database import LockBusy, Row, StateDatabase
+from tabflow_assets.core.incidents import Incident, IssueKind, Subject
+from tabflow_assets.core.partitions import PartitionKey
+from tabflow_assets.state.database import LockBusy, Row, StateStore
 
 Mark = Literal["ui_url", "heartbeat_at", "sensor"]
 
 
 class Incidents:
-    def __init__(self, state: StateDatabase) -> None:
+    def __init__(self, state: StateStore) -> None:
         self._state = state
         state.create_tables(
             "incidents (kind TEXT, grouping_key TEXT, subjects TEXT, since TEXT, run_id TEXT, "
@@ -47,7 +47,7 @@ class Incidents:
 
 
 def _to_row(incident: Incident) -> Row:
-    subjects = [(name, day_label(day), aspect) for name, day, aspect in incident.subjects]
+    subjects = [(name, day.label, aspect) for name, day, aspect in incident.subjects]
     return (
         incident.kind.value,
         incident.group,
@@ -62,14 +62,14 @@ def _to_row(incident: Incident) -> Row:
 def _from_row(row: Row) -> Incident:
     kind, group, listed, since, run_id, title, ended = row
     subjects = frozenset(
-        Subject(name, parse_day_label(day), aspect and Kind(aspect))
+        Subject(name, PartitionKey.parse(day), aspect and IssueKind(aspect))
         for name, day, aspect in json.loads(listed)
     )
     began, end = datetime.fromisoformat(since), ended and datetime.fromisoformat(ended)
-    return Incident(Kind(kind), group, subjects, began, run_id, title, end)
+    return Incident(IssueKind(kind), group, subjects, began, run_id, title, end)
 
 
-class Letter(NamedTuple):
+class OutboxMessage(NamedTuple):
     """Times are seconds since 1970."""
 
     number: int
@@ -83,7 +83,7 @@ class Letter(NamedTuple):
 
 
 class Outbox:
-    def __init__(self, state: StateDatabase) -> None:
+    def __init__(self, state: StateStore) -> None:
         self._state = state
         state.create_tables(
             "outbox (number BIGINT PRIMARY KEY, text TEXT, queued_at DOUBLE PRECISION, "
@@ -96,12 +96,12 @@ class Outbox:
             [(text, now) for text in texts],
         )
 
-    def first(self) -> Letter | None:
+    def first(self) -> OutboxMessage | None:
         rows = self._state.execute("SELECT * FROM outbox ORDER BY number LIMIT 1")
-        letter = Letter(*rows[0]) if rows else None
-        if letter and is_ahead(letter.tried_at, time.time()):
-            return letter._replace(tried_at=0, not_before=0)
-        return letter
+        message = OutboxMessage(*rows[0]) if rows else None
+        if message and is_ahead(message.tried_at, time.time()):
+            return message._replace(tried_at=0, not_before=0)
+        return message
 
     def count(self) -> int:
         return int(self._state.execute("SELECT COUNT(*) FROM outbox")[0][0])
@@ -109,19 +109,19 @@ class Outbox:
     def sending(self, *, wait: bool) -> AbstractContextManager[None]:
         return self._state.lock("outbox", wait=wait)
 
-    def remove(self, letter: Letter) -> None:
-        self._state.execute("DELETE FROM outbox WHERE number = ?", [letter.number])
+    def remove(self, message: OutboxMessage) -> None:
+        self._state.execute("DELETE FROM outbox WHERE number = ?", [message.number])
 
-    def put_off(self, letter: Letter, error: str, now: float, not_before: float) -> None:
+    def put_off(self, message: OutboxMessage, error: str, now: float, not_before: float) -> None:
         self._state.execute(
             "UPDATE outbox SET tries = tries + 1, tried_at = ?, not_before = ?, error = ?, "
             "queued_at = ? WHERE number = ?",
-            [now, not_before, error, min(letter.queued_at, now), letter.number],
+            [now, not_before, error, min(message.queued_at, now), message.number],
         )
 
 
 class TimedBuilds:
-    def __init__(self, state: StateDatabase) -> None:
+    def __init__(self, state: StateStore) -> None:
         self._state = state
         state.create_tables("timed_builds (name TEXT PRIMARY KEY, began TEXT)")
 

@@ -1,37 +1,68 @@
-"""A project as Dagster definitions."""
+"""A project as Dagster definitions: its assets, and the sensors and schedules that run them."""
 
-from collections.abc import Collection
+import os
+import warnings
+from collections.abc import Callable, Collection
+from typing import Any, cast
 
 import dagster as dg
 
+from tabflow_assets.assets import KINDS
 from tabflow_assets.core.project import Project
-from tabflow_assets.operations.run import Run
-from tabflow_assets.orchestration.assets.datasources import datasource_assets
-from tabflow_assets.orchestration.assets.exports import export_asset
-from tabflow_assets.orchestration.assets.extraction import extraction_asset
-from tabflow_assets.orchestration.assets.last_step import last_step
-from tabflow_assets.orchestration.assets.tables import table_asset
+from tabflow_assets.engine.asset import QueuedAsset
+from tabflow_assets.engine.graph import AssetGraph
+from tabflow_assets.engine.runner import Runner
+from tabflow_assets.orchestration.assets import dagster_asset, last_step, queued_assets
 from tabflow_assets.orchestration.io_manager import LocalIOManager
-from tabflow_assets.orchestration.keys import IO_MANAGER, RUN_RESOURCE
+from tabflow_assets.orchestration.keys import IO_MANAGER, RUN_RESOURCE, asset_key, prefix_keys
 from tabflow_assets.orchestration.run_resource import run_resource
+from tabflow_assets.orchestration.sensors import arrival_sensor, monitor_sensor, schedules
+from tabflow_assets.project.loader import load_project
+
+
+def load_definitions(
+    folder: str | os.PathLike[str], env: str | None, *, prefixed: bool = False
+) -> dg.Definitions:
+    """`prefixed` makes it one of several code locations in a workspace."""
+    project = load_project(folder, env or os.environ.get("TABFLOW_ENV"))
+    if prefixed:
+        prefix_keys(project.name)
+    # Otherwise each extraction and export warns of a beta that the user did not choose.
+    with warnings.catch_warnings(action="ignore", category=dg.BetaWarning):
+        return automated_definitions(project)
+
+
+def automated_definitions(
+    project: Project,
+    instance: dg.DagsterInstance | None = None,
+    ui_url: str | None = None,
+    may_tick: Callable[[], bool] = lambda: True,
+) -> dg.Definitions:
+    plain = asset_definitions(project)
+    names = list(AssetGraph(project, KINDS))
+    selection = dg.AssetSelection.assets(*map(asset_key, names))
+    monitors = filter(None, (kind.monitor(project) for kind in KINDS))
+    sensors = [
+        arrival_sensor(project, selection, instance, ui_url, may_tick),
+        *(monitor_sensor(project, monitor) for monitor in monitors),
+    ]
+    automation = dg.Definitions(sensors=sensors, schedules=schedules(project) if names else [])
+    return dg.Definitions.merge(plain, automation)
 
 
 def asset_definitions(
-    project: Project, only: Collection[str] | None = None, run: Run | None = None
+    project: Project, only: Collection[str] | None = None, runner: Runner | None = None
 ) -> dg.Definitions:
     """The assets and their resources. The command line defines `only` those that it will run."""
-    wanted = set(project.names if only is None else only)
-    by_day = [extraction_asset(project, t) for n, t in project.extractions.items() if n in wanted]
-    tables = [table for table in project.tables.values() if table.name in wanted]
-    by_day += [table_asset(project, t) for t in tables if not project.is_external(t)]
-    by_day += [export_asset(project, e) for e in project.exports.values() if e.name in wanted]
-    observed = [table_asset(project, t).get_asset_spec() for t in tables if project.is_external(t)]
-    datasources = [d for d in project.datasources.values() if d.name in wanted]
-    refreshed = [datasource_assets(project, datasources)] if datasources else []
+    graph = runner.graph if runner else AssetGraph(project, KINDS)
+    names = graph.in_order(graph if only is None else only)
+    own_steps = [dagster_asset(project, graph, graph[n]) for n in names if n not in graph.queued]
+    queues = graph.by_kind(name for name in names if name in graph.queued).values()
+    shared_steps = [queued_assets(cast(list[QueuedAsset[Any, Any]], assets)) for assets in queues]
     return dg.Definitions(
-        assets=[*observed, *by_day, *refreshed],
-        asset_checks=[last_step([asset.key for asset in by_day])] if by_day else [],
-        resources={IO_MANAGER: _io_manager(project), RUN_RESOURCE: run_resource(project, run)},
+        assets=[*own_steps, *shared_steps],
+        asset_checks=[last_step([asset.key for asset in own_steps])] if own_steps else [],
+        resources={IO_MANAGER: _io_manager(project), RUN_RESOURCE: run_resource(project, runner)},
     )
 
 

@@ -4,7 +4,7 @@ Left to itself, Dagster marks a run's whole range as materialized, or none of it
 turns that off, and we report each day ourselves.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, cast
 
@@ -12,8 +12,8 @@ import dagster as dg
 from dagster._core.events import AssetMaterializationPlannedData
 from dagster._core.storage.tags import EXTERNALLY_MANAGED_ASSETS_TAG
 
-from tabflow_assets.core.partitions import DayKey
-from tabflow_assets.operations.outcome import Outcome
+from tabflow_assets.core.partitions import WHOLE, PartitionKey
+from tabflow_assets.engine.results import AssetResult
 from tabflow_assets.orchestration.keys import asset_key
 
 OWN_EVENTS_TAGS = {EXTERNALLY_MANAGED_ASSETS_TAG: "true"}
@@ -33,34 +33,48 @@ def own_events(context: dg.AssetExecutionContext) -> Iterator[None]:
         tags.update(before)
 
 
-def materialization(name: str, day: DayKey, metadata: Mapping[str, Any]) -> dg.AssetMaterialization:
-    partition = day.isoformat() if day else None
-    return dg.AssetMaterialization(asset_key(name), partition=partition, metadata=metadata)
+def materializations(result: AssetResult) -> Iterator[dg.AssetMaterialization]:
+    for key, done in result.done.items():
+        metadata: dict[str, Any] = {**result.metadata, **done.metadata}
+        yield dg.AssetMaterialization(
+            asset_key(result.name), partition=_partition(key), metadata=metadata
+        )
 
 
-def report_failure(context: dg.AssetExecutionContext, name: str, day: DayKey, message: str) -> None:
+def report_done(context: dg.AssetExecutionContext, result: AssetResult) -> None:
+    for event in materializations(result):
+        context.log_event(event)
+
+
+def _partition(key: PartitionKey) -> str | None:
+    return key.label if key else None
+
+
+def _report_failure(
+    context: dg.AssetExecutionContext, name: str, key: PartitionKey, message: str
+) -> None:
     """A day that was planned and not materialized shows as failed once its run has failed."""
-    partition = day.isoformat() if day else None
+    partition = _partition(key)
     planned = dg.DagsterEvent.build_asset_materialization_planned_event(
         context.job_name,
         context.get_step_execution_context().step.key,
         AssetMaterializationPlannedData(asset_key(name), partition=partition),
     )
     context.instance.report_dagster_event(planned, context.run.run_id)
-    context.log.error(f"{name} {partition}: {message}" if day else f"{name}: {message}")
+    context.log.error(f"{name} {partition}: {message}" if key else f"{name}: {message}")
     metadata = {FAILURE_KEY: dg.MetadataValue.text(message)}
     context.log_event(dg.AssetObservation(asset_key(name), partition=partition, metadata=metadata))
 
 
-def report_trouble(context: dg.AssetExecutionContext, outcome: Outcome) -> None:
-    """Everything about an outcome but the days that were published."""
-    for day, message in outcome.failed.items():
-        report_failure(context, outcome.name, day, message)
-    if outcome.error:
-        report_failure(context, outcome.name, None, outcome.error)
-    for day, message in outcome.warnings:
-        context.log.warning(f"{outcome.name}{f' {day}' if day else ''}: {message}")
-    for state, days in (("wait", outcome.waiting), ("are frozen", outcome.frozen)):
+def report_trouble(context: dg.AssetExecutionContext, result: AssetResult) -> None:
+    """Everything about a result but the days that were published."""
+    for key, message in result.failed.items():
+        _report_failure(context, result.name, key, message)
+    if result.error:
+        _report_failure(context, result.name, WHOLE, result.error)
+    for key, message in result.warnings:
+        context.log.warning(f"{result.name}{f' {key}' if key else ''}: {message}")
+    for state, days in (("wait", result.waiting), ("are frozen", result.frozen)):
         if days:
             first = next(iter(days.values()))
-            context.log.info(f"{len(days)} days of {outcome.name} {state}. The first: {first}.")
+            context.log.info(f"{len(days)} days of {result.name} {state}. The first: {first}.")

@@ -7,9 +7,9 @@ from typing import Any, TextIO, cast
 
 import dagster as dg
 
-from tabflow_assets.core.errors import Outage
-from tabflow_assets.operations.run import Run
-from tabflow_assets.operations.survey import Work
+from tabflow_assets.core.errors import TransientError
+from tabflow_assets.engine.plan import Work
+from tabflow_assets.engine.runner import Runner
 from tabflow_assets.orchestration.definitions import asset_definitions
 from tabflow_assets.orchestration.history.instance import open_instance
 from tabflow_assets.orchestration.keys import asset_key
@@ -32,37 +32,41 @@ class _WithoutUnstoredEvents:
         return getattr(self._stream, name)
 
 
-def execute(run: Run, work: Work) -> None:
-    project = run.session.project
+def execute(runner: Runner, work: Work) -> None:
+    project = runner.session.project
     with (
         warnings.catch_warnings(action="ignore"),
         redirect_stderr(cast(TextIO, _WithoutUnstoredEvents(sys.stderr))),
         open_instance(project) as instance,
     ):
-        job = asset_definitions(project, work.names, run).resolve_implicit_global_asset_job_def()
+        job = asset_definitions(project, work.names, runner).resolve_implicit_global_asset_job_def()
         result = job.execute_in_process(
             run_config=_QUIET,
             instance=instance,
             asset_selection=[asset_key(name) for name in work.names],
-            tags=run_tags(run.request, work),
+            tags=run_tags(runner.request, work),
             raise_on_error=False,
         )
     if not result.success:
-        run.report.general_errors += _failures(result, explained=bool(run.report.errors))
+        runner.report.general_errors += _failures(result, explained=bool(runner.report.errors))
 
 
 def _failures(result: dg.ExecuteInProcessResult, *, explained: bool) -> list[str]:
-    """With `explained`, leaves out those that our own steps raise for a failed outcome."""
+    """With `explained`, leaves out those that our own steps raise for a failed result."""
     causes = []
     for event in result.all_events:
         error = getattr(event.event_specific_data, "error", None)
-        while error is not None and error.cause is not None and error.cls_name != Outage.__name__:
+        while (
+            error is not None
+            and error.cause is not None
+            and error.cls_name != TransientError.__name__
+        ):
             error = error.cause
         if error is None or (explained and error.cls_name == "Failure"):
             continue
         if error.cls_name in ("KeyboardInterrupt", "DagsterExecutionInterruptedError"):
             raise KeyboardInterrupt
-        if error.cls_name == Outage.__name__:
+        if error.cls_name == TransientError.__name__:
             causes.append(error.message.partition(": ")[2].strip())
         else:
             causes.append(f"{error.message.strip()} (in Dagster run {result.run_id})")

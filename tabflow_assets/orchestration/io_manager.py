@@ -1,17 +1,15 @@
 """Tables' IO managers, which are thin: both hand the work to the one write path."""
 
 from dataclasses import dataclass
-from datetime import date
 
 import dagster as dg
 
-from tabflow_assets.core.partitions import DayRange
+from tabflow_assets.core.partitions import FIRST_KEY, LAST_KEY, KeyRange, PartitionKey
 from tabflow_assets.core.project import Project
-from tabflow_assets.operations.outcome import TableOutcome
-from tabflow_assets.operations.run import Run
-from tabflow_assets.operations.session import Session
-from tabflow_assets.orchestration.assets.metadata import day_metadata
-from tabflow_assets.orchestration.events import materialization
+from tabflow_assets.engine.results import AssetResult
+from tabflow_assets.engine.runner import Runner
+from tabflow_assets.engine.session import Session
+from tabflow_assets.orchestration.events import materializations
 from tabflow_assets.orchestration.keys import name_of
 
 
@@ -19,15 +17,15 @@ from tabflow_assets.orchestration.keys import name_of
 class TableOutput:
     """What a table's asset hands its IO manager: the work, since rows stay in the engine."""
 
-    run: Run
+    runner: Runner
     name: str
-    outcome: TableOutcome | None = None
+    result: AssetResult | None = None
 
 
 def write_table(context: dg.OutputContext, output: TableOutput) -> None:
-    outcome = output.outcome = output.run.build(output.name, context.run_id)
-    for day, record in outcome.built.items():
-        context.log_event(materialization(outcome.name, day, day_metadata(outcome, record)))
+    output.result = output.runner.run_step(output.name, context.run_id)
+    for event in materializations(output.result):
+        context.log_event(event)
 
 
 def read_table(project: Project, context: dg.InputContext) -> object:
@@ -36,8 +34,8 @@ def read_table(project: Project, context: dg.InputContext) -> object:
 
     days = None
     if context.has_asset_partitions:
-        keys = [date.fromisoformat(key) for key in context.asset_partition_keys]
-        days = DayRange(min(keys, default=date.max), max(keys, default=date.min))
+        keys = list(map(PartitionKey.parse, context.asset_partition_keys))
+        days = KeyRange(min(keys, default=LAST_KEY), max(keys, default=FIRST_KEY))
     with Session(project) as session:
         return read_frame(session, project.tables[name_of(context.asset_key)], days)
 

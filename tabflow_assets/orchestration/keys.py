@@ -4,11 +4,10 @@ import re
 
 import dagster as dg
 
-from tabflow_assets.core.errors import InvalidCall
+from tabflow_assets.core.errors import UsageError
 
 RUN_RESOURCE = "tabflow_run"
 IO_MANAGER = "tabflow_io_manager"
-REFRESH_STEP = "tableau_refresh"
 REQUEST_TAG = "tabflow/request"
 
 # For the whole process, which is one code location: its sensors and runs must all agree on it.
@@ -20,7 +19,7 @@ def prefix_keys(project_name: str) -> None:
     # Steps are named after keys, and Dagster allows only these characters there.
     domain = re.sub(r"[^A-Za-z0-9_]", lambda found: _spelled(found[0]), project_name)
     if _prefix and _prefix != [domain]:
-        raise InvalidCall(
+        raise UsageError(
             f"This process already serves {_prefix[0]}. Give {domain} a code location of its own."
         )
     _prefix[:] = [domain]

@@ -5,16 +5,15 @@ in the project's zone. The offsets here only draw the graph: the planner works o
 """
 
 import warnings
-from datetime import date, datetime
+from datetime import datetime
 from functools import cache
 from typing import Any
 from zoneinfo import ZoneInfo
 
 import dagster as dg
 
-from tabflow_assets.core.partitions import ONE_DAY, DayRange
-from tabflow_assets.core.project import Project
-from tabflow_assets.core.table import Partition, Table
+from tabflow_assets.core.partitions import LAST_KEY, KeyRange, Partitioning, PartitionKey, start_of
+from tabflow_assets.engine.asset import AnyAsset
 
 RANGE_START_TAG = "dagster/asset_partition_range_start"
 RANGE_END_TAG = "dagster/asset_partition_range_end"
@@ -27,31 +26,37 @@ class _Days(dg.DailyPartitionsDefinition):
         """Dagster would work out each day from a cron schedule, at every step of a run."""
         with dg.partition_loading_context(current_time, dynamic_partitions_store):
             last = self.get_last_partition_key()
-        days = DayRange(self.start.date(), date.fromisoformat(last)) if last else ()
+        days = KeyRange(PartitionKey.of(self.start), PartitionKey.parse(last)) if last else ()
         return list(map(str, days))
 
     def get_partition_keys_in_range(self, partition_key_range: dg.PartitionKeyRange) -> list[str]:
         """Only our own: a run has one range, but its tables may start and end on other days."""
-        own = DayRange(self.start.date(), self.end.date() - ONE_DAY if self.end else date.max)
-        return list(map(str, own.clipped(*map(date.fromisoformat, partition_key_range))))
+        last = PartitionKey.of(self.end).shifted(-1) if self.end else LAST_KEY
+        own = KeyRange(PartitionKey.of(self.start), last)
+        return list(map(str, own.clipped(*map(PartitionKey.parse, partition_key_range))))
 
 
-def range_tags(days: DayRange | None) -> dict[str, str]:
+def range_tags(days: KeyRange | None) -> dict[str, str]:
     return {RANGE_START_TAG: str(days.first), RANGE_END_TAG: str(days.last)} if days else {}
 
 
-def partitions_of(project: Project, table: Table) -> dg.DailyPartitionsDefinition | None:
-    return _daily(table.partition, project.zone) if table.partition else None
+def partitions_of(partitioning: Partitioning, zone: ZoneInfo) -> dg.PartitionsDefinition | None:
+    if not partitioning:
+        return None
+    begins_earlier = any(
+        partitioning.start_of(key) < start_of(key, zone) for key in partitioning.in_both_seasons()
+    )
+    # An asset with no partitions still needs a valid definition.
+    end = max(partitioning.end, partitioning.start).shifted(1) if partitioning.end else None
+    return _shared_definition(partitioning.start, end, zone.key, 2 if begins_earlier else 1)
 
 
-def dependency(
-    project: Project, table: Table, input_name: str
-) -> dg.TimeWindowPartitionMapping | None:
-    """How a day maps to those of an input, where both are partitioned."""
+def partition_mapping(asset: AnyAsset, dep: AnyAsset) -> dg.TimeWindowPartitionMapping | None:
+    """How a partition maps to those of a dependency, where both are partitioned."""
     offsets = [
-        ((window.first - day).days, (window.last - day).days)
-        for day in _both_seasons(table.partition.start if table.partition else date.min)
-        if (window := table.days_declared(day, project.tables[input_name]))
+        (window.first - key, window.last - key)
+        for key in (asset.partitioning.in_both_seasons() if asset.partitioning else ())
+        if (window := asset.overlaps(dep, key))
     ]
     if not offsets:
         return None
@@ -63,27 +68,13 @@ def dependency(
         )
 
 
-def _daily(partition: Partition, zone: ZoneInfo) -> dg.DailyPartitionsDefinition:
-    noons = [
-        datetime(d.year, d.month, d.day, 12, tzinfo=zone) for d in _both_seasons(partition.start)
-    ]
-    begins_earlier = any(noon.replace(tzinfo=partition.zone) < noon for noon in noons)
-    # A table with no days still needs a valid definition.
-    end = max(partition.end, partition.start) + ONE_DAY if partition.end else None
-    return _shared_definition(partition.start, end, zone.key, 2 if begins_earlier else 1)
-
-
 @cache
 def _shared_definition(
-    start: date, end: date | None, zone: str, days_under_way: int
+    start: PartitionKey, end: PartitionKey | None, zone: str, days_under_way: int
 ) -> dg.DailyPartitionsDefinition:
     return _Days(
-        start_date=start.isoformat(),
-        end_date=end.isoformat() if end else None,
+        start_date=start.label,
+        end_date=end.label if end else None,
         timezone=zone,
         end_offset=days_under_way,
     )
-
-
-def _both_seasons(day: date) -> list[date]:
-    return [date(day.year, 1, 15), date(day.year, 7, 15)]

@@ -10,7 +10,7 @@ import dagster as dg
 from dagster._core.events import EngineEventData
 
 from tabflow_assets.core.errors import count
-from tabflow_assets.operations.report import Message, RunReport, worded
+from tabflow_assets.engine.results import Message, RunReport, worded
 from tabflow_assets.orchestration.keys import name_of
 
 _MOST_NAMES = 4

@@ -1,27 +1,26 @@
-"""Gives the steps of a Dagster run their Tabflow `Run`."""
+"""Gives the steps of a Dagster run their Tabflow `Runner`."""
 
 import platform
 from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import replace
-from datetime import date
 from typing import cast
 
 import dagster as dg
 
-from tabflow_assets.assets.datasource.state import RefreshEvent
+from tabflow_assets.assets import open_session
 from tabflow_assets.core.errors import TabflowError
-from tabflow_assets.core.partitions import DayRange
+from tabflow_assets.core.partitions import KeyRange, PartitionKey
 from tabflow_assets.core.project import Project
 from tabflow_assets.core.records import digest_of
 from tabflow_assets.core.request import Request
-from tabflow_assets.operations.reporter import Reporter
-from tabflow_assets.operations.run import Run, open_run
-from tabflow_assets.operations.session import Session
-from tabflow_assets.operations.survey import Work
+from tabflow_assets.engine.plan import Work
+from tabflow_assets.engine.results import Reporter
+from tabflow_assets.engine.runner import Runner, open_runner
+from tabflow_assets.monitoring.alerts import SlaTimer
 from tabflow_assets.orchestration.events import OWN_EVENTS_TAGS
 from tabflow_assets.orchestration.keys import REQUEST_TAG, RUN_RESOURCE, name_of
-from tabflow_assets.orchestration.liveness import RunSeats
+from tabflow_assets.orchestration.liveness import LivenessLocks
 from tabflow_assets.orchestration.partitions import (
     RANGE_END_TAG,
     RANGE_START_TAG,
@@ -30,65 +29,66 @@ from tabflow_assets.orchestration.partitions import (
 from tabflow_assets.orchestration.run_log import record_warnings
 
 IN_PROCESS: dict[str, object] = {"config": {"in_process": {}}}
-SEATED_TAG = ".dagster/tabflow_seated"
-"""Marks a run that holds a seat for as long as it lives. The UI hides tags that start so."""
+LIVENESS_TAG = ".dagster/tabflow_seated"
+"""Marks a run that holds a liveness lock while it lives. The UI hides tags that start so."""
 
 
-def current_run(context: dg.AssetExecutionContext) -> Run:
-    return cast(Run, getattr(context.resources, RUN_RESOURCE))
+def current_runner(context: dg.AssetExecutionContext) -> Runner:
+    return cast(Runner, getattr(context.resources, RUN_RESOURCE))
 
 
-def run_resource(project: Project, given: Run | None = None) -> dg.ResourceDefinition:
+def run_resource(project: Project, given: Runner | None = None) -> dg.ResourceDefinition:
     """`given` is the command line's own run; otherwise one is made from the run's tags."""
 
     @dg.resource(description="The request that a run serves, and its connections.")
-    def tabflow_run(context: dg.InitResourceContext) -> Iterator[Run]:
+    def tabflow_run(context: dg.InitResourceContext) -> Iterator[Runner]:
         record, instance = context.run, context.instance
         assert record is not None
         assert instance is not None
         assert context.log is not None
         selected = {name_of(key) for key in record.asset_selection or ()}
-        names = [name for name in project.names if name in selected or not selected]
         with ExitStack() as held:
             try:
-                session = given.session if given else held.enter_context(Session(project))
+                session = given.session if given else held.enter_context(open_session(project))
+                names = [name for name in session.graph if name in selected or not selected]
                 in_one_process = given is not None or _is_in_one_process(instance, record)
                 if in_one_process:
-                    held.enter_context(RunSeats(session.state).seated(record.run_id))
-                    instance.add_run_tags(record.run_id, {SEATED_TAG: seating_of(project)})
-                run = given or held.enter_context(open_run(session, _request(record, names)))
-                if given is None and {*project.tables, *project.exports}.intersection(names):
-                    run.preflight()
+                    held.enter_context(LivenessLocks(session.state).holding(record.run_id))
+                    instance.add_run_tags(record.run_id, {LIVENESS_TAG: state_id_of(project)})
+                runner = given or held.enter_context(open_runner(session, _request(record, names)))
+                if given is None and not runner.graph.queued.issuperset(names):
+                    runner.prepare(runner.graph.upstream(names))
             except TabflowError as error:
                 if given:
                     given.report.general_errors.append(str(error))
                 raise dg.Failure(str(error), allow_retries=False) from None
             if given is None:
-                held.callback(record_warnings, instance, record, run.report)
-            run.reporters.listeners.append(_RunLog(context.log))
-            # A datasource can start early only where one process runs all the steps.
-            run.expect(names if in_one_process else [])
-            yield run
+                held.callback(record_warnings, instance, record, runner.report)
+                runner.reporters.listeners.append(SlaTimer(session))
+            runner.reporters.listeners.append(_RunLog(context.log))
+            # A queued asset can start early only where one process runs all the steps.
+            runner.expect(names if in_one_process else [])
+            yield runner
 
     return tabflow_run
 
 
-def seating_of(project: Project) -> str:
-    """Names the state that a seat is in, since an instance may also hold other projects' runs."""
+def state_id_of(project: Project) -> str:
+    """Names the state that a liveness lock is in, since an instance may serve other projects."""
     shared = project.environment.state is not None
     place = [project.name, project.env_name] if shared else [platform.node(), str(project.home)]
     return digest_of(place)
 
 
 def run_tags(request: Request, work: Work) -> dict[str, str]:
-    return {**OWN_EVENTS_TAGS, **range_tags(work.days), REQUEST_TAG: request.to_json()}
+    return {**OWN_EVENTS_TAGS, **range_tags(work.keys), REQUEST_TAG: request.to_json()}
 
 
-def tagged_days(run: dg.DagsterRun) -> DayRange | None:
+def tagged_keys(run: dg.DagsterRun) -> KeyRange | None:
     single = run.tags.get("dagster/partition", "")
     try:
         ends = (run.tags.get(tag, single)[:10] for tag in (RANGE_START_TAG, RANGE_END_TAG))
-        return DayRange(*map(date.fromisoformat, ends))
+        return KeyRange(*map(PartitionKey.parse, ends))
     except ValueError:
         return None
 
@@ -107,7 +107,7 @@ def _request(run: dg.DagsterRun, names: list[str]) -> Request:
         request = Request.from_json(tagged)
         return replace(request, names=request.names or tuple(names))
     # Someone who clicks Materialize means it, as with --force.
-    days = tagged_days(run)
+    days = tagged_keys(run)
     first, last = (days.first, days.last) if days is not None else (None, None)
     return Request(tuple(names), first, last, force=True)
 
@@ -116,6 +116,5 @@ class _RunLog(Reporter):
     def __init__(self, log: dg.DagsterLogManager) -> None:
         self._log = log
 
-    def refresh_event(self, event: RefreshEvent) -> None:
-        write = self._log.warning if event.level == "warning" else self._log.info
-        write(event.message)
+    def job_event(self, name: str, message: str, *, is_warning: bool) -> None:
+        (self._log.warning if is_warning else self._log.info)(message)

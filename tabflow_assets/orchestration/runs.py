@@ -1,24 +1,24 @@
 """Asks Dagster's queue for runs, reads what they are doing, and fails those whose process died."""
 
 from collections.abc import Iterable
-from datetime import UTC, date, datetime, timedelta
+from datetime import UTC, datetime, timedelta
 
 import dagster as dg
 from dagster._core.execution.backfill import BulkActionsFilter, BulkActionStatus, PartitionBackfill
 
-from tabflow_assets.core.partitions import DayRange
+from tabflow_assets.core.partitions import KeyRange, PartitionKey
 from tabflow_assets.core.project import Project
-from tabflow_assets.operations.session import Session
-from tabflow_assets.operations.unattended.claims import ActiveRun, Lane
-from tabflow_assets.operations.unattended.dispatch import Launch
-from tabflow_assets.orchestration.keys import REFRESH_STEP, asset_key, name_of, step_name
-from tabflow_assets.orchestration.liveness import RunSeats
+from tabflow_assets.engine.asset import QueuedAsset
+from tabflow_assets.engine.scheduler import ActiveRun, Lane, Launch
+from tabflow_assets.engine.session import Session
+from tabflow_assets.orchestration.keys import asset_key, name_of, step_name
+from tabflow_assets.orchestration.liveness import LivenessLocks
 from tabflow_assets.orchestration.run_resource import (
     IN_PROCESS,
-    SEATED_TAG,
+    LIVENESS_TAG,
     run_tags,
-    seating_of,
-    tagged_days,
+    state_id_of,
+    tagged_keys,
 )
 
 LANE_TAG = "tabflow/lane"
@@ -70,7 +70,7 @@ _STEP_ENDS = {_Event.STEP_SUCCESS, _Event.STEP_FAILURE, _Event.STEP_SKIPPED}
 _OUTCOMES = {_Event.ASSET_MATERIALIZATION, _Event.ASSET_OBSERVATION}
 ASSET_JOB = "__ASSET_JOB"
 _CLOCK_SKEW = timedelta(seconds=2)
-# A live run is without its seat only while it starts and while it ends.
+# A live run is without its lock only while it starts and while it ends.
 _TIME_TO_END = timedelta(seconds=3)
 _TIME_TO_START = timedelta(seconds=30)
 DIED = "The run's process died. Nothing is half-written, and a new run will do what is left."
@@ -79,9 +79,10 @@ DIED = "The run's process died. Nothing is half-written, and a new run will do w
 class RunMonitor:
     def __init__(self, session: Session) -> None:
         self._project = session.project
-        self._names = frozenset(self._project.names)
-        self._seats = RunSeats(session.state)
-        self._unseated_since: dict[str, datetime] = {}
+        self._graph = session.graph
+        self._names = frozenset(self._graph)
+        self._locks = LivenessLocks(session.state)
+        self._unlocked_since: dict[str, datetime] = {}
         self._looked_at = datetime.now(UTC)
 
     def touched(self, instance: dg.DagsterInstance) -> set[str]:
@@ -110,24 +111,24 @@ class RunMonitor:
         return self._names.intersection(map(name_of, run.asset_selection))
 
     def _dead(self, records: Iterable[dg.RunRecord]) -> list[dg.RunRecord]:
-        now, unseated, dead = datetime.now(UTC), {}, []
+        now, unlocked, dead = datetime.now(UTC), {}, []
         for record in records:
             run = record.dagster_run
-            was_seated = run.tags.get(SEATED_TAG) == seating_of(self._project)
+            held_lock = run.tags.get(LIVENESS_TAG) == state_id_of(self._project)
             # A run with no code location belongs to a command, and has no launcher to watch it.
-            needs_seat = was_seated or run.remote_job_origin is None
-            if needs_seat and not self._seats.is_alive(run.run_id):
-                since = unseated[run.run_id] = self._unseated_since.get(run.run_id, now)
-                if now - since > (_TIME_TO_END if was_seated else _TIME_TO_START):
+            needs_lock = held_lock or run.remote_job_origin is None
+            if needs_lock and not self._locks.is_alive(run.run_id):
+                since = unlocked[run.run_id] = self._unlocked_since.get(run.run_id, now)
+                if now - since > (_TIME_TO_END if held_lock else _TIME_TO_START):
                     dead.append(record)
-        self._unseated_since = unseated
+        self._unlocked_since = unlocked
         return dead
 
     def _describe(self, instance: dg.DagsterInstance, record: dg.RunRecord) -> ActiveRun:
         run = record.dagster_run
         pending, refreshing = self._progress(instance, run)
         lane = Lane(run.tags[LANE_TAG]) if run.tags.get(LANE_TAG) in set(Lane) else None
-        if lane not in (None, Lane.REFRESH) and self._project.datasources.keys() >= pending:
+        if lane not in (None, Lane.REFRESH) and self._graph.queued >= pending:
             # Its builds are over, so its place in their lane is given up.
             lane = Lane.REFRESH
             instance.add_run_tags(run.run_id, {LANE_TAG: str(lane)})
@@ -135,7 +136,7 @@ class RunMonitor:
         if run.status is _Status.NOT_STARTED and age > _TIME_TO_START:
             pending = frozenset()
         return ActiveRun(
-            pending, tagged_days(run), lane, age, refreshing, run.status is _Status.QUEUED
+            pending, tagged_keys(run), lane, age, refreshing, run.status is _Status.QUEUED
         )
 
     def _yet_to_launch(self, backfill: PartitionBackfill) -> ActiveRun | None:
@@ -148,29 +149,32 @@ class RunMonitor:
         labels = [
             day for key in keys if key in subsets for day in subsets[key].get_partition_keys()
         ]
-        days = DayRange(*map(date.fromisoformat, (min(labels), max(labels)))) if labels else None
+        days = KeyRange(*map(PartitionKey.parse, (min(labels), max(labels)))) if labels else None
         age = datetime.now(UTC) - datetime.fromtimestamp(backfill.backfill_timestamp, UTC)
         return ActiveRun(frozenset(map(name_of, keys)), days, age=age, queued=True)
 
     def _progress(
         self, instance: dg.DagsterInstance, run: dg.DagsterRun
     ) -> tuple[frozenset[str], bool]:
-        """What it has yet to finish, and whether it has reached its datasources."""
+        """What it has yet to finish, and whether it has reached its queued assets."""
         selected = self._selected(run)
         if run.status is not _Status.STARTED:
             return selected, False
         steps = instance.all_logs(run.run_id, of_type={_Event.STEP_START, *_STEP_ENDS})
         ended = {entry.step_key for entry in steps if entry.dagster_event_type in _STEP_ENDS}
-        done = {name for name in selected if step_name(name) in ended}
-        refreshing = any(entry.step_key == REFRESH_STEP for entry in steps)
-        if REFRESH_STEP in ended:
-            done.update(self._project.datasources)
-        elif refreshing:
+        shared = {
+            name: asset.step_name
+            for name in selected
+            if isinstance(asset := self._graph[name], QueuedAsset)
+        }
+        done = {name for name in selected if (shared.get(name) or step_name(name)) in ended}
+        started = {entry.step_key for entry in steps}.intersection(shared.values())
+        if started - ended:
             for entry in instance.all_logs(run.run_id, of_type=_OUTCOMES):
                 key = entry.dagster_event and entry.dagster_event.asset_key
-                if key and entry.step_key == REFRESH_STEP:
+                if key and entry.step_key in started:
                     done.add(name_of(key))
-        return selected - done, refreshing
+        return selected - done, bool(started)
 
 
 def fail_unless_finished(instance: dg.DagsterInstance, run_id: str, message: str) -> None:

@@ -4,71 +4,63 @@ import json
 import logging
 import threading
 import time
-from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack
 
 import dagster as dg
 
-from tabflow_assets.assets.datasource.tableau.errors import SiteUnusable
+from tabflow_assets.assets import open_session
 from tabflow_assets.core.backoff import is_ahead
 from tabflow_assets.core.environment import Schedule
 from tabflow_assets.core.errors import TabflowError
 from tabflow_assets.core.project import Project
 from tabflow_assets.core.records import Records, version_of
-from tabflow_assets.core.tableau import TableauSettings
-from tabflow_assets.monitoring.alerts import tick_failed
-from tabflow_assets.operations.report import worded
-from tabflow_assets.operations.session import Session
-from tabflow_assets.operations.unattended.automation import Tick, Ticker, scheduled_launches
+from tabflow_assets.engine.asset import Monitor
+from tabflow_assets.engine.scheduler import Scheduler, Tick, scheduled_launches
+from tabflow_assets.monitoring.alerts import STALLED, tick_ended, tick_failed
 from tabflow_assets.orchestration.keys import asset_key
 from tabflow_assets.orchestration.runs import ASSET_JOB, RunMonitor, run_request
 
 # A look costs about four requests however many datasources there are, and none is a job query.
 _SECONDS_BETWEEN_LOOKS = 300
-# A wrong password, sent at every look, would lock its account.
 _SECONDS_AFTER_A_REFUSAL = 3600
 _CURSOR_FORMAT = 1
 SENSOR_NAME = "tabflow_arrivals"
 # Dagster's daemon comes round every 5 s, and would skip a round that came a moment too soon.
 _SLACK_SECONDS = 2
-_MOST_OF_A_CORE = 0.06
-_LONGEST_REST_SECONDS = 30
 
 logger = logging.getLogger(__name__)
 
 
-def observation_sensor(project: Project, settings: TableauSettings) -> dg.SensorDefinition:
+def monitor_sensor(project: Project, monitor: Monitor) -> dg.SensorDefinition:
     @dg.sensor(
-        name="tableau_observation",
-        description="Records each datasource's last refresh, failure count and suspension.",
+        name=monitor.name,
+        description=monitor.description,
         minimum_interval_seconds=_SECONDS_BETWEEN_LOOKS,
         default_status=dg.DefaultSensorStatus.RUNNING,
     )
     def observe(context: dg.SensorEvaluationContext) -> dg.SensorResult | dg.SkipReason:
-        from tabflow_assets.assets.datasource.observe import observe_datasources
-
         cursor = json.loads(context.cursor or "{}")
         known = cursor["facts"] if cursor.get("format") == _CURSOR_FORMAT else {}
         not_before, now = cursor.get("not_before", 0), time.time()
         if now < not_before and not is_ahead(not_before - _SECONDS_AFTER_A_REFUSAL, now):
             return dg.SkipReason(cursor["reason"])
         try:
-            with Session(project) as session:
-                changes = observe_datasources(session, settings, known)
+            with open_session(project) as session:
+                changed, warnings = monitor.look(session, known)
         except TabflowError as error:
-            reason = f"Tableau could not be observed: {error}"
-            if isinstance(error, SiteUnusable):
+            reason = f"{monitor.service} could not be observed: {error}"
+            if monitor.is_refusal(error):
                 later = time.time() + _SECONDS_AFTER_A_REFUSAL
                 context.update_cursor(_cursor(known, not_before=later, reason=reason))
             return dg.SkipReason(reason)
-        for warning in changes.warnings:
+        for warning in warnings:
             context.log.warning(warning)
-        facts = {name: changes.facts.get(name, known.get(name)) for name in project.datasources}
+        facts = {name: seen for name, seen in {**known, **changed}.items() if name in session.graph}
         return dg.SensorResult(
             asset_events=[
                 dg.AssetObservation(asset_key(name), metadata=metadata)
-                for name, metadata in changes.facts.items()
+                for name, metadata in changed.items()
             ],
             cursor=_cursor(facts),
         )
@@ -89,7 +81,7 @@ def schedules(project: Project) -> list[dg.ScheduleDefinition]:
 
 def _definition(project: Project, name: str, schedule: Schedule) -> dg.ScheduleDefinition:
     def evaluate(context: dg.ScheduleEvaluationContext) -> Iterator[dg.RunRequest | dg.SkipReason]:
-        with Session(project) as session:
+        with open_session(project) as session:
             active = RunMonitor(session).active(context.instance)
             launches = scheduled_launches(session, schedule, active)
         yield from (run_request(launch, context.repository_def) for launch in launches)
@@ -115,7 +107,7 @@ def arrival_sensor(
     may_tick: Callable[[], bool] = lambda: True,
 ) -> dg.SensorDefinition:
     """Given the `instance`, ticks do not each open it anew."""
-    sensing = _Sensing(project, ui_url)
+    ticks = _Ticks(project, ui_url)
     interval = project.environment.automation.look_every.total_seconds()
 
     @dg.sensor(
@@ -128,78 +120,73 @@ def arrival_sensor(
     def arrivals(context: dg.SensorEvaluationContext) -> dg.SensorResult | dg.SkipReason:
         if not may_tick():
             return dg.SkipReason("`tabflow up` can no longer work, and is about to exit.")
-        tick = sensing.tick(instance or context.instance)
+        tick = ticks.tick(instance or context.instance)
         if isinstance(tick, dg.SkipReason):
             return tick
         cursor = json.loads(context.cursor or "{}")
         known = cursor["versions"] if cursor.get("format") == _CURSOR_FORMAT else {}
-        versions = {name: version_of(records) for name, records in tick.observed.items()}
+        graph, stored = tick.plan.graph, tick.plan.state.records
+        external = {name: stored[name] for name in graph if graph[name].is_external}
+        versions = {name: version_of(records) for name, records in external.items()}
         return dg.SensorResult(
             run_requests=[run_request(launch, context.repository_def) for launch in tick.launches],
             skip_reason=None if tick.launches else _why_idle(tick),
-            asset_events=list(_observations(tick.observed, versions, known)),
+            asset_events=list(_observations(external, versions, known)),
             cursor=json.dumps({"format": _CURSOR_FORMAT, "versions": versions}),
         )
 
     return arrivals
 
 
-class _Sensing:
+class _Ticks:
     """What is kept from one tick to the next. Losing it costs one full look, and nothing else."""
 
     def __init__(self, project: Project, ui_url: str | None) -> None:
         self._project, self._ui_url = project, ui_url
         self._guard = threading.Lock()
         self._open = ExitStack()
-        self._kept: tuple[RunMonitor, Ticker] | None = None
-        self._costs = deque([0.0], maxlen=3)
-        self._rest_until = 0.0
+        self._kept: tuple[RunMonitor, Scheduler] | None = None
         self._told: set[str] = set()
 
     def tick(self, instance: dg.DagsterInstance) -> Tick | dg.SkipReason:
         with self._guard:
-            if time.monotonic() < self._rest_until:
-                return dg.SkipReason(
-                    "Resting, so that a project of this size stays cheap while idle."
-                )
-            started = time.thread_time()
             try:
-                return self._tick(instance, started)
+                return self._tick(instance)
             except Exception as error:
                 # A connection may be broken, and what was half-updated cannot be trusted.
                 self._kept = None
                 self._open.close()
-                with Session(self._project) as session:
+                with open_session(self._project) as session:
                     tick_failed(session, error)
                 if not isinstance(error, TabflowError):
                     raise
                 self._tell({f"Nothing can be planned: {error}"})
                 return dg.SkipReason(f"Nothing can be planned: {error}")
 
-    def _tick(self, instance: dg.DagsterInstance, started: float) -> Tick:
+    def _tick(self, instance: dg.DagsterInstance) -> Tick:
         if self._kept is None:
-            session = self._open.enter_context(Session(self._project))
-            self._kept = RunMonitor(session), Ticker(session, self._ui_url)
-        monitor, ticker = self._kept
-        active = monitor.active(instance)
-        tick = ticker.tick(active, monitor.touched(instance))
-        self._tell({f"{name} is held up: {why}" for name, why in tick.troubles.items()})
-        for text in worded(tick.warnings, "only Slack is told of"):
-            logger.warning("warning: %s", text)
-        self._costs.append(time.thread_time() - started)
-        if not (active or tick.launches):
-            rest = min(min(self._costs) / _MOST_OF_A_CORE, _LONGEST_REST_SECONDS)
-            self._rest_until = time.monotonic() + rest - _SLACK_SECONDS
+            session = self._open.enter_context(open_session(self._project))
+            self._kept = RunMonitor(session), Scheduler(session)
+        runs, scheduler = self._kept
+        tick = scheduler.tick(runs.active(instance), runs.touched(instance))
+        tick_ended(scheduler.session, tick, ui_url=self._ui_url)
+        self._tell(set(_holdups(tick)))
         return tick
 
-    def _tell(self, troubles: set[str]) -> None:
-        for message in sorted(troubles - self._told):
+    def _tell(self, holdups: set[str]) -> None:
+        for message in sorted(holdups - self._told):
             logger.warning(message)
-        self._told = troubles
+        self._told = holdups
+
+
+def _holdups(tick: Tick) -> list[str]:
+    """What cannot be observed, may not be written or gets nowhere."""
+    causes = {**tick.plan.state.errors, **tick.refused, **dict.fromkeys(tick.stalled, STALLED)}
+    return [f"{name} is held up: {why}" for name, why in causes.items()]
 
 
 def _why_idle(tick: Tick) -> str:
-    held = [f"{name} is held up: {why}" for name, why in tick.troubles.items()]
+    held = _holdups(tick)
     more = f" ({len(held) - 1} more are held up.)" if len(held) > 1 else ""
     return held[0] + more if held else "There is nothing new to start."
 

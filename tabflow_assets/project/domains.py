@@ -108,9 +108,9 @@ def _link(
 
 def _mismatches(link: Link) -> Iterator[Problem]:
     offer, receiver, table = link
-    theirs, ours = offer.owner.tables[offer.export.settings.table].partition, table.partition
+    theirs, ours = offer.owner.tables[offer.export.settings.table].partitioning, table.partitioning
     lead, settings_file = f"it does not fit {offer}:", table.file(".yaml")
-    if (theirs is None) != (ours is None):
+    if bool(theirs) != bool(ours):
         message = f"{lead} only one of them is partitioned. Make both so, or neither."
         yield _problem(receiver, settings_file, message)
     elif theirs and ours and theirs.zone.key != ours.zone.key:

@@ -1,10 +1,10 @@
 """Reads the files in exports/, and refuses those that would let a personal value leave."""
 
 from collections.abc import Mapping
-from datetime import date
 
 from tabflow_assets.core.errors import Problem
 from tabflow_assets.core.export import Export, ExportSettings, is_export_name, shared_column
+from tabflow_assets.core.partitions import PartitionKey
 from tabflow_assets.core.schema import ColumnType, find_column
 from tabflow_assets.core.table import PythonSource, Table
 from tabflow_assets.project.drafts import find_files, unknown_table
@@ -14,7 +14,7 @@ from tabflow_assets.project.settings_reader import SettingsReader
 from tabflow_assets.storage.pattern import PathPattern
 
 _COUNTING_TYPES = (ColumnType.INT64, ColumnType.NUMERIC, ColumnType.BIGNUMERIC, ColumnType.FLOAT64)
-_ANY_DAY = date(2001, 2, 3)
+_ANY_DAY = PartitionKey.parse("2001-02-03")
 
 
 def read_exports(
@@ -43,7 +43,7 @@ def read_exports(
         columns = filter(None, (find_column(table.schema, name) for name in settings.columns))
         export = Export(f"export.{stem}", settings, tuple(map(shared_column, columns)))
         exports[export.name] = export
-        faults = list(folder_faults(("to",), settings.to, roots, table.partition is not None))
+        faults = list(folder_faults(("to",), settings.to, roots, bool(table.partitioning)))
         if not faults and (other := writers.setdefault(day_folder(export.folder), path)) != path:
             faults.append((("to",), f"{other} writes to the same folder. Give each its own."))
         faults += _column_faults(settings, table)
@@ -80,9 +80,9 @@ def _personal_faults(
     leaving: dict[str, tuple[str | int, ...]] = {
         name.lower(): ("columns", index) for index, name in enumerate(settings.columns)
     }
-    if table.partition:
+    if table.partitioning:
         # It names the folders, whether it is listed or not.
-        leaving.setdefault(table.partition.column.lower(), ("table",))
+        leaving.setdefault(table.partitioning.column.lower(), ("table",))
     for name, path in personal.items():
         if at := leaving.get(name.lower()):
             route = " -> ".join(path)

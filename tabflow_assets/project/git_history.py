@@ -3,7 +3,7 @@
 import subprocess
 from pathlib import Path
 
-from tabflow_assets.core.errors import InvalidCall, InvalidProject
+from tabflow_assets.core.errors import InvalidProject, UsageError
 from tabflow_assets.core.migration import StoredTable
 from tabflow_assets.core.table import LAYERS
 from tabflow_assets.project.files import parse_yaml
@@ -28,7 +28,7 @@ def tables_at(folder: Path, ref: str) -> dict[str, StoredTable]:
             schema = parse_schema(file, _git(folder, ref, "show", f"{commit}:./{file}"))
             partition = parse_yaml(f"{stem}.yaml", yaml).content.get("partition")
         except InvalidProject as error:
-            raise InvalidCall(f"At {ref}, {error}\nCompare with another commit.") from None
+            raise UsageError(f"At {ref}, {error}\nCompare with another commit.") from None
         column = partition.get("column") if isinstance(partition, dict) else None
         name = stem.replace("/", ".")
         tables[name] = StoredTable(name, schema, str(column) if column else None)
@@ -39,10 +39,10 @@ def _git(folder: Path, ref: str, *arguments: str) -> str:
     try:
         done = subprocess.run(["git", *arguments], cwd=folder, capture_output=True, check=False)
     except OSError:
-        raise InvalidCall("--against needs git, which is not installed.") from None
+        raise UsageError("--against needs git, which is not installed.") from None
     if done.returncode:
         cause = done.stderr.decode(errors="replace").strip().removeprefix("fatal: ").split("\n")[0]
-        raise InvalidCall(
+        raise UsageError(
             f'git cannot read "{ref}" in {folder}: {cause}. '
             "Name a branch or commit that this clone has; a shallow one may need `git fetch`."
         )

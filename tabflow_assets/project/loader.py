@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from tabflow_assets.core.environment import DEFAULT_ENVIRONMENT
-from tabflow_assets.core.errors import InvalidCall, InvalidProject, Problem
+from tabflow_assets.core.errors import InvalidProject, Problem, UsageError
 from tabflow_assets.core.project import Project
 from tabflow_assets.project.datasources import read_datasources
 from tabflow_assets.project.drafts import build_order, find_files, find_tables, read_draft
@@ -22,7 +22,7 @@ def load_project(folder: str | os.PathLike[str], env: str | None = None) -> Proj
     """Raises `InvalidProject` with all that is wrong."""
     path = Path(folder).expanduser().resolve()
     if not (path / PROJECT_FILE).is_file():
-        raise InvalidCall(
+        raise UsageError(
             f"{path} has no {PROJECT_FILE}. Name a project's folder with --project, "
             "start one with `tabflow init`, or try `tabflow demo`."
         )

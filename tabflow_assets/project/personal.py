@@ -8,17 +8,17 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import cache
 from graphlib import TopologicalSorter
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
-from tabflow_assets.assets.export.rules import Exposure, StoredDay
 from tabflow_assets.core.migration import StoredTable
+from tabflow_assets.core.partitions import PartitionKey
 from tabflow_assets.core.project import Project
 from tabflow_assets.core.query import Lineage
 from tabflow_assets.core.records import BuildRecord, InputVersion, Mark, Records, version_of
 from tabflow_assets.core.schema import Schema, find_column
 from tabflow_assets.core.schema_changes import full_type, sources
 from tabflow_assets.core.table import PythonSource, Table
-from tabflow_assets.operations.session import Session
+from tabflow_assets.sql.expressions import columns_read
 
 Paths = dict[str, tuple[str, ...]]
 """Each personal column of a table, with the columns that it came through, ending in itself."""
@@ -66,6 +66,23 @@ def _through_unknown_code(table: Table, traced: Mapping[str, Paths]) -> Paths:
     return {column.name: min(paths, key=len) for column in table.schema} if paths else {}
 
 
+class StoredDay(NamedTuple):
+    table: str
+    day: PartitionKey
+    outdated: bool
+
+
+class Exposure(NamedTuple):
+    """A column of a stored day that holds personal values, or may."""
+
+    column: str
+    origin: str
+    """The marked column that they come from."""
+    certain: bool
+    sources: frozenset[StoredDay]
+    """The days whose rebuild would settle it: this one, or some upstream."""
+
+
 class _Trace(NamedTuple):
     """The values of a marked column, in another column or in itself. Names are in lower case."""
 
@@ -89,17 +106,6 @@ class PersonalValues:
         self._marked = cache(self._find_marked)
         self._in_force = cache(self._find_in_force)
         self._as_read = cache(self._find_as_read)
-
-    @classmethod
-    def of(cls, session: Session, planned: Mapping[str, Records] | None = None) -> Self:
-        """`planned` has the records that stand in for the stored ones."""
-
-        def records(name: str) -> Records:
-            if planned and name in planned:
-                return planned[name]
-            return session.warehouse.records([session.project.tables[name]])[name]
-
-        return cls(session.project, records)
 
     def noted(self, table: Table, record: BuildRecord) -> BuildRecord:
         """The record of a day that is about to be built, with its note."""
@@ -302,8 +308,5 @@ def _computed_from(table: Table, stored: Schema) -> Iterator[tuple[str, str]]:
     """Each declared column with a `fill` or a `convert`, and each stored one that this reads."""
     for path, settings in table.settings.columns.items():
         for expression in filter(None, (settings.fill, settings.convert)):
-            # Few projects need it, and an idle run would pay for the import.
-            from tabflow_assets.assets.table.conversion import columns_read
-
             new = path.partition(".")[0].lower()
             yield from ((new, old.name.lower()) for old in columns_read(expression, stored))

@@ -99,7 +99,7 @@ class QueryReader:
     def _table_key(self, table: Table) -> str:
         # The table is held so that its id cannot pass to another.
         if id(table) not in self._table_keys:
-            key = _digest(table.name, table.schema, table.partition)
+            key = _digest(table.name, table.schema, table.partitioning)
             self._table_keys[id(table)] = table, key
         return self._table_keys[id(table)][1]
 
@@ -112,7 +112,7 @@ def _code_stamp() -> object:
     """Changes with the code that makes the findings, which is located here but not imported."""
     sqlglot = find_spec("sqlglot")
     package = Path(__file__).parents[1]
-    files = [*sorted((package / "sql").rglob("*.py")), package / "model" / "steps.py"]
+    files = [*sorted((package / "sql").rglob("*.py")), package / "core" / "reads.py"]
     if sqlglot and sqlglot.origin:
         files.append(Path(sqlglot.origin))
     stats = [(stat.st_size, stat.st_mtime_ns) for stat in map(os.stat, files)]

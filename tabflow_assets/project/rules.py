@@ -197,9 +197,9 @@ def input_faults(draft: TableDraft, settings: TableSettings, tables: Mapping[str
             yield at, f'the table does not read "{name}".{suggestion(name, draft.reads)}'
         elif name not in tables:
             continue
-        elif at[0] == "follows" and tables[name].partition is not None:
+        elif at[0] == "follows" and tables[name].partitioning:
             yield at, f"follows is for unpartitioned inputs. Days of {name} are always followed."
-        elif at[0] == "inputs" and not (settings.partition and tables[name].partition):
+        elif at[0] == "inputs" and not (settings.partition and tables[name].partitioning):
             window = settings.inputs[name]
             if window.back or window.ahead:
                 yield at, f"back and ahead need both this table and {name} to be partitioned."

@@ -3,13 +3,13 @@
 import csv
 import io
 from dataclasses import dataclass, field
-from datetime import date
 from pathlib import PurePosixPath
 from typing import Any, NamedTuple
 
 from pydantic import Field
 
 from tabflow_assets.core.errors import Problem, suggestion
+from tabflow_assets.core.partitions import PartitionKey
 from tabflow_assets.core.project import Project
 from tabflow_assets.core.settings import Day, Settings
 from tabflow_assets.core.table import Table
@@ -48,7 +48,7 @@ class SqlTest:
     file: str
     description: str
     table: Table
-    day: date | None
+    day: PartitionKey
     given: dict[str, WrittenRows]
     expect: WrittenRows
 
@@ -80,9 +80,9 @@ def _read_test(reader: SettingsReader, file: YamlFile, project: Project) -> SqlT
         hint = suggestion(settings.table, tested)
         reader.report(file, ("table",), f'"{settings.table}" is not a SQL or .py table.{hint}')
         return None
-    if table.partition and settings.day is None:
+    if table.partitioning and settings.day is None:
         reader.report(file, ("table",), f"{table.name} is built by day. Add `day: 2026-01-31`.")
-    if settings.day and table.partition is None:
+    if settings.day and not table.partitioning:
         reader.report(file, ("day",), f"{table.name} is not partitioned. Remove `day`.")
     given = {}
     for name, rows in (file.content.get("given") or {}).items():
@@ -92,7 +92,9 @@ def _read_test(reader: SettingsReader, file: YamlFile, project: Project) -> SqlT
             message = f'{table.name} does not read "{name}".{suggestion(name, table.inputs)}'
             reader.report(file, ("given", name), message)
     expect = _read_rows(reader, file, ("expect",), file.content["expect"])
-    return SqlTest(file.name, settings.description, table, settings.day, given, expect)
+    return SqlTest(
+        file.name, settings.description, table, PartitionKey.of(settings.day), given, expect
+    )
 
 
 def _outline(content: dict[str, Any]) -> dict[str, Any]:

@@ -4,16 +4,23 @@ import json
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from datetime import date
 from zoneinfo import ZoneInfo
 
 from tabflow_assets.core.extract import Extract
 from tabflow_assets.core.migration import with_deprecations
-from tabflow_assets.core.partitions import ONE_DAY, day_at, day_end, day_start
+from tabflow_assets.core.partitions import (
+    LAST_KEY,
+    UNPARTITIONED,
+    Daily,
+    Partitioning,
+    PartitionKey,
+    key_at,
+    start_of,
+)
 from tabflow_assets.core.query import Lineage
 from tabflow_assets.core.records import digest_of
 from tabflow_assets.core.schema import Column, find_column, walk_columns
-from tabflow_assets.core.table import Input, Partition, SqlSource, Table
+from tabflow_assets.core.table import Input, SqlSource, Table
 from tabflow_assets.core.table_settings import InputSettings, TableSettings
 from tabflow_assets.project.drafts import TableDraft
 from tabflow_assets.project.environment import ProjectHead
@@ -28,27 +35,27 @@ _UTC_NAMES = ("UTC", "Etc/UTC")
 class Coverage:
     """The days of a table that one input covers fully."""
 
-    first: date
-    last: date | None
-    upstream: Partition
+    first: PartitionKey
+    last: PartitionKey | None
+    upstream: Daily
 
 
-def coverage(zone: ZoneInfo, window: Input, upstream: Partition) -> Coverage:
-    begins = day_start(upstream.start, upstream.zone)
-    first = day_at(begins, zone)
-    if day_start(first, zone) < begins:
-        first += ONE_DAY
+def coverage(zone: ZoneInfo, window: Input, upstream: Daily) -> Coverage:
+    begins = start_of(upstream.start, upstream.zone)
+    first = key_at(begins, zone)
+    if start_of(first, zone) < begins:
+        first = first.shifted(1)
     last = None
     if upstream.end is not None:
-        last = day_at(day_end(upstream.end, upstream.zone), zone) - ONE_DAY - window.ahead
-    return Coverage(first + window.back, last, upstream)
+        last = key_at(upstream.end_of(upstream.end), zone).shifted(-1 - window.ahead.days)
+    return Coverage(first.shifted(window.back.days), last, upstream)
 
 
-def default_start(covered: Mapping[str, Coverage]) -> date | None:
+def default_start(covered: Mapping[str, Coverage]) -> PartitionKey | None:
     return max((days.first for days in covered.values()), default=None)
 
 
-def default_end(covered: Mapping[str, Coverage]) -> date | None:
+def default_end(covered: Mapping[str, Coverage]) -> PartitionKey | None:
     return min((days.last for days in covered.values() if days.last), default=None)
 
 
@@ -66,11 +73,11 @@ def lost_beginnings(covered: Mapping[str, Coverage]) -> Iterator[str]:
 
 def lost_endings(covered: Mapping[str, Coverage]) -> Iterator[str]:
     """Where one input's end cuts off what another goes on to hold."""
-    earliest = min(covered, key=lambda name: covered[name].last or date.max)
+    earliest = min(covered, key=lambda name: covered[name].last or LAST_KEY)
     limit = covered[earliest]
     for name, days in covered.items():
-        goes_on = (days.upstream.end or date.max) > (limit.upstream.end or date.max)
-        if limit.last and goes_on and (days.last or date.max) > limit.last:
+        goes_on = (days.upstream.end or LAST_KEY) > (limit.upstream.end or LAST_KEY)
+        if limit.last and goes_on and (days.last or LAST_KEY) > limit.last:
             yield (
                 f"it ends on {limit.last} because of {earliest}, which cuts off the later days of "
                 f"{name}. Set partition.end to choose."
@@ -79,7 +86,7 @@ def lost_endings(covered: Mapping[str, Coverage]) -> Iterator[str]:
 
 def fingerprint(table: Table, source_fingerprint: str) -> str:
     """Stored with users' data: a change to what goes in here would outdate all their history."""
-    load, partition = table.settings.load, table.partition
+    load, partition = table.settings.load, table.partitioning
     parts = {
         "source": source_fingerprint,
         "columns": sorted(
@@ -127,7 +134,7 @@ class TableResolver:
             name=draft.name,
             schema=with_deprecations(draft.schema, settings.columns),
             settings=settings,
-            partition=self._partition(draft, settings, inputs),
+            partitioning=self._partitioning(draft, settings, inputs),
             source=draft.source,
             inputs=inputs,
             naive_zone=self._naive_zone(settings),
@@ -152,37 +159,37 @@ class TableResolver:
             return ZoneInfo(settings.load.timezone)
         return self._head.zone if self._head.zone.key in _UTC_NAMES else None
 
-    def _partition(
+    def _partitioning(
         self, draft: TableDraft, settings: TableSettings, inputs: Mapping[str, Input]
-    ) -> Partition | None:
+    ) -> Partitioning:
         declared = settings.partition
         column = find_column(draft.schema or (), declared.column) if declared else None
         if declared is None or column is None:
-            return None
+            return UNPARTITIONED
         zone = ZoneInfo(declared.timezone) if declared.timezone else self._head.zone
         covered = {
-            name: coverage(zone, window, upstream.partition)
+            name: coverage(zone, window, upstream.partitioning)
             for name, window in inputs.items()
-            if (upstream := self.tables.get(name)) and upstream.partition
+            if (upstream := self.tables.get(name)) and upstream.partitioning
         }
-        start = declared.start or default_start(covered)
+        start = PartitionKey.of(declared.start) or default_start(covered)
         if start is None:
             if not draft.in_lake and not self._reader.problems:
                 message = "no input is partitioned, so partition.start must give the first day."
                 self._reader.report(draft.yaml, ("partition",), message)
-            return None
-        end = declared.end or default_end(covered)
+            return UNPARTITIONED
+        end = PartitionKey.of(declared.end) or default_end(covered)
         cuts: list[str] = []
         if end is not None and end < start:
             cuts.append(f"it has no days: it would start on {start} and end on {end}.")
         cuts += lost_beginnings(covered) if covered and not declared.start else ()
         cuts += lost_endings(covered) if covered and not declared.end else ()
         self._reader.warnings += [draft.yaml.problem(("partition",), cut) for cut in cuts]
-        return Partition(column.name, zone, start, end)
+        return Daily(column.name, zone, start, end)
 
     def _check_query(self, draft: TableDraft, table: Table, source: SqlSource) -> Table:
         findings = self._queries.check(table, {name: self.tables[name] for name in table.inputs})
-        partition_is_faulty = table.partition is None and (
+        partition_is_faulty = not table.partitioning and (
             draft.settings is None
             or draft.settings.partition is not None
             or self._has_faulty_settings(draft)

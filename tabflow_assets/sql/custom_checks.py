@@ -15,8 +15,8 @@ def on_days_asked(table: Table, sql: str, before: str, after: str) -> str:
     """Wraps the query, in which the table's name now stands for the days of the parameters."""
     script = split_script(sql)
     query = script.query.text
-    if table.partition:
-        day = quote_name(table.partition.column)
+    if table.partitioning:
+        day = quote_name(table.partitioning.column)
         days = f"(SELECT * FROM {table.name} WHERE {day} BETWEEN @start_date AND @end_date)"
         query = replace_table_names(query, {table.name: days})
     functions = "".join(f"{function.text};" for function in script.functions)
@@ -30,10 +30,13 @@ def counted_together(table: Table, sql: str) -> str:
 
 def counted_by_day(table: Table, sql: str) -> Table:
     """Right only if the query returns the partition column, and analysis finds no days mixed."""
-    assert table.partition is not None
-    day = quote_name(table.partition.column)
+    assert table.partitioning
+    day = quote_name(table.partitioning.column)
     text = on_days_asked(table, sql, f"SELECT {day}, COUNT(*) AS {OFFENDERS}", f"GROUP BY {day}")
-    schema = (Column(table.partition.column, ColumnType.DATE), Column(OFFENDERS, ColumnType.INT64))
+    schema = (
+        Column(table.partitioning.column, ColumnType.DATE),
+        Column(OFFENDERS, ColumnType.INT64),
+    )
     return as_table(replace(table, schema=schema), text)
 
 

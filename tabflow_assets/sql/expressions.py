@@ -2,13 +2,15 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
-from datetime import date
 
-from tabflow_assets.core.partitions import DayKey, consecutive_ranges
+from tabflow_assets.core.partitions import PartitionKey, consecutive_ranges
 from tabflow_assets.core.schema import Column, ColumnType, Mode, Schema, find_column
 from tabflow_assets.core.table import Table
+from tabflow_assets.sql.lexer import tokenize
 from tabflow_assets.sql.quoting import quote_name, quote_type
 
+STORED_ROW = "_tabflow_row"
+"""The alias of a stored row in a `fill` or a `convert`."""
 Conversion = Callable[[str, Column], str]
 """Gives the SQL for a value of the column's type, from the SQL for its text."""
 
@@ -17,21 +19,23 @@ def column_list(schema: Schema) -> str:
     return ", ".join(quote_name(column.name) for column in schema)
 
 
-def date_literal(day: date) -> str:
-    return f"DATE '{day.isoformat()}'"
+def date_literal(day: PartitionKey) -> str:
+    return f"DATE '{day.value.isoformat()}'"
 
 
 def day_of_row(table: Table) -> str:
     """Where the table has the alias `t`. An unpartitioned table's one day is NULL."""
-    return f"t.{quote_name(table.partition.column)}" if table.partition else "CAST(NULL AS DATE)"
+    return (
+        f"t.{quote_name(table.partitioning.column)}" if table.partitioning else "CAST(NULL AS DATE)"
+    )
 
 
-def on_days(table: Table, days: Iterable[DayKey]) -> str:
+def on_days(table: Table, days: Iterable[PartitionKey]) -> str:
     """A condition made of constants, which is what lets BigQuery prune partitions."""
-    if table.partition is None:
+    if not table.partitioning:
         return "TRUE"
-    column = quote_name(table.partition.column)
-    ranges = consecutive_ranges(day for day in days if day is not None)
+    column = quote_name(table.partitioning.column)
+    ranges = consecutive_ranges(days)
     tests = [f"{column} BETWEEN {date_literal(r.first)} AND {date_literal(r.last)}" for r in ranges]
     return f"({' OR '.join(tests) or 'FALSE'})"
 
@@ -39,7 +43,9 @@ def on_days(table: Table, days: Iterable[DayKey]) -> str:
 def on_every_day(table: Table) -> str:
     """Said so that a table that requires a partition filter accepts it."""
     return (
-        f"{quote_name(table.partition.column)} >= DATE '0001-01-01'" if table.partition else "TRUE"
+        f"{quote_name(table.partitioning.column)} >= DATE '0001-01-01'"
+        if table.partitioning
+        else "TRUE"
     )
 
 
@@ -108,3 +114,9 @@ def relaxed(schema: Schema, as_text: Iterable[ColumnType] = ()) -> Schema:
         return replace(column, mode=mode, fields=fields, description="", policy_tags=())
 
     return tuple(map(plain, schema))
+
+
+def columns_read(expression: str, stored: Schema) -> list[Column]:
+    """The stored columns that a `fill` or a `convert` may read."""
+    names = {token.name.lower() for token in tokenize(expression) if token.name}
+    return [column for column in stored if STORED_ROW in names or column.name.lower() in names]

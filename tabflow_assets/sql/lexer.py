@@ -9,10 +9,10 @@ from enum import Enum
 from functools import lru_cache
 from typing import NamedTuple
 
-from tabflow_assets.core.errors import InvalidCall
+from tabflow_assets.core.errors import UsageError
 
 
-class SqlError(InvalidCall):
+class SqlError(UsageError):
     """SQL that cannot run. `file` is set where the fault lies in a shared function's file."""
 
     def __init__(self, message: str, line: int | None, file: str | None = None) -> None:

@@ -3,11 +3,11 @@
 import json
 from typing import Any
 
-from tabflow_assets.state.database import StateDatabase
+from tabflow_assets.state.database import StateStore
 
 
 class BigQueryCache:
-    def __init__(self, state: StateDatabase) -> None:
+    def __init__(self, state: StateStore) -> None:
         self._state = state
         state.create_tables("bigquery_cache (name TEXT PRIMARY KEY, stamp TEXT, content TEXT)")
 

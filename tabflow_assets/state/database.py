@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager, suppre
 from itertools import count
 from typing import Any
 
-from tabflow_assets.core.errors import InvalidCall
+from tabflow_assets.core.errors import UsageError
 
 STATE_FORMAT = 2
 
@@ -40,7 +40,7 @@ class LockBusy(Exception):
     """Another thread or process holds the lock."""
 
 
-class StateDatabase(ABC):
+class StateStore(ABC):
     """Safe to share between threads. Statements mark their parameters with `?`.
 
     Use TEXT, BIGINT and DOUBLE PRECISION columns, and `ON CONFLICT` for upserts.
@@ -68,7 +68,7 @@ class StateDatabase(ABC):
         """
 
     def require_held(self, name: str) -> None:  # noqa: B027
-        """Raises `Outage` if this lock of ours was lost, as only one on a server can be."""
+        """Raises `TransientError` if this lock of ours was lost, as only one on a server can be."""
 
     @abstractmethod
     def close(self) -> None: ...
@@ -106,13 +106,13 @@ class StateDatabase(ABC):
                         self.execute(statement)
                 self.execute("INSERT INTO state_format VALUES (?)", [STATE_FORMAT])
         if stored and stored > STATE_FORMAT:
-            raise InvalidCall(
+            raise UsageError(
                 f"A newer Tabflow wrote the state database (format {stored}). "
                 "Upgrade Tabflow to use it."
             )
 
 
-def store_token(state: StateDatabase) -> str:
+def store_token(state: StateStore) -> str:
     state.create_tables("store_identity (id BIGINT PRIMARY KEY, token TEXT)")
     state.execute(
         "INSERT INTO store_identity VALUES (1, ?) ON CONFLICT DO NOTHING", [uuid.uuid4().hex]

@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping
 
-from tabflow_assets.state.database import StateDatabase
+from tabflow_assets.state.database import StateStore
 
 
 class FileDigests:
-    def __init__(self, state: StateDatabase) -> None:
+    def __init__(self, state: StateStore) -> None:
         self._state = state
         state.create_tables(
             f"file_digests (path {state.ordered_text} PRIMARY KEY, generation TEXT, digest TEXT)"

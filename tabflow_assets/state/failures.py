@@ -4,33 +4,33 @@ from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
-from tabflow_assets.core.partitions import DayKey, day_label, parse_day_label
+from tabflow_assets.core.partitions import PartitionKey
 from tabflow_assets.core.records import Failure
-from tabflow_assets.state.database import StateDatabase
+from tabflow_assets.state.database import StateStore
 
 _COLUMNS = "day, attempt, message, failed_at, outage, times, run_id"
 
 
 class Failures:
-    def __init__(self, state: StateDatabase) -> None:
+    def __init__(self, state: StateStore) -> None:
         self._state = state
         state.create_tables(
             "failures (name TEXT, day TEXT, attempt TEXT, message TEXT, failed_at TEXT, "
             "outage BIGINT, times BIGINT, run_id TEXT, PRIMARY KEY (name, day))"
         )
 
-    def all(self) -> dict[str, dict[DayKey, Failure]]:
-        failures: dict[str, dict[DayKey, Failure]] = {}
+    def all(self) -> dict[str, dict[PartitionKey, Failure]]:
+        failures: dict[str, dict[PartitionKey, Failure]] = {}
         for name, *row in self._state.execute(f"SELECT name, {_COLUMNS} FROM failures"):
             day, failure = _from_row(row)
             failures.setdefault(name, {})[day] = failure
         return failures
 
-    def of(self, name: str) -> dict[DayKey, Failure]:
+    def of(self, name: str) -> dict[PartitionKey, Failure]:
         rows = self._state.execute(f"SELECT {_COLUMNS} FROM failures WHERE name = ?", [name])
         return dict(map(_from_row, rows))
 
-    def add(self, name: str, failures: Mapping[DayKey, Failure]) -> None:
+    def add(self, name: str, failures: Mapping[PartitionKey, Failure]) -> None:
         """Counts on from the day's last failure, where that was the same attempt."""
         self._state.execute_many(
             "INSERT INTO failures VALUES (?, ?, ?, ?, ?, ?, 1, ?) ON CONFLICT (name, day) "
@@ -41,7 +41,7 @@ class Failures:
             [
                 (
                     name,
-                    day_label(day),
+                    day.label,
                     failure.attempt,
                     failure.message.replace("\0", "\\0"),
                     failure.at.isoformat(),
@@ -52,17 +52,17 @@ class Failures:
             ],
         )
 
-    def clear(self, name: str, days: Iterable[DayKey]) -> None:
+    def clear(self, name: str, days: Iterable[PartitionKey]) -> None:
         self._state.execute_many(
             "DELETE FROM failures WHERE name = ? AND day = ?",
-            [(name, day_label(day)) for day in days],
+            [(name, day.label) for day in days],
         )
 
     def forget(self, name: str) -> None:
         self._state.execute("DELETE FROM failures WHERE name = ?", [name])
 
 
-def _from_row(row: Sequence[Any]) -> tuple[DayKey, Failure]:
+def _from_row(row: Sequence[Any]) -> tuple[PartitionKey, Failure]:
     day, attempt, message, at, outage, times, run_id = row
     failure = Failure(attempt, message, datetime.fromisoformat(at), bool(outage), times, run_id)
-    return parse_day_label(day), failure
+    return PartitionKey.parse(day), failure

@@ -2,13 +2,13 @@
 
 from collections.abc import Mapping
 
-from tabflow_assets.state.database import StateDatabase
+from tabflow_assets.state.database import StateStore
 
 
 class ManifestCache:
     """Each entry has a stamp of the file that it was read from, and is trusted only with it."""
 
-    def __init__(self, state: StateDatabase) -> None:
+    def __init__(self, state: StateStore) -> None:
         self._state = state
         state.create_tables(
             f"manifests (path {state.ordered_text} PRIMARY KEY, stamp TEXT, content TEXT)"

@@ -1,79 +1,85 @@
-"""Warnings that are given once: drift, and changes to a frozen day's inputs."""
+"""Warnings that are given once, and that alerts and `status` pass on."""
 
 import uuid
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-from tabflow_assets.core.partitions import DayKey, day_label, parse_day_label
-from tabflow_assets.state.database import StateDatabase
+from tabflow_assets.core.partitions import PartitionKey
+from tabflow_assets.state.database import StateStore
+
+# `status` has entries of its own for these.
+_NOT_ABOUT_DATA = ("frozen ", "lost ")
 
 
-class StoredNotice(NamedTuple):
+class Notification(NamedTuple):
     id: str
     name: str
-    day: DayKey
+    key: PartitionKey
     message: str
 
 
-class Notices:
-    """A notice's subject says what it is about. Each table has one notice to a subject."""
+class Notifications:
+    """A notification's subject says what it is about. Each asset has one to a subject."""
 
-    def __init__(self, state: StateDatabase) -> None:
+    def __init__(self, state: StateStore) -> None:
         self._state = state
         state.create_tables(
             "notices (name TEXT, subject TEXT, id TEXT UNIQUE, day TEXT, message TEXT, "
             "sent BIGINT, PRIMARY KEY (name, subject))"
         )
 
-    def subjects(self, name: str) -> set[str]:
-        rows = self._state.execute("SELECT subject FROM notices WHERE name = ?", [name])
-        return {subject for (subject,) in rows}
+    def subjects(self, names: Collection[str]) -> dict[str, set[str]]:
+        """By asset, at least for these."""
+        sql, only = "SELECT name, subject FROM notices", list(names) if len(names) == 1 else []
+        found: dict[str, set[str]] = {}
+        for name, subject in self._state.execute(sql + " WHERE name = ?" * len(only), only):
+            found.setdefault(name, set()).add(subject)
+        return found
 
     def add(
         self,
         name: str,
-        by_subject: Mapping[str, tuple[DayKey, str]],
-        *,
-        sent: bool = False,
-        at: datetime | None = None,
+        by_subject: Mapping[str, tuple[PartitionKey, str]],
+        at: datetime | None,
     ) -> None:
-        """With `at` they are warnings about data, which `since` finds."""
+        """Without `at` they were given before this state began, and are not passed on."""
         lead = f"{at.astimezone(UTC).isoformat()} " if at else ""
-        self._state.execute_many(
-            "INSERT INTO notices VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING",
-            [
-                (
-                    name,
-                    key,
-                    lead + uuid.uuid4().hex,
-                    day_label(day),
-                    text.replace("\0", "\\0"),
-                    int(sent),
-                )
-                for key, (day, text) in by_subject.items()
-            ],
-        )
+        rows = [
+            (
+                name,
+                subject,
+                lead + uuid.uuid4().hex,
+                key.label,
+                text.replace("\0", "\\0"),
+                int(not at),
+            )
+            for subject, (key, text) in by_subject.items()
+        ]
+        if rows:
+            sql = "INSERT INTO notices VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING"
+            self._state.execute_many(sql, rows)
 
-    def since(self, time: datetime) -> list[tuple[datetime, StoredNotice]]:
-        """The warnings about data that were given since then, oldest first."""
-        rows = self._state.execute("SELECT id, name, day, message FROM notices WHERE id LIKE '% %'")
+    def about_data(self, since: datetime) -> list[tuple[datetime, Notification]]:
+        """The warnings about data that were given since then, with their times, oldest first."""
+        rows = self._state.execute("SELECT subject, id, name, day, message FROM notices")
         timed = (
             (
                 datetime.fromisoformat(id_.split()[0]),
-                StoredNotice(id_, name, parse_day_label(day), text),
+                Notification(id_, name, PartitionKey.parse(day), text),
             )
-            for id_, name, day, text in rows
+            for subject, id_, name, day, text in rows
+            if " " in id_ and not subject.startswith(_NOT_ABOUT_DATA)
         )
-        return sorted((pair for pair in timed if pair[0] >= time), key=lambda pair: pair[0])
+        return sorted((pair for pair in timed if pair[0] >= since), key=lambda pair: pair[0])
 
-    def unsent(self) -> list[StoredNotice]:
+    def unsent(self) -> list[Notification]:
         """Those that no alert has carried yet, by table and day."""
         rows = self._state.execute(
             "SELECT id, name, day, message FROM notices WHERE sent = 0 ORDER BY name, day, message"
         )
         return [
-            StoredNotice(id_, name, parse_day_label(day), text) for id_, name, day, text in rows
+            Notification(id_, name, PartitionKey.parse(day), text) for id_, name, day, text in rows
         ]
 
     def mark_sent(self, ids: Iterable[str]) -> None:

@@ -13,9 +13,9 @@ from typing import Any
 import psycopg2
 from psycopg2.extensions import parse_dsn
 
-from tabflow_assets.core.errors import InvalidCall, Outage, require_extra
+from tabflow_assets.core.errors import TransientError, UsageError, require_extra
 from tabflow_assets.core.records import digest_of
-from tabflow_assets.state.database import LockBusy, Row, StateDatabase
+from tabflow_assets.state.database import LockBusy, Row, StateStore
 
 _DEFAULTS = {
     "application_name": "tabflow",
@@ -46,7 +46,7 @@ def connection_options(url: str) -> dict[str, Any]:
     # A bare @ or / in a password spills its rest into these, which error messages quote.
     spilled = "@" in given.get("host", "") + given.get("dbname", "")
     if not given or spilled or not re.fullmatch(r"[\d,]*", given.get("port", "")):
-        raise InvalidCall(
+        raise UsageError(
             "tabflow.yaml: `state` is not a Postgres URL. Write it as "
             "postgresql://USER:PASSWORD@HOST:5432/DATABASE, and in the password write "
             "@ as %40, / as %2F and % as %25."
@@ -84,7 +84,7 @@ class Link:
         if self._connection is not None:
             try:
                 return self.send(sql, *rows)
-            except Outage:
+            except TransientError:
                 pass
         self._open()
         return self.send(sql, *rows)
@@ -103,11 +103,11 @@ class Link:
         self.send(_SESSION)
         self._prepare()
 
-    def _outage(self, cause: object) -> Outage:
+    def _outage(self, cause: object) -> TransientError:
         said = str(cause).strip().partition("\n")[0].rstrip(".")
         if password := self._options.get("password"):
             said = re.sub(rf"(?<!\w){re.escape(password)}(?!\w)", "***", said)
-        return Outage(
+        return TransientError(
             f"The state database cannot be used: {' '.join(said.split())}. "
             "Check the Postgres server, and `state` in tabflow.yaml."
         )
@@ -153,7 +153,7 @@ class AdvisoryLocks:
             yield
         finally:
             # If the connection is lost, so is the lock.
-            with self._guard, suppress(Outage):
+            with self._guard, suppress(TransientError):
                 self._held.remove(name)
                 self._lost.discard(name)
                 self._link.send("SELECT pg_advisory_unlock(?)", [lock_key(self._schema, name)])
@@ -163,7 +163,7 @@ class AdvisoryLocks:
             # The keeper may not have noticed a restart yet.
             self._link.send_again_if_lost("SELECT 1")
             if name in self._lost:
-                raise Outage(f"{_taken(name)} So this work was dropped. Run again.")
+                raise TransientError(f"{_taken(name)} So this work was dropped. Run again.")
 
     def close(self) -> None:
         with self._guard:
@@ -183,9 +183,9 @@ class AdvisoryLocks:
             return True
 
     def _keep(self) -> None:
-        """Notices a restart of the server, so that its locks are soon taken again."""
+        """Notifications a restart of the server, so that its locks are soon taken again."""
         while not self._closed.wait(_KEEP_SECONDS):
-            with self._guard, suppress(Outage):
+            with self._guard, suppress(TransientError):
                 if self._held and not self._closed.is_set():
                     self._link.send_again_if_lost("SELECT 1")
 
@@ -207,7 +207,7 @@ def schema_name(project_name: str, env_name: str) -> str:
     return f"tabflow_{readable.strip('_')}_{digest_of([project_name, env_name])[:8]}"
 
 
-class PostgresState(StateDatabase):
+class PostgresState(StateStore):
     ordered_text = 'TEXT COLLATE "C"'
 
     def __init__(self, url: str, project_name: str, env_name: str) -> None:
@@ -255,7 +255,7 @@ class PostgresState(StateDatabase):
             try:
                 yield
             except BaseException:
-                with suppress(Outage):
+                with suppress(TransientError):
                     self._link.send("ROLLBACK")
                 raise
             finally:

@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from tabflow_assets.core.records import BuildRecord
-from tabflow_assets.state.database import StateDatabase
+from tabflow_assets.state.database import StateStore
 
 
 class StoredDay(NamedTuple):
@@ -22,7 +22,7 @@ class StoredDay(NamedTuple):
 
 
 class RecordCache:
-    def __init__(self, state: StateDatabase) -> None:
+    def __init__(self, state: StateStore) -> None:
         self._state = state
         state.create_tables(
             "local_records (name TEXT, day TEXT, stamp TEXT, record TEXT, checksum TEXT, "

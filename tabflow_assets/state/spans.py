@@ -3,15 +3,15 @@
 import json
 from collections.abc import Mapping
 
-from tabflow_assets.core.partitions import DayKey, day_label
+from tabflow_assets.core.partitions import PartitionKey
 from tabflow_assets.core.records import Span
-from tabflow_assets.state.database import StateDatabase
+from tabflow_assets.state.database import StateStore
 
 Spans = Mapping[str, tuple[Span, ...]]
 
 
 class MeasuredSpans:
-    def __init__(self, state: StateDatabase) -> None:
+    def __init__(self, state: StateStore) -> None:
         self._state = state
         state.create_tables(
             "measured_spans (name TEXT, day TEXT, version TEXT, spans TEXT, "
@@ -28,12 +28,9 @@ class MeasuredSpans:
             for day, version, text in self._state.execute(sql, [name])
         }
 
-    def remember(self, name: str, days: Mapping[DayKey, tuple[str, Spans]]) -> None:
+    def remember(self, name: str, days: Mapping[PartitionKey, tuple[str, Spans]]) -> None:
         self._state.execute_many(
             "INSERT INTO measured_spans VALUES (?, ?, ?, ?) ON CONFLICT (name, day) "
             "DO UPDATE SET version = excluded.version, spans = excluded.spans",
-            [
-                (name, day_label(day), version, json.dumps(own))
-                for day, (version, own) in days.items()
-            ],
+            [(name, day.label, version, json.dumps(own)) for day, (version, own) in days.items()],
         )

@@ -7,8 +7,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from urllib.parse import quote
 
-from tabflow_assets.core.errors import Outage
-from tabflow_assets.state.database import LockBusy, Row, StateDatabase
+from tabflow_assets.core.errors import TransientError
+from tabflow_assets.state.database import LockBusy, Row, StateStore
 
 _BUSY_SECONDS = 60
 _DAMAGED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
@@ -21,22 +21,22 @@ _UNUSABLE = (
 )
 
 
-def file_failure(error: BaseException, file: Path, if_damaged: str) -> Outage | None:
+def file_failure(error: BaseException, file: Path, if_damaged: str) -> TransientError | None:
     """SQLite's error in plain words, if the fault is in the file or its disk."""
     # The low byte is the primary code.
     code = getattr(error, "sqlite_errorcode", 0) & 0xFF
     garbled = ("Could not decode to UTF-8", "unsupported file format")
     if code in _DAMAGED or (isinstance(error, sqlite3.Error) and str(error).startswith(garbled)):
-        return Outage(f"{file} is damaged. {if_damaged}")
+        return TransientError(f"{file} is damaged. {if_damaged}")
     if code in _UNUSABLE:
-        return Outage(
+        return TransientError(
             f"{file} cannot be used: {error}. Check that its disk has room and can be written, "
             "and that no other program holds it."
         )
     return None
 
 
-class SqliteState(StateDatabase):
+class SqliteState(StateStore):
     def __init__(self, path: Path) -> None:
         self._path = path
         self._locks = path.parent / "locks"
@@ -112,5 +112,5 @@ class SqliteState(StateDatabase):
             if failure := file_failure(error, self._path, fix):
                 raise failure from None
             if isinstance(error, sqlite3.OperationalError):
-                raise Outage(f"{self._path} cannot be used: {error}.") from error
+                raise TransientError(f"{self._path} cannot be used: {error}.") from error
             raise

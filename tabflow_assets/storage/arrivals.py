@@ -6,23 +6,23 @@ from datetime import datetime
 
 from tabflow_assets.core.files import Arrival, StoredFile
 from tabflow_assets.core.load import Load
-from tabflow_assets.core.partitions import DayKey
+from tabflow_assets.core.partitions import WHOLE, PartitionKey
 from tabflow_assets.storage.pattern import PathPattern
 from tabflow_assets.storage.root import Root, Storage
 
 # Up to this many days are listed one by one; more share a single listing.
 _FEW_DAYS = 4
 
-_ByDay = dict[DayKey, list[StoredFile]]
+_ByDay = dict[PartitionKey, list[StoredFile]]
 
 
 def find_arrivals(
-    storage: Storage, load: Load, days: Sequence[DayKey], now: datetime | None = None
-) -> dict[DayKey, Arrival]:
+    storage: Storage, load: Load, days: Sequence[PartitionKey], now: datetime | None = None
+) -> dict[PartitionKey, Arrival]:
     """Given the time, it also finds out which files are still being written."""
     pattern, root = PathPattern(load.path), storage.root_of(load.path)
     if absence := root.absence():
-        return {day: Arrival(pattern.for_day(day), excuse=absence) for day in days}
+        return {day: Arrival(pattern.for_day(day), missing_reason=absence) for day in days}
     listing = _Listing(root, days)
     # Markers first: one seen before the files were listed proves that the listing is whole.
     markers = listing.find(_marker_patterns(load, pattern))
@@ -30,7 +30,7 @@ def find_arrivals(
     marked_folders = {_folder(marker) for found in markers.values() for marker in found}
     arrivals = {}
     for day in days:
-        own, marked = files.get(day, []), day in markers or None in markers
+        own, marked = files.get(day, []), day in markers or WHOLE in markers
         deliveries: tuple[tuple[StoredFile, ...], ...] = ()
         if load.keep == "latest":
             own = [file for file in own if _folder(file) in marked_folders] or own
@@ -57,7 +57,7 @@ def _marker_patterns(load: Load, pattern: PathPattern) -> list[PathPattern]:
 
 
 class _Listing:
-    def __init__(self, root: Root, days: Sequence[DayKey]) -> None:
+    def __init__(self, root: Root, days: Sequence[PartitionKey]) -> None:
         self._root = root
         self._days = days
         self._wanted_days = {*days, None}
@@ -76,8 +76,8 @@ class _Listing:
                         found[day].append(file)
         return found
 
-    def _matching(self, pattern: PathPattern, prefix: str) -> list[tuple[DayKey, StoredFile]]:
-        days: dict[str, DayKey] = {}
+    def _matching(self, pattern: PathPattern, prefix: str) -> list[tuple[PartitionKey, StoredFile]]:
+        days: dict[str, PartitionKey] = {}
 
         def wanted(path: str) -> bool:
             self.paths.add(path)

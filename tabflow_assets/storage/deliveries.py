@@ -7,17 +7,17 @@ new at the same look. What is new is told by content.
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from datetime import date, datetime
+from datetime import datetime
 from functools import cached_property
 from typing import Any, NamedTuple, Protocol, Self
 
 from tabflow_assets.core.files import Arrival, StoredFile
 from tabflow_assets.core.load import Load
 from tabflow_assets.core.manifest import Handoff
-from tabflow_assets.core.partitions import DayKey
+from tabflow_assets.core.partitions import WHOLE, PartitionKey
 from tabflow_assets.core.records import BuildRecord, LoadedFile, Records, digest_of
 from tabflow_assets.core.request import Request
-from tabflow_assets.core.status import Sources
+from tabflow_assets.core.status import InputStatus
 from tabflow_assets.core.table import Table
 from tabflow_assets.storage.handoff import compare_handoff
 
@@ -274,9 +274,9 @@ class _Differences:
 
 
 class _Move(NamedTuple):
-    origin: date
+    origin: PartitionKey
     loaded: LoadedFile
-    target: date
+    target: PartitionKey
     file: StoredFile
 
 
@@ -290,7 +290,7 @@ class FileComparison:
     def __init__(
         self,
         table: Table,
-        arrivals: Mapping[DayKey, Arrival],
+        arrivals: Mapping[PartitionKey, Arrival],
         records: Records,
         request: Request,
         now: datetime,
@@ -300,20 +300,22 @@ class FileComparison:
         self._records = records
         self._request = request
         self._now = now
-        self._known: dict[DayKey, _Differences] = {}
+        self._known: dict[PartitionKey, _Differences] = {}
 
-    def compare(self, day: DayKey) -> Sources:
+    def compare(self, day: PartitionKey) -> InputStatus:
         table, arrival, record = self._table, self._arrivals.get(day), self._records.get(day)
         load = table.settings.load
         if load is None:
-            return Sources(False, missing=f"{table.file('.yaml')} has no `load` to serve it here")
+            return InputStatus(
+                False, missing=f"{table.file('.yaml')} has no `load` to serve it here"
+            )
         if arrival is None:
-            return Sources(False, missing="its files were not looked at")
+            return InputStatus(False, missing="its files were not looked at")
         complete = table.is_over(day, self._now) and not arrival.unfinished
         if isinstance(arrival, Handoff):
             return compare_handoff(arrival, record, complete)
         found, notes = self._differences(day), DeliveryNotes.of(record)
-        sources = Sources(complete, found.files, change=found.change if record else None)
+        sources = InputStatus(complete, found.files, change=found.change if record else None)
         self._note_missing(sources, day, arrival, record)
         if record is not None:
             sources.renamed = found.renamed
@@ -327,7 +329,7 @@ class FileComparison:
             self._remember(sources, record, found, moved_in)
         elif record is not None:
             sources.delivery = record.delivery
-        if self._request.automatic and arrival.being_written and (sources.change or not record):
+        if self._request.is_automatic and arrival.being_written and (sources.change or not record):
             sources.missing, sources.fault = f"{arrival.being_written} is still being written", None
         return sources
 
@@ -336,7 +338,7 @@ class FileComparison:
         assert self._table.settings.load is not None
         return self._table.settings.load
 
-    def _differences(self, day: DayKey) -> _Differences:
+    def _differences(self, day: PartitionKey) -> _Differences:
         if day not in self._known:
             may_go_back = self._request.accept_loss and self._is_named(day)
             arrival, record = self._arrivals[day], self._records.get(day)
@@ -344,7 +346,7 @@ class FileComparison:
         return self._known[day]
 
     def _note_missing(
-        self, sources: Sources, day: DayKey, arrival: Arrival, record: BuildRecord | None
+        self, sources: InputStatus, day: PartitionKey, arrival: Arrival, record: BuildRecord | None
     ) -> None:
         load = self._load
         if record and not (record.adopted or record.rows or record.files or sources.files):
@@ -352,12 +354,12 @@ class FileComparison:
         if load.wait_for and not arrival.has_marker:
             sources.missing = f"no {load.wait_for} marker beside {arrival.where} yet"
         elif not sources.files and not (load.if_missing == "empty" and sources.complete and day):
-            sources.missing = arrival.excuse or f"no file matches {arrival.where} yet"
-        elif not sources.files and record is None and arrival.excuse:
-            sources.warning = f"It counts as empty, but note that {arrival.excuse}."
+            sources.missing = arrival.missing_reason or f"no file matches {arrival.where} yet"
+        elif not sources.files and record is None and arrival.missing_reason:
+            sources.warning = f"It counts as empty, but note that {arrival.missing_reason}."
 
     def _note_loss(
-        self, sources: Sources, arrival: Arrival, record: BuildRecord, found: _Differences
+        self, sources: InputStatus, arrival: Arrival, record: BuildRecord, found: _Differences
     ) -> None:
         request, day, change = self._request, record.day, sources.change
         goes_back = bool(change and found.latest and not found.latest.is_new)
@@ -375,10 +377,10 @@ class FileComparison:
         moved = [move for move in self._moves if move.origin == day]
         has_left = {move.loaded for move in moved} == set(found.lost) and bool(moved)
         is_asked_for = (
-            (change and not goes_back) or has_left or (day is None and found.files and not change)
+            (change and not goes_back) or has_left or (day is WHOLE and found.files and not change)
         )
         # A root that is not there says nothing about its files.
-        can_be_seen = bool(found.files) or not arrival.excuse
+        can_be_seen = bool(found.files) or not arrival.missing_reason
         if can_be_seen and self._were_taken_in(found.lost):
             self._accept(sources, f"{gone} moved to another day")
         elif can_be_seen and request.accept_loss and (is_asked_for or self._is_named(day)):
@@ -398,36 +400,38 @@ class FileComparison:
                     f"{sources.vanished}, and keep: latest does not return to an older delivery, "
                     f"so the rows stay. To load {found.files[0].path}, run {self._command(day)}."
                 )
-            elif day is None and found.files:
+            elif day is WHOLE and found.files:
                 sources.warning = (
                     f"{sources.vanished}, so the table keeps its rows. To load only the files "
                     f"that are left, run {self._command(day)}."
                 )
 
-    def _keep_rows_without_files(self, sources: Sources, arrival: Arrival, day: DayKey) -> None:
+    def _keep_rows_without_files(
+        self, sources: InputStatus, arrival: Arrival, day: PartitionKey
+    ) -> None:
         """For rows that another tool built."""
-        if self._request.accept_loss and self._is_named(day) and not arrival.excuse:
+        if self._request.accept_loss and self._is_named(day) and not arrival.missing_reason:
             self._accept(sources, "the loss of its rows was accepted")
         else:
             sources.vanished = "it has no files to be loaded from"
 
-    def _accept(self, sources: Sources, change: str) -> None:
+    def _accept(self, sources: InputStatus, change: str) -> None:
         sources.change = change
         if not sources.files:
             sources.missing = None
 
-    def _is_named(self, day: DayKey) -> bool:
+    def _is_named(self, day: PartitionKey) -> bool:
         """A plain --accept-loss must not empty every day whose files have aged out."""
         request, name = self._request, self._table.name
         is_spelt_out = bool(request.first and request.last) if day else name in request.names
-        return request.names_day(name, day) and (request.force or is_spelt_out)
+        return request.names_key(name, day) and (request.force or is_spelt_out)
 
-    def _command(self, day: DayKey) -> str:
+    def _command(self, day: PartitionKey) -> str:
         days = f" --from {day} --to {day}" if day else ""
         return f"`tabflow run {self._table.name}{days} --accept-loss`"
 
     def _note_empty_uploads(
-        self, sources: Sources, record: BuildRecord, found: _Differences
+        self, sources: InputStatus, record: BuildRecord, found: _Differences
     ) -> None:
         """An upload that fails often leaves a file of no bytes."""
         if not record.rows or self._request.accept_loss or sources.vanished:
@@ -480,7 +484,9 @@ class FileComparison:
         """Whether the other half of an accepted move is done, so that this half must follow."""
         return all(key_of(file.path, file.digest) in self._taken_in for file in files)
 
-    def _accept_moves(self, sources: Sources, day: DayKey, found: _Differences) -> list[str]:
+    def _accept_moves(
+        self, sources: InputStatus, day: PartitionKey, found: _Differences
+    ) -> list[str]:
         """Returns the keys of the files that may move here. One that may not fails the day."""
         moves = [move for move in self._moves if move.target == day] if found.new else []
         request, table = self._request, self._table
@@ -514,7 +520,11 @@ class FileComparison:
         return [key_of(move.loaded.path, move.loaded.digest) for move in moves]
 
     def _remember(
-        self, sources: Sources, record: BuildRecord | None, found: _Differences, moved: list[str]
+        self,
+        sources: InputStatus,
+        record: BuildRecord | None,
+        found: _Differences,
+        moved: list[str],
     ) -> None:
         """Gives the notes that the day's next record, built or amended, is to hold."""
         notes, latest = DeliveryNotes.of(record), found.latest
@@ -527,7 +537,7 @@ class FileComparison:
                 sources.warning = (
                     f"{latest.passed_over} holds content that was superseded, and keep: latest "
                     f"does not return to that. To load it, run "
-                    f"{self._command(record.day if record else None)}."
+                    f"{self._command(record.day if record else WHOLE)}."
                 )
         sources.delivery = wanted.to_json()
         is_at_rest = not (sources.change or sources.vanished or sources.redefined)
@@ -540,37 +550,37 @@ class FileComparison:
 
 def compare_files(
     table: Table,
-    day: DayKey,
+    day: PartitionKey,
     arrival: Arrival,
     copied: BuildRecord,
     request: Request,
     now: datetime,
-) -> Sources:
+) -> InputStatus:
     """For an extraction's source files, of whose rows nothing is known."""
     records = {day: replace(copied, rows=1)}
     return FileComparison(table, {day: arrival}, records, request, now).compare(day)
 
 
 def possible_origins(
-    table: Table, arrivals: Mapping[DayKey, Arrival], records: Records
-) -> list[DayKey]:
+    table: Table, arrivals: Mapping[PartitionKey, Arrival], records: Records
+) -> list[PartitionKey]:
     """The days that have not been looked at, and from which a file may have moved."""
     origins = {origin for _, _, origin in _candidates(table, arrivals, records)}
     return [*sorted(origins.difference(arrivals))]
 
 
 def _candidates(
-    table: Table, arrivals: Mapping[DayKey, Arrival], records: Records
-) -> Iterator[tuple[date, StoredFile, date]]:
+    table: Table, arrivals: Mapping[PartitionKey, Arrival], records: Records
+) -> Iterator[tuple[PartitionKey, StoredFile, PartitionKey]]:
     """Each file with its day, if only one day, and another, was loaded from its bytes."""
     load = table.settings.load
     if load is None or load.handoff or table.settings.extract:
         return
-    only_day: dict[str, DayKey] = {}
+    only_day: dict[str, PartitionKey] = {}
     for day, record in records.items():
         for loaded in record.files:
             if only_day.setdefault(loaded.digest, day) != day:
-                only_day[loaded.digest] = None
+                only_day[loaded.digest] = WHOLE
     for day, arrival in arrivals.items():
         for files in arrival.deliveries or [arrival.files]:
             for file in files:
@@ -613,7 +623,7 @@ def _differences(
         still_here = _Contents(file for file in files if file.size)
         is_wholly_new = not any(file.path in paths or file in still_here for file in loaded)
         found.starts_over = (
-            found.latest.is_new if found.latest else record.day is None and is_wholly_new
+            found.latest.is_new if found.latest else record.day is WHOLE and is_wholly_new
         ) or not (record.rows or record.rejected_rows)
     return found
 

@@ -14,7 +14,7 @@ from google.cloud.storage import Blob, Client
 from google.cloud.storage.exceptions import DataCorruption
 
 from tabflow_assets.core.bigquery import BigQuerySettings
-from tabflow_assets.core.errors import Outage
+from tabflow_assets.core.errors import TransientError
 from tabflow_assets.core.files import StoredFile
 from tabflow_assets.storage.google_credentials import google_credentials, sign_in_advice
 from tabflow_assets.storage.google_service import GoogleService, message_of
@@ -147,7 +147,7 @@ class GcsRoot(Root):
                 403: f" The account needs {role} on {bucket}.",
                 404: f" Check that {bucket} exists, and storage.{self.name} in tabflow.yaml.",
             }.get(error.code or 0, "")
-            raise Outage(
+            raise TransientError(
                 f"{self.locate(path)} cannot be {action}: {message_of(error)}.{advice}"
             ) from None
 

@@ -11,7 +11,7 @@ from google.auth.exceptions import GoogleAuthError
 from google.oauth2 import service_account
 
 from tabflow_assets.core.bigquery import BigQuerySettings
-from tabflow_assets.core.errors import Outage
+from tabflow_assets.core.errors import TransientError
 
 _SCOPES = ["https://www.googleapis.com/auth/cloud-platform"]
 SIGN_IN_ADVICE = (
@@ -47,7 +47,7 @@ def _default() -> Credentials:
             warnings.simplefilter("ignore", UserWarning)
             credentials: Credentials = google.auth.default(_SCOPES)[0]
     except GoogleAuthError:
-        raise Outage(f"No usable Google credentials were found. {SIGN_IN_ADVICE}") from None
+        raise TransientError(f"No usable Google credentials were found. {SIGN_IN_ADVICE}") from None
     return credentials
 
 
@@ -58,13 +58,13 @@ def _from_key_file(path: Path) -> Credentials:
             key, scopes=_SCOPES
         )
     except OSError as error:
-        raise Outage(
+        raise TransientError(
             f"bigquery.credentials names {path}, which cannot be read: {error.strerror}. "
             "Set it to a service account's key file."
         ) from None
     except (GoogleAuthError, ValueError, TypeError, AttributeError):
         # The library's own message may quote the key.
-        raise Outage(
+        raise TransientError(
             f"bigquery.credentials names {path}, which is not a service account's JSON key. "
             "For any other kind of credentials, set GOOGLE_APPLICATION_CREDENTIALS instead."
         ) from None

@@ -10,7 +10,7 @@ import urllib3
 from google.api_core.exceptions import GoogleAPICallError
 from google.auth.exceptions import RefreshError, TransportError
 
-from tabflow_assets.core.errors import Outage
+from tabflow_assets.core.errors import TransientError
 
 T = TypeVar("T")
 
@@ -73,11 +73,11 @@ class GoogleService:
     def call(self, request: Callable[[float], T]) -> T:
         """Sends a request that is safe to repeat, giving it its time-out.
 
-        Passing faults are retried, and end as an `Outage`. A refusal is raised as it came.
+        Passing faults are retried, and end as an `TransientError`. A refusal is raised as it came.
         """
         if time.monotonic() < self._outage_ends:
             # Otherwise every table in turn would sit through the same retries.
-            raise Outage(self._outage)
+            raise TransientError(self._outage)
         timeout, patience = self._limits
         deadline, waits = time.monotonic() + patience, pauses(0.25, 8)
         while True:
@@ -102,8 +102,10 @@ class GoogleService:
             if time.monotonic() + (wait := next(waits)) > deadline:
                 self._outage = f"{self._name} {fault}"
                 self._outage_ends = time.monotonic() + _OUTAGE_REMEMBERED_SECONDS
-                raise Outage(self._outage)
+                raise TransientError(self._outage)
             time.sleep(wait)
 
-    def _refused_sign_in(self, cause: str) -> Outage:
-        return Outage(f"{self._name} refused the credentials: {cause}. {self._sign_in_advice}")
+    def _refused_sign_in(self, cause: str) -> TransientError:
+        return TransientError(
+            f"{self._name} refused the credentials: {cause}. {self._sign_in_advice}"
+        )

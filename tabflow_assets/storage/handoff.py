@@ -6,7 +6,7 @@ from dataclasses import replace
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
-from tabflow_assets.core.errors import Outage
+from tabflow_assets.core.errors import TransientError
 from tabflow_assets.core.files import Arrival, StoredFile
 from tabflow_assets.core.load import Load
 from tabflow_assets.core.manifest import (
@@ -19,22 +19,22 @@ from tabflow_assets.core.manifest import (
     NewerManifest,
     UnreadableManifest,
 )
-from tabflow_assets.core.partitions import DayKey, day_end, day_start
+from tabflow_assets.core.partitions import PartitionKey, start_of
 from tabflow_assets.core.records import BuildRecord
 from tabflow_assets.core.schema import Column, Schema, find_column
-from tabflow_assets.core.status import Sources
+from tabflow_assets.core.status import InputStatus
 from tabflow_assets.core.table import Table
-from tabflow_assets.operations.session import Session
+from tabflow_assets.state.database import StateStore
 from tabflow_assets.state.manifests import ManifestCache
 from tabflow_assets.storage.arrivals import find_arrivals
-from tabflow_assets.storage.root import FileChanged
+from tabflow_assets.storage.root import FileChanged, Storage
 
 EXPORT_AGAIN = "Ask its owner to export the day again, with `tabflow run --force`."
 _MOST_LOOKS = 4
 _READS_AT_ONCE = 8
 
 
-def receive(table: Table, day: DayKey, found: ExportedDay) -> Handoff:
+def receive(table: Table, day: PartitionKey, found: ExportedDay) -> Handoff:
     manifest, where = found.manifest, found.manifest_path
     if found.unreadable:
         fix = "Upgrade Tabflow." if isinstance(found.unreadable, NewerManifest) else EXPORT_AGAIN
@@ -66,23 +66,23 @@ def receive(table: Table, day: DayKey, found: ExportedDay) -> Handoff:
     return replace(handoff, files=files)
 
 
-def _misfits(table: Table, day: DayKey, manifest: Manifest) -> Iterator[str]:
-    if manifest.day != day:
+def _misfits(table: Table, day: PartitionKey, manifest: Manifest) -> Iterator[str]:
+    if manifest.key != day:
         theirs, ours = (str(key or "a whole table") for key in (manifest.day, day))
         yield f"is for {theirs}, not for {ours}. Check load.from, and what was copied there."
-    elif day and table.partition and manifest.timezone:
-        zones = (ZoneInfo(manifest.timezone), table.partition.zone)
-        if len({(day_start(day, zone), day_end(day, zone)) for zone in zones}) > 1:
+    elif day and table.partitioning and manifest.timezone:
+        zones = (ZoneInfo(manifest.timezone), table.partitioning.zone)
+        if len({(start_of(day, zone), start_of(day.shifted(1), zone)) for zone in zones}) > 1:
             yield f"does not fit: {zone_mismatch(table, zones[0])}"
     for mismatch in schema_mismatches(table, manifest.columns):
         yield f"does not fit: {mismatch}"
 
 
 def zone_mismatch(table: Table, exported: ZoneInfo) -> str:
-    assert table.partition is not None
+    assert table.partitioning
     return (
         f"the export's days are those of {exported.key}, and {table.name} has those of "
-        f"{table.partition.zone.key}. Set partition.timezone to {exported.key} in "
+        f"{table.partitioning.zone.key}. Set partition.timezone to {exported.key} in "
         f"{table.file('.yaml')}."
     )
 
@@ -93,7 +93,7 @@ def schema_mismatches(table: Table, exported: Schema, *, strict: bool = False) -
     assert load is not None
     renamed = {theirs.lower(): ours for theirs, ours in load.columns.items()}
     sent = tuple(replace(c, name=renamed.get(c.name.lower(), c.name)) for c in exported)
-    filled = table.partition and find_column(table.schema, table.partition.column)
+    filled = table.partitioning and find_column(table.schema, table.partitioning.column)
     for path, theirs, ours in _paired(sent, table.schema):
         if theirs and ours:
             yield (
@@ -124,9 +124,9 @@ def _paired(
             yield prefix + column.name, None, column
 
 
-def compare_handoff(handoff: Handoff, record: BuildRecord | None, complete: bool) -> Sources:
+def compare_handoff(handoff: Handoff, record: BuildRecord | None, complete: bool) -> InputStatus:
     """A later manifest replaces the day whole, so files that it drops are no loss."""
-    sources = Sources(complete, handoff.files)
+    sources = InputStatus(complete, handoff.files)
     loaded = record.files if record else ()
     loaded_at = max((datetime.fromisoformat(file.modified) for file in loaded), default=None)
     if handoff.exported_at is None and handoff.fault is None:
@@ -153,15 +153,15 @@ def compare_handoff(handoff: Handoff, record: BuildRecord | None, complete: bool
 
 
 def look_in_folder(
-    session: Session, folder: str, days: Sequence[DayKey]
-) -> dict[DayKey, ExportedDay]:
+    storage: Storage, state: StateStore, folder: str, days: Sequence[PartitionKey]
+) -> dict[PartitionKey, ExportedDay]:
     """A correction removes the old files, so damage counts only if its manifest outlasts it."""
-    found: dict[DayKey, ExportedDay] = {}
+    found: dict[PartitionKey, ExportedDay] = {}
     for _ in range(_MOST_LOOKS):
         if not days:
             return found
         try:
-            seen = _look(session, folder, days)
+            seen = _look(storage, state, folder, days)
         except FileChanged:
             continue
         days = [
@@ -171,15 +171,21 @@ def look_in_folder(
         ]
         found.update(seen)
     if days:
-        raise Outage(f"The manifests in {folder}/ keep changing. Run again once they are written.")
+        raise TransientError(
+            f"The manifests in {folder}/ keep changing. Run again once they are written."
+        )
     return found
 
 
-def _look(session: Session, folder: str, days: Sequence[DayKey]) -> dict[DayKey, ExportedDay]:
+def _look(
+    storage: Storage, state: StateStore, folder: str, days: Sequence[PartitionKey]
+) -> dict[PartitionKey, ExportedDay]:
     # Manifests first: they are written last, so their files are then sure to be listed.
-    manifests = _list(session, f"{folder}/{MANIFEST_NAME}", days)
-    parts = _list(session, f"{folder}/*.parquet", days)
-    texts = _read_all(session, [file for found in manifests.values() for file in found.files])
+    manifests = _list(storage, f"{folder}/{MANIFEST_NAME}", days)
+    parts = _list(storage, f"{folder}/*.parquet", days)
+    texts = _read_all(
+        storage, state, [file for found in manifests.values() for file in found.files]
+    )
     seen = {}
     for day, found in manifests.items():
         own_folder = found.where.rpartition("/")[0]
@@ -192,27 +198,29 @@ def _look(session: Session, folder: str, days: Sequence[DayKey]) -> dict[DayKey,
     return seen
 
 
-def _list(session: Session, pattern: str, days: Sequence[DayKey]) -> dict[DayKey, Arrival]:
-    return find_arrivals(session.storage, Load.model_validate({"from": pattern}), days)
+def _list(
+    storage: Storage, pattern: str, days: Sequence[PartitionKey]
+) -> dict[PartitionKey, Arrival]:
+    return find_arrivals(storage, Load.model_validate({"from": pattern}), days)
 
 
-def _read_all(session: Session, files: Sequence[StoredFile]) -> dict[str, str]:
+def _read_all(storage: Storage, state: StateStore, files: Sequence[StoredFile]) -> dict[str, str]:
     if not files:
         return {}
-    cache, paths = ManifestCache(session.state), [file.path for file in files]
+    cache, paths = ManifestCache(state), [file.path for file in files]
     known = cache.between(min(paths), max(paths))
     if new := [file for file in files if known.get(file.path, ("", ""))[0] != _stamp(file)]:
         with ThreadPoolExecutor(_READS_AT_ONCE) as pool:
-            texts = pool.map(lambda file: _read(session, file), new)
+            texts = pool.map(lambda file: _read(storage, file), new)
             learned = {f.path: (_stamp(f), text) for f, text in zip(new, texts, strict=True)}
         cache.remember(learned)
         known |= learned
     return {path: known[path][1] for path in paths}
 
 
-def _read(session: Session, file: StoredFile) -> str:
+def _read(storage: Storage, file: StoredFile) -> str:
     """Of one that is too long, a beginning that is no longer JSON."""
-    with session.storage.open(file) as stream:
+    with storage.open(file) as stream:
         text = stream.read(LARGEST_MANIFEST).decode("utf-8-sig", "replace")
     # Postgres cannot store a NUL, and JSON cannot hold either character.
     return text.replace("\0", "\1")

@@ -15,7 +15,7 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import BinaryIO, Protocol
 
-from tabflow_assets.core.errors import Outage
+from tabflow_assets.core.errors import TransientError
 from tabflow_assets.core.files import StoredFile
 from tabflow_assets.storage.root import FileChanged, Root
 
@@ -138,7 +138,7 @@ class LocalRoot(Root):
         except (FileNotFoundError, NotADirectoryError):
             return
         except OSError as error:
-            raise Outage(f"{folder} cannot be listed: {error.strerror}.") from None
+            raise TransientError(f"{folder} cannot be listed: {error.strerror}.") from None
         for entry in entries:
             path = f"{folder}/{entry.name}"
             if entry.name.startswith(_DRAFT_PREFIX):
@@ -170,7 +170,7 @@ class LocalRoot(Root):
         except FileNotFoundError:
             raise FileChanged(file.path) from None
         except OSError as error:
-            raise Outage(f"{file.path} cannot be read: {error.strerror}.") from None
+            raise TransientError(f"{file.path} cannot be read: {error.strerror}.") from None
         with stream:
             self._require_unchanged(file)
             try:
@@ -198,13 +198,13 @@ class LocalRoot(Root):
             while not _write_whole(source, target):
                 pass
         except OSError as error:
-            raise Outage(f"{path} cannot be written: {error.strerror}.") from None
+            raise TransientError(f"{path} cannot be written: {error.strerror}.") from None
 
     def delete(self, path: str) -> None:
         try:
             Path(self.locate(path)).unlink(missing_ok=True)
         except OSError as error:
-            raise Outage(f"{path} cannot be removed: {error.strerror}.") from None
+            raise TransientError(f"{path} cannot be removed: {error.strerror}.") from None
 
 
 def _write_whole(source: Path, target: Path) -> bool:
@@ -250,7 +250,7 @@ def _stat(path: str, entry: os.DirEntry[str]) -> os.stat_result | None:
         return None
     except OSError as error:
         # With a made-up time, `keep: latest` could prefer an older delivery.
-        raise Outage(f"{path} cannot be listed: {error.strerror}.") from None
+        raise TransientError(f"{path} cannot be listed: {error.strerror}.") from None
 
 
 def _digest(location: str) -> str:

@@ -4,7 +4,7 @@ import re
 from datetime import date
 from functools import cache
 
-from tabflow_assets.core.partitions import DayKey
+from tabflow_assets.core.partitions import WHOLE, PartitionKey
 
 _DATE = re.compile(r"\{date(?::([^{}]+))?\}")
 _TOKEN = re.compile(r"(\{date(?::[^{}]+)?\}|\*\*/|\*|\?)")
@@ -43,13 +43,13 @@ class PathPattern:
         if self.dated and not ({"month", "day"} <= parts and parts & {"year", "short_year"}):
             raise ValueError(f'"{text}" must name the year, month and day: %Y, %m and %d')
 
-    def for_day(self, day: DayKey) -> str:
+    def for_day(self, day: PartitionKey) -> str:
         """The pattern with the day filled in."""
-        return self.text if day is None else _filled(self.text, day)
+        return self.text if day is WHOLE else _filled(self.text, day)
 
-    def prefix(self, day: DayKey = None) -> str:
+    def prefix(self, day: PartitionKey = WHOLE) -> str:
         """What every match starts with: those of one day, or else all."""
-        if day is None:
+        if day is WHOLE:
             # Without the extension, which matches in any case.
             return re.sub(r"(\.\w+)+$", "", _TOKEN.split(self.text, maxsplit=1)[0])
         fixed = re.split(r"[*?]", self.text, maxsplit=1)[0]
@@ -61,19 +61,19 @@ class PathPattern:
     def matches(self, path: str) -> bool:
         return self.day_of(path)[0]
 
-    def day_of(self, path: str) -> tuple[bool, DayKey]:
+    def day_of(self, path: str) -> tuple[bool, PartitionKey]:
         """Whether the path matches, and for which day."""
         found = self._regex.fullmatch(path)
         if found is None or (path.endswith(_PASSED_OVER) and not self.text.endswith(_PASSED_OVER)):
-            return False, None
+            return False, WHOLE
         if not self.dated:
-            return True, None
+            return True, WHOLE
         parts = found.groupdict()
         year = int(parts["year"]) if "year" in parts else 2000 + int(parts["short_year"])
         try:
-            return True, date(year, int(parts["month"]), int(parts["day"]))
+            return True, PartitionKey.of(date(year, int(parts["month"]), int(parts["day"])))
         except ValueError:
-            return False, None
+            return False, WHOLE
 
     def sibling(self, name: str) -> "PathPattern":
         """The pattern of a file, such as a marker, in the day's folder."""
@@ -102,8 +102,8 @@ class PathPattern:
         return re.split(r"/(?![^{}]*\})", self.text)
 
 
-def _filled(text: str, day: date) -> str:
-    return _DATE.sub(lambda found: _format(day, found[1] or "%Y-%m-%d"), text)
+def _filled(text: str, day: PartitionKey) -> str:
+    return _DATE.sub(lambda found: _format(day.value, found[1] or "%Y-%m-%d"), text)
 
 
 def _format(day: date, layout: str) -> str:

@@ -8,11 +8,11 @@ from datetime import datetime
 from pathlib import Path
 from typing import BinaryIO
 
-from tabflow_assets.core.errors import Outage
+from tabflow_assets.core.errors import TransientError
 from tabflow_assets.core.files import StoredFile
 
 
-class FileChanged(Outage):
+class FileChanged(TransientError):
     """The file was replaced, removed or still growing since it was listed."""
 
     def __init__(self, path: str) -> None:
@@ -24,7 +24,7 @@ class FileChanged(Outage):
 
 
 class Root(ABC):
-    """Safe to share between threads. A failure to reach the root is an `Outage`."""
+    """Safe to share between threads. A failure to reach the root is an `TransientError`."""
 
     def __init__(self, name: str) -> None:
         self.name = name

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO
 from urllib.parse import parse_qsl
 
-from tabflow_assets.core.errors import InvalidCall, Outage, require_extra, suggestion
+from tabflow_assets.core.errors import TransientError, UsageError, require_extra, suggestion
 from tabflow_assets.core.files import StoredFile
 from tabflow_assets.storage.root import FileChanged, Root
 
@@ -38,12 +38,12 @@ class S3Root(Root):
         self._folder = f"{folder.strip('/')}/" if folder.strip("/") else ""
         self._options = dict(parse_qsl(query))
         if not self._bucket or "@" in self._bucket or ":" in self._bucket:
-            raise InvalidCall(
+            raise UsageError(
                 f'The storage root "{name}" must look like s3://BUCKET/FOLDER. '
                 "Keys go in AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY."
             )
         for option in self._options.keys() - _OPTIONS:
-            raise InvalidCall(
+            raise UsageError(
                 f'The storage root "{name}" has an unknown option "{option}".'
                 + suggestion(option, _OPTIONS)
             )
@@ -107,14 +107,16 @@ class S3Root(Root):
             code = error.response.get("Error", {}).get("Code", "an unknown error")
             if verb == "read" and code in ("PreconditionFailed", "NoSuchKey", "InvalidRange"):
                 raise FileChanged(path) from None
-            raise Outage(f"{failed}: S3 answered {code}. {_ADVICE.get(code, '')}".strip()) from None
+            raise TransientError(
+                f"{failed}: S3 answered {code}. {_ADVICE.get(code, '')}".strip()
+            ) from None
         except NoCredentialsError:
-            raise Outage(
+            raise TransientError(
                 f"{failed}: there are no AWS credentials. "
                 "Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE."
             ) from None
         except BotoCoreError as error:
-            raise Outage(f"{failed}: {error}") from None
+            raise TransientError(f"{failed}: {error}") from None
 
     def _client(self) -> "S3Client":
         import boto3
@@ -133,7 +135,7 @@ class S3Root(Root):
                         config=Config(connect_timeout=10, retries={"mode": "standard"}),
                     )
                 except ValueError:
-                    raise InvalidCall(
+                    raise UsageError(
                         f'The endpoint of the storage root "{self.name}" is not a URL.'
                     ) from None
             return self._connected
@@ -173,7 +175,9 @@ class _Download(io.RawIOBase):
                 self._position += len(chunk)
                 return len(chunk)
             self._hang_up()
-        raise Outage(f"{self._file.path} cannot be read: the connection to S3 kept dropping.")
+        raise TransientError(
+            f"{self._file.path} cannot be read: the connection to S3 kept dropping."
+        )
 
     def _next_chunk(self, size: int) -> bytes | None:
         from botocore.exceptions import BotoCoreError

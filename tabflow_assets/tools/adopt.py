@@ -3,9 +3,8 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from tabflow_assets.core.errors import InvalidCall, suggestion
-from tabflow_assets.operations.locks import table_lock
-from tabflow_assets.operations.session import Session
+from tabflow_assets.core.errors import UsageError, suggestion
+from tabflow_assets.engine.session import Session
 from tabflow_assets.warehouse.bigquery.adoption import adopt_table, cautions, obstacles
 from tabflow_assets.warehouse.bigquery.connection import in_parallel
 from tabflow_assets.warehouse.bigquery.ownership import Holding, require_distinct_places
@@ -23,7 +22,7 @@ class Adoption:
 
 def bigquery_warehouse(session: Session, command: str) -> BigQueryWarehouse:
     if not isinstance(session.warehouse, BigQueryWarehouse):
-        raise InvalidCall(
+        raise UsageError(
             f'`tabflow {command}` is for BigQuery, and "{session.project.env_name}" '
             "has no `bigquery` section in tabflow.yaml. Choose one that has with --env."
         )
@@ -37,9 +36,9 @@ def plan_adoption(session: Session, names: Sequence[str]) -> Adoption:
     for name in names:
         if name not in declared:
             hint = suggestion(name, declared)
-            raise InvalidCall(f'This project has no table named "{name}".{hint}')
+            raise UsageError(f'This project has no table named "{name}".{hint}')
         if session.project.is_external(declared[name]):
-            raise InvalidCall(
+            raise UsageError(
                 f"{name} is `external`, so it is only read and needs no adopting. To have "
                 f"Tabflow write it, change `external` to `table` in {declared[name].file('.yaml')}."
             )
@@ -48,13 +47,13 @@ def plan_adoption(session: Session, names: Sequence[str]) -> Adoption:
         warehouse.holding, [t for t in tables if not session.project.is_external(t)]
     )
     if names and (absent := [holding for holding in holdings if not holding.stored]):
-        raise InvalidCall(
+        raise UsageError(
             f"{absent[0].place} does not exist in BigQuery, so there is nothing to adopt as "
             f"{absent[0].table.name}. Name it with `table:`, or let `tabflow run` create it."
         )
     foreign = [holding for holding in holdings if holding.stored and holding.objection]
     if faults := [fault for holding in foreign for fault in obstacles(holding)]:
-        raise InvalidCall("\n".join([*faults, "Nothing was adopted."]))
+        raise UsageError("\n".join([*faults, "Nothing was adopted."]))
     other = warehouse.writer.other()
     warnings = [caution for holding in foreign for caution in cautions(holding)]
     return Adoption(str(other) if other else None, foreign, warnings)
@@ -67,9 +66,11 @@ def adopt(session: Session, adoption: Adoption) -> Iterator[tuple[Holding, int]]
         warehouse.writer.take_over()
     for planned in adoption.tables:
         warehouse.writer.claim()
-        with session.state.lock(table_lock(planned.table.name)):
+        with session.locks.writing(planned.table.name):
             holding = warehouse.holding(planned.table)
             if holding.stored and holding.objection:
                 days = adopt_table(warehouse, holding, session.now())
-                session.failures.clear(holding.table.name, holding.table.day_keys(session.now()))
+                session.failures.clear(
+                    holding.table.name, holding.table.partitioning.keys(session.now())
+                )
                 yield holding, days

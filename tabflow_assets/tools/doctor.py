@@ -3,11 +3,11 @@
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 
-from tabflow_assets.core.errors import Finding, Outage, TabflowError
+from tabflow_assets.assets.extraction.fetch import diagnose_extraction
+from tabflow_assets.core.errors import Finding, TabflowError, TransientError
 from tabflow_assets.core.export import Export, handoff_folder
 from tabflow_assets.core.project import Project
-from tabflow_assets.operations.extracting.extract import diagnose_extraction
-from tabflow_assets.operations.session import Session
+from tabflow_assets.engine.session import Session
 from tabflow_assets.storage.gcs import READ_ROLE, WRITE_ROLE, GcsRoot
 from tabflow_assets.tools.doctor_tableau import diagnose_tableau
 from tabflow_assets.warehouse.bigquery.diagnosis import Diagnosis, tried
@@ -39,7 +39,7 @@ def _try_bucket(session: Session, name: str, location: str) -> str:
         return f"{location} can be listed. Its server does not say what else is allowed."
     if lacking:
         roles = " and ".join(sorted({needed[permission] for permission in lacking}))
-        raise Outage(
+        raise TransientError(
             f"The account lacks {', '.join(sorted(lacking))} on {location}. "
             f"Give it {roles} on the bucket."
         )

@@ -11,7 +11,7 @@ from tabflow_assets.assets.datasource.tableau.client import TableauClient
 from tabflow_assets.assets.datasource.verification import advice_on
 from tabflow_assets.core.errors import Finding
 from tabflow_assets.core.tableau import Datasource
-from tabflow_assets.operations.session import Session
+from tabflow_assets.engine.session import Session
 
 _FIRST_API_WHERE_APPS_READ_JOBS = "3.27"
 

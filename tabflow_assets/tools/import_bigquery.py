@@ -10,11 +10,11 @@ from typing import Any
 import yaml
 
 from tabflow_assets.core.bigquery import TableId
-from tabflow_assets.core.errors import InvalidCall
+from tabflow_assets.core.errors import UsageError
 from tabflow_assets.core.project import Project
 from tabflow_assets.core.schema import Schema, schema_to_json
 from tabflow_assets.core.table import LAYERS
-from tabflow_assets.operations.session import Session
+from tabflow_assets.engine.session import Session
 from tabflow_assets.tools.adopt import bigquery_warehouse
 from tabflow_assets.warehouse.bigquery.connection import Connection
 from tabflow_assets.warehouse.bigquery.definition import schema_of
@@ -34,7 +34,7 @@ def import_bigquery(
 ) -> Iterator[Imported]:
     """In the lake the tables are observed. In other layers they are ours to adopt and build."""
     if layer not in LAYERS:
-        raise InvalidCall(f'"{layer}" is not a layer. Choose from: {", ".join(LAYERS)}.')
+        raise UsageError(f'"{layer}" is not a layer. Choose from: {", ".join(LAYERS)}.')
     project, connection = session.project, bigquery_warehouse(session, "import bigquery").connection
     known = {connection.place_of(table): name for name, table in project.tables.items()}
 
@@ -59,14 +59,14 @@ def _datasets(connection: Connection, given: Sequence[str]) -> list[tuple[str, s
         usual = dict.fromkeys((settings.project, settings.dataset(layer)) for layer in LAYERS)
         if existing := [place for place in usual if connection.dataset(*place)]:
             return existing
-        raise InvalidCall("Name a dataset, as in `tabflow import bigquery analytics`.")
+        raise UsageError("Name a dataset, as in `tabflow import bigquery analytics`.")
     places = []
     for text in dict.fromkeys(given):
         try:
             places.append(TableId.parse(f"{text}.any", settings.project)[:2])
         except ValueError:
             message = f'"{text}" is not a dataset. Write dataset or project.dataset.'
-            raise InvalidCall(message) from None
+            raise UsageError(message) from None
     return places
 
 
@@ -93,14 +93,14 @@ def _write(project: Project, connection: Connection, table: Discovered, layer: s
         for suffix, text in texts.items():
             (folder / f"{stem}{suffix}").write_text(text, encoding="utf-8")
     except OSError as error:
-        raise InvalidCall(f"{layer}/{stem}.yaml cannot be written: {error.strerror}.") from None
+        raise UsageError(f"{layer}/{stem}.yaml cannot be written: {error.strerror}.") from None
     note = "" if layer == "lake" else f"write its query in {layer}/{stem}.sql"
     return Imported(table.place, f"{layer}.{stem}", note)
 
 
 def _observed(table: Discovered, place: str) -> tuple[Schema, dict[str, Any]]:
     schema, day = table.with_day_column()
-    partition = day and {"column": day.name, "start": table.first_day}
+    partition = day and {"column": day.name, "start": table.first_day and table.first_day.value}
     if partition and not table.own_day_column and not place.endswith("*"):
         # BigQuery cuts a time into days in UTC.
         partition["timezone"] = "UTC"
@@ -113,7 +113,8 @@ def _built(table: Discovered, place: str | None) -> tuple[Schema, dict[str, Any]
     return schema_of(table.stored), {
         "description": table.stored.get("description"),
         "table": place,
-        "partition": day and {"column": day.name, "start": table.first_day},
+        "partition": day
+        and {"column": day.name, "start": table.first_day and table.first_day.value},
         "bigquery": table.options,
     }
 

@@ -12,9 +12,9 @@ import yaml
 from tabflow_assets.assets.datasource.tableau.catalog import Content, matches
 from tabflow_assets.assets.datasource.tableau.client import TableauClient
 from tabflow_assets.assets.datasource.tableau.errors import TableauError
-from tabflow_assets.core.errors import InvalidCall, Outage
+from tabflow_assets.core.errors import TransientError, UsageError
 from tabflow_assets.core.tableau import ContentKind, DatasourceSettings
-from tabflow_assets.operations.session import Session
+from tabflow_assets.engine.session import Session
 
 _LONGEST_STEM = 60
 _HINTS = {
@@ -36,7 +36,7 @@ def import_datasources(session: Session, cadence: Mapping[str, str]) -> Imported
     """`cadence` holds keys to put in every new file. No existing file is changed."""
     project = session.project
     if project.environment.tableau is None:
-        raise InvalidCall(
+        raise UsageError(
             f'The environment "{project.env_name}" has no `tableau` section in tabflow.yaml. '
             "Add one, or choose another environment with --env."
         )
@@ -45,7 +45,7 @@ def import_datasources(session: Session, cadence: Mapping[str, str]) -> Imported
         published: dict[ContentKind, list[Content]] = {"datasource": catalog.content("datasource")}
         published |= {task.kind: catalog.content(task.kind) for task in catalog.tasks}
     except TableauError as error:
-        raise Outage(f"Nothing was imported: {error}.") from None
+        raise TransientError(f"Nothing was imported: {error}.") from None
 
     defined = {
         found[0].id
@@ -106,5 +106,5 @@ def _create(folder: Path, stem: str, text: str) -> str:
         draft.write_text(text, encoding="utf-8")
         draft.rename(folder / file)
     except OSError as error:
-        raise Outage(f"{file} cannot be written: {error.strerror}.") from None
+        raise TransientError(f"{file} cannot be written: {error.strerror}.") from None
     return file

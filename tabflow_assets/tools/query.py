@@ -1,6 +1,6 @@
 """What to know before running a user's query."""
 
-from tabflow_assets.operations.session import Session
+from tabflow_assets.engine.session import Session
 from tabflow_assets.sql.script import split_script
 from tabflow_assets.sql.table_names import referenced_tables
 

@@ -9,10 +9,10 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import BinaryIO
 
-from tabflow_assets.core.errors import InvalidCall
+from tabflow_assets.core.errors import UsageError
 from tabflow_assets.core.files import StoredFile
+from tabflow_assets.engine.session import Session
 from tabflow_assets.ingest.formats.source import OpenFile
-from tabflow_assets.operations.session import Session
 from tabflow_assets.project.environment import PROJECT_FILE
 from tabflow_assets.project.loader import load_project
 from tabflow_assets.storage.pattern import PathPattern
@@ -38,12 +38,12 @@ def find_samples(
                         PathPattern(path.rstrip("/")),
                     )
                 except ValueError as error:
-                    raise InvalidCall(f"{error}.") from None
+                    raise UsageError(f"{error}.") from None
                 root = session.storage.root_of(path)
                 if files := [f for p in patterns for f in root.list(p.prefix(), p.matches)]:
                     yield files, session.storage.open
                     return
-    raise InvalidCall(
+    raise UsageError(
         f"No file matches {path}. Give a file, a folder or a pattern such as landing/ads/*.csv, "
         "on this machine or starting with the name of a storage root."
     )
@@ -69,4 +69,4 @@ def _open(file: Path) -> BinaryIO:
     try:
         return file.open("rb")
     except OSError as error:
-        raise InvalidCall(f"{file} cannot be read: {error.strerror}.") from None
+        raise UsageError(f"{file} cannot be read: {error.strerror}.") from None

@@ -5,23 +5,22 @@ import math
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from datetime import date
 from typing import Any
 
 import pyarrow as pa
 from rich.cells import cell_len
 
-from tabflow_assets.core.errors import DataError, InvalidCall, InvalidProject, Problem, suggestion
-from tabflow_assets.core.partitions import DayRange
+from tabflow_assets.core.errors import DataError, InvalidProject, Problem, UsageError, suggestion
+from tabflow_assets.core.partitions import WHOLE, KeyRange, PartitionKey
 from tabflow_assets.core.project import Project
 from tabflow_assets.core.schema import Column, ColumnType, Mode, Schema
 from tabflow_assets.core.table import SqlSource, Table
+from tabflow_assets.engine.session import Session
 from tabflow_assets.ingest.conform import Conformer
 from tabflow_assets.ingest.faults import Fault
 from tabflow_assets.ingest.names import Names
 from tabflow_assets.ingest.rows import Origin, RawRows
 from tabflow_assets.ingest.values.spelling import Number, Spelling
-from tabflow_assets.operations.session import Session
 from tabflow_assets.project.sql_tests import SqlTest, WrittenRows, read_tests
 from tabflow_assets.sql.inline_rows import inline_rows
 from tabflow_assets.sql.json_values import json_value
@@ -114,7 +113,7 @@ class SampleRows:
     problems: list[Problem]
 
 
-def typed_rows(written: WrittenRows, table: Table, day: date | None) -> SampleRows:
+def typed_rows(written: WrittenRows, table: Table, day: PartitionKey) -> SampleRows:
     """A column left out is NULL, even a REQUIRED one, but the partition column is `day`."""
     table = replace(table, schema=_optional(table.schema))
     problems = list(_name_problems(written, table))
@@ -124,17 +123,17 @@ def typed_rows(written: WrittenRows, table: Table, day: date | None) -> SampleRo
         for row in written.rows
     ]
     named = tuple(column for column in table.schema if any(column.name in row for row in rows))
-    if table.partition:
-        rows = [{table.partition.column: day} | row for row in rows]
+    if table.partitioning:
+        rows = [{table.partitioning.column: day.value} | row for row in rows]
     mark = None if written.may_use_decimal_comma else "."
-    batch, faults = _conform(rows, table, None, Spelling(zone=table.naive_zone, decimal_mark=mark))
+    batch, faults = _conform(rows, table, WHOLE, Spelling(zone=table.naive_zone, decimal_mark=mark))
     for index, fault in faults:
         fix = " Add Z, or an offset like +09:00." if "no UTC offset" in fault.cause else ""
         problems.append(Problem(written.file, written.rows[index].line, fault.reason + fix))
     return SampleRows(batch, named, problems)
 
 
-def stored_rows(rows: Sequence[dict[str, Any]], table: Table, day: date | None) -> pa.RecordBatch:
+def stored_rows(rows: Sequence[dict[str, Any]], table: Table, day: PartitionKey) -> pa.RecordBatch:
     """A query's rows in the table's types. Raises `DataError` where a build would refuse one."""
     names = Names(table, None, _ignore)
     rows = [{c.name: value for n, value in row.items() if (c := names.find(n))} for row in rows]
@@ -145,7 +144,7 @@ def stored_rows(rows: Sequence[dict[str, Any]], table: Table, day: date | None) 
 
 
 def _conform(
-    rows: Sequence[dict[str, Any]], table: Table, day: date | None, spelling: Spelling
+    rows: Sequence[dict[str, Any]], table: Table, day: PartitionKey, spelling: Spelling
 ) -> tuple[pa.RecordBatch, list[tuple[int, Fault]]]:
     columns = {column.name: [row.get(column.name) for row in rows] for column in table.schema}
     raw = RawRows(len(rows), columns, spelling, lambda index: Origin(index, ""))
@@ -222,7 +221,7 @@ def prepare_tests(project: Project, names: Sequence[str] = ()) -> list[ReadyTest
     wanted = {name.removeprefix("./").rstrip("/") for name in names}
     for name in sorted(wanted.difference(*map(_selectors, tests))):
         choices = {choice for test in tests for choice in (test.name, test.table.name)}
-        raise InvalidCall(
+        raise UsageError(
             f'"{name}" is not a test, nor a table with one.{suggestion(name, choices)}'
         )
     return [each for each in ready if not wanted or wanted & _selectors(each.test)]
@@ -242,7 +241,7 @@ def run_test(session: Session, ready: ReadyTest) -> SqlTestResult:
         diff = row_diff(expected.batch.to_pylist(), returned, expected.named or test.table.schema)
     except SqlError as fault:
         error = str(SqlError(fault.message, fault.line, fault.file or test.table.file(".sql")))
-    except (DataError, InvalidCall) as fault:
+    except (DataError, UsageError) as fault:
         error = str(fault)
     return SqlTestResult(test, time.monotonic() - started, diff, error)
 
@@ -269,7 +268,9 @@ def _run_sql(session: Session, ready: ReadyTest, source: SqlSource) -> Iterable[
         for name, given in ready.given.items()
     }
     sql = inline_rows(source.text, source.functions, rows)
-    parameters = table.partition.parameters(DayRange(day, day)) if table.partition and day else {}
+    parameters = (
+        table.partitioning.parameters(KeyRange(day, day)) if table.partitioning and day else {}
+    )
     with session.warehouse.query_as(table, sql, parameters) as result:
         return [stored_rows(result.as_dicts(), table, day)]
 
@@ -282,9 +283,9 @@ def _run_python(project: Project, ready: ReadyTest) -> Iterable[pa.RecordBatch]:
     table, day, frames = ready.test.table, ready.test.day, {}
     for name, given in ready.given.items():
         upstream, batch = project.tables[name], given.batch
-        if upstream.partition and (days := table.days_read(day, upstream)):
-            own_days = batch.column(upstream.partition.column).to_pylist()
-            is_read = [own is not None and own in days for own in own_days]
+        if upstream.partitioning and (days := table.days_read(day, upstream)):
+            own_days = batch.column(upstream.partitioning.column).to_pylist()
+            is_read = [PartitionKey.of(own) in days for own in own_days]
             batch = batch.filter(pa.array(is_read, pa.bool_()))
         frames[name] = to_dataframe([batch], upstream.schema)
     return from_dataframe(PythonTable(table).build(frames, day), table, day)

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 from tabflow_assets.core.errors import DataError
 from tabflow_assets.core.files import StoredFile
 from tabflow_assets.core.migration import OutsideReader, StoredTable
-from tabflow_assets.core.partitions import DayKey, DayRange
+from tabflow_assets.core.partitions import KeyRange, PartitionKey
 from tabflow_assets.core.records import BuildRecord, Measures, Records
 from tabflow_assets.core.schema import Schema
 from tabflow_assets.core.table import Table
@@ -35,7 +35,7 @@ class Rows:
         return [row for batch in self.batches for row in batch.to_pylist()]
 
 
-def stray_row(table: Table, day: str, asked: DayRange | None) -> DataError:
+def stray_row(table: Table, day: str, asked: KeyRange | None) -> DataError:
     return DataError(
         f'asked for {asked}, it gave a row whose "{table.day_column}" is {day}, outside those '
         "days. Keep to them with @start_date and @end_date, or @start_time and @end_time."
@@ -47,7 +47,7 @@ class Stage(ABC):
 
     Each day comes with the record that it will be published under; the stage counts its rows.
     A method that raises leaves nothing staged for its days. `DataError` means that the rows or
-    the query are at fault, and `Outage` that trying later may do.
+    the query are at fault, and `TransientError` that trying later may do.
     """
 
     rows_pass = False
@@ -61,7 +61,9 @@ class Stage(ABC):
         Several threads may call it at once, for different days.
         """
 
-    def add_files(self, days: Sequence[tuple[BuildRecord, Sequence[StoredFile]]]) -> set[DayKey]:
+    def add_files(
+        self, days: Sequence[tuple[BuildRecord, Sequence[StoredFile]]]
+    ) -> set[PartitionKey]:
         """Stages the days that the engine had better load by itself, and returns them."""
         return set()
 
@@ -73,11 +75,11 @@ class Stage(ABC):
         """
 
     @abstractmethod
-    def row_counts(self) -> dict[DayKey, int]:
+    def row_counts(self) -> dict[PartitionKey, int]:
         """Of every staged day, empty ones too."""
 
     @abstractmethod
-    def measures(self, broken_when: str = "FALSE") -> dict[DayKey, Measures]:
+    def measures(self, broken_when: str = "FALSE") -> dict[PartitionKey, Measures]:
         """Of every staged day, empty ones too.
 
         A stage that must query its rows for this also tests them for the condition, which is
@@ -110,10 +112,10 @@ class Warehouse(ABC):
     """How many days are staged before they are published; a kill loses at most that work."""
 
     def require_ownership(self, tables: Sequence[Table]) -> dict[str, StoredTable]:
-        """Raises `InvalidCall` unless we may write to all of these. Returns their `layouts`."""
+        """Raises `UsageError` unless we may write to all of these. Returns their `layouts`."""
         return self.layouts(tables)
 
-    def estimate_bytes(self, table: Table, days: DayRange | None) -> int | None:
+    def estimate_bytes(self, table: Table, days: KeyRange | None) -> int | None:
         """What one run of the table's SQL would be billed for; None if free or unknown."""
         return None
 
@@ -123,12 +125,12 @@ class Warehouse(ABC):
 
     @abstractmethod
     def measure(
-        self, table: Table, days: Sequence[DayKey], *, content: bool
-    ) -> dict[DayKey, Measures]:
+        self, table: Table, days: Sequence[PartitionKey], *, content: bool
+    ) -> dict[PartitionKey, Measures]:
         """Of stored days whose records do not tell. Without `content`, only the spans count."""
 
     @abstractmethod
-    def amend(self, table: Table, records: Sequence[BuildRecord]) -> None:
+    def update_records(self, table: Table, records: Sequence[BuildRecord]) -> None:
         """Replaces the records of stored days, or adds them to adopted ones. No row changes."""
 
     @abstractmethod
@@ -147,7 +149,7 @@ class Warehouse(ABC):
     def query(self, sql: str, parameters: Parameters | None = None) -> AbstractContextManager[Rows]:
         """Runs read-only BigQuery SQL that names tables as `lake.x`. One never built is empty.
 
-        Raises `InvalidCall` for SQL that cannot run, and `DataError` if it fails on the rows.
+        Raises `UsageError` for SQL that cannot run, and `DataError` if it fails on the rows.
         """
 
     def query_as(
@@ -157,7 +159,7 @@ class Warehouse(ABC):
         return self.query(sql, parameters)
 
     @abstractmethod
-    def read(self, table: Table, days: DayRange | None) -> AbstractContextManager[Rows]:
+    def read(self, table: Table, days: KeyRange | None) -> AbstractContextManager[Rows]:
         """The stored rows of those days, or all, with the declared columns."""
 
     @abstractmethod

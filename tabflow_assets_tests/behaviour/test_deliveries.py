@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from tabflow_assets.core.request import Mode
 from tabflow_assets_tests.ingest.files import parquet
 from tabflow_assets_tests.projects.two_zones import (
     HEADER,
@@ -167,7 +168,7 @@ def test_a_file_that_stops_counting_outdates_its_day(sandbox, change):
     sandbox.deliver(order_file(1, "b"), orders(1, first_id=90))
     sandbox.run()
     define_orders(sandbox, last=1, load=change)
-    assert days_in(sandbox.run(automatic=True), "built") == {}
+    assert days_in(sandbox.run(mode=Mode.AUTOMATIC), "built") == {}
     assert days_in(sandbox.run(), "built") == {"lake.orders": [1]}
     assert ids(sandbox, "lake.orders") == [90, 91]
 
@@ -239,7 +240,9 @@ def forget_notes(box):
     with box.session() as session:
         table = session.project.tables["lake.sales"]
         records = session.warehouse.records([table])[table.name].values()
-        session.warehouse.amend(table, [replace(record, delivery={}) for record in records])
+        session.warehouse.update_records(
+            table, [replace(record, delivery={}) for record in records]
+        )
 
 
 def test_a_file_of_no_bytes_replaces_rows_only_if_the_loss_is_accepted(anywhere):
@@ -512,9 +515,9 @@ def test_automation_waits_for_a_file_that_was_changed_a_moment_ago(sandbox):
     define_sales(sandbox)
     send(sandbox, 1, "a.csv", SALES)
     os.utime(sandbox.folder / "landing/s/2026-03-01/a.csv", (0, sandbox.now.timestamp()))
-    assert loads(sandbox, automatic=True) == []
+    assert loads(sandbox, mode=Mode.AUTOMATIC) == []
     sandbox.wait(seconds=3)
-    assert loads(sandbox, automatic=True) == [1]
+    assert loads(sandbox, mode=Mode.AUTOMATIC) == [1]
 
 
 @pytest.mark.skipif(not Path("/proc/self/fd").is_dir(), reason="Open files are read from /proc.")
@@ -525,9 +528,9 @@ def test_automation_waits_for_a_file_that_is_open_for_writing(sandbox):
     with path.open("w") as writer:
         for part in ("", CORRECTED[:-2], CORRECTED[-2:]):
             print(part, end="", file=writer, flush=True)
-            assert loads(sandbox, automatic=True) == []
+            assert loads(sandbox, mode=Mode.AUTOMATIC) == []
     with path.open():
-        assert loads(sandbox, automatic=True) == [1]
+        assert loads(sandbox, mode=Mode.AUTOMATIC) == [1]
     assert sums(sandbox) == {1: 61}
 
 

@@ -1,5 +1,6 @@
 import pytest
 
+from tabflow_assets.core.request import Mode
 from tabflow_assets_tests.projects.two_zones import (
     HEADER,
     SALES,
@@ -23,7 +24,8 @@ def test_a_bad_file_fails_its_own_day_which_keeps_its_last_good_rows(anywhere):
     anywhere.deliver(order_file(3), orders(3, quantity=9))
     report = anywhere.run()
     assert days_in(report, "failed") == {"lake.orders": [2]}
-    assert days_in(report, "built")["warehouse.sales"] == [3, 4]
+    assert days_in(report, "built")["warehouse.sales"] == [4]
+    assert days_in(report, "waiting")["warehouse.sales"] == [2, 3]
     (error,) = report["errors"]
     for part in (order_file(2), "line 4", "quantity", "1.5", "last good rows"):
         assert part in error["message"]
@@ -35,7 +37,7 @@ def test_a_failure_stands_until_its_file_is_corrected_or_put_back(sandbox):
     sandbox.deliver(order_file(2), orders(2, quantity="x"))
     assert days_in(sandbox.run(), "failed") == {"lake.orders": [2]}
     assert days_in(sandbox.run(), "failed") == {"lake.orders": [2]}
-    assert sandbox.run(automatic=True)["errors"] == []
+    assert sandbox.run(mode=Mode.AUTOMATIC)["errors"] == []
     deliver_orders(sandbox, 2)
     report = sandbox.run()
     assert (report["errors"], days_in(report, "built")) == ([], {})

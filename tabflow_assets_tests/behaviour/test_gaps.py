@@ -1,5 +1,6 @@
 """A day that failed or is missing holds its readers, or marks them as provisional."""
 
+from tabflow_assets.core.request import Mode
 from tabflow_assets_tests.projects.amounts import (
     BY_DAY,
     DAILY,
@@ -45,7 +46,7 @@ def test_no_day_joins_new_figures_with_old(anywhere):
     assert days_in(report, "waiting") == {"mart.c": [2]}
     assert set(figures(box, "mart.c").values()) == {0}
     assert reason(box, "mart.c", 2) == "mart.b 2026-03-02 failed"
-    assert days_in(box.run("mart.c", automatic=True), "built") == {}
+    assert days_in(box.run("mart.c", mode=Mode.AUTOMATIC), "built") == {}
 
     deliver(box, 2, 60)
     box.run()
@@ -68,12 +69,12 @@ def test_a_datasource_is_held_while_its_tables_disagree(sandbox):
     box = two_marts(sandbox)
     deliver(box, 2, 500)
     assert not refreshed(box.run())
-    assert not refreshed(box.run(automatic=True))
+    assert not refreshed(box.run(mode=Mode.AUTOMATIC))
     assert "disagree" in status_json(box)["datasources"]["tableau.s"]["reason"]
     (concern,) = attention(box)
     assert (concern["holds_up"], concern["went_ahead"]) == (["tableau.s", "mart.c"], [])
 
-    assert refreshed(box.run("tableau.s", refresh_now=True))
+    assert refreshed(box.run("tableau.s", mode=Mode.REFRESH))
 
 
 def test_fresh_within_refreshes_it_all_the_same(sandbox):

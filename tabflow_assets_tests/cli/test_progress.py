@@ -5,7 +5,7 @@ from rich.console import Console
 
 from tabflow_assets.assets.datasource.state import RefreshEvent, RefreshOutcome
 from tabflow_assets.cli.bars import Bars
-from tabflow_assets.operations.outcome import Outcome
+from tabflow_assets.engine.results import Outcome
 from tabflow_assets_tests.servers.api import Reply, api_server, in_turn
 
 

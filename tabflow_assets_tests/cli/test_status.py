@@ -7,10 +7,11 @@ import pytest
 
 from tabflow_assets.cli.status import calendar
 from tabflow_assets.cli.why import Chain
-from tabflow_assets.core.errors import InvalidCall
+from tabflow_assets.core.errors import UsageError
 from tabflow_assets.core.records import Restatement
-from tabflow_assets.operations.monitoring.status import status
-from tabflow_assets.operations.monitoring.why import explain
+from tabflow_assets.core.request import Mode
+from tabflow_assets.monitoring.status import status
+from tabflow_assets.monitoring.why import explain
 from tabflow_assets_tests.projects import feeds
 from tabflow_assets_tests.projects.two_zones import (
     ORDER_COLUMNS,
@@ -64,7 +65,7 @@ def test_every_state_has_its_own_mark_without_colour(sandbox):
     define_orders(sandbox, None, {"null_values": ["NA"]}, frozen_through="2026-03-01")
     deliver_orders(sandbox, 3, 7)
     sandbox.deliver(order_file(4), orders(4, quantity="many"))
-    sandbox.run(automatic=True)
+    sandbox.run(mode=Mode.AUTOMATIC)
     deliver_orders(sandbox, 6)
     assert states(sandbox, "lake.orders") == {
         "frozen": [1],
@@ -102,10 +103,9 @@ def test_days_behind_a_failure_wait_and_only_the_failure_needs_attention(sandbox
     sandbox.run()
     assert states(sandbox, "warehouse.sales") == {"current": [2, 3], "waiting": [4]}
     (concern,) = status_of(sandbox).to_json()["attention"]
-    assert (concern["days"], concern["holds_up"]) == (
-        ["2026-03-04"],
-        ["mart.total", "warehouse.sales"],
-    )
+    assert concern["days"] == ["2026-03-04"]
+    assert (concern["holds_up"], concern["went_ahead"]) == (["warehouse.sales"], ["mart.total"])
+    assert list(sandbox.status()["tables"]["mart.total"]["provisional"]) == ["all"]
 
 
 def test_a_breaking_schema_change_is_what_to_see_to_first(sandbox):
@@ -202,7 +202,7 @@ def test_why_tells_how_to_rebuild_what_is_outdated(sandbox):
 )
 def test_why_refuses_what_the_project_does_not_have(sandbox, asked, words):
     define_shop(sandbox)
-    with pytest.raises(InvalidCall, match=words):
+    with pytest.raises(UsageError, match=words):
         why(sandbox, *asked)
 
 

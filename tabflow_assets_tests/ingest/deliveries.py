@@ -10,8 +10,9 @@ import pytest
 from tabflow_assets.core.arrow import arrow_schema
 from tabflow_assets.core.errors import DataError
 from tabflow_assets.core.files import StoredFile
+from tabflow_assets.core.partitions import Daily
 from tabflow_assets.core.schema import Column, ColumnType, Mode
-from tabflow_assets.core.table import Partition, Table
+from tabflow_assets.core.table import Table
 from tabflow_assets.core.table_settings import TableSettings
 from tabflow_assets.ingest.delivery import Delivery
 
@@ -29,7 +30,7 @@ def lake(schema, *, partition=None, zone="UTC", personal=(), **load):
         "lake.ads",
         columns(schema) if isinstance(schema, str) else tuple(schema),
         TableSettings.model_validate({"load": {"from": "landing/*", **load}}),
-        partition=Partition(partition, ZoneInfo("UTC"), DAY) if partition else None,
+        partition=Daily(partition, ZoneInfo("UTC"), DAY) if partition else None,
         naive_zone=ZoneInfo(zone) if zone else None,
         personal=frozenset(personal),
     )
@@ -41,7 +42,7 @@ def deliver(table, files):
         for name, data in files.items()
     }
     stored = [StoredFile(path, len(data), "", datetime.now(UTC)) for path, data in content.items()]
-    day = DAY if table.partition else None
+    day = DAY if table.partitioning else None
     return Delivery(table, day, stored, lambda file: io.BytesIO(content[file.path]))
 
 

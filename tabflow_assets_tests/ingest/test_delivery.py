@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from tabflow_assets.core.errors import DataError, Outage
+from tabflow_assets.core.errors import DataError, TransientError
 from tabflow_assets.core.files import StoredFile
 from tabflow_assets.core.schema import Column, ColumnType
 from tabflow_assets.ingest.delivery import Delivery, RejectedRow
@@ -182,13 +182,13 @@ def test_an_outage_in_mid_file_is_not_taken_for_damage():
     class Failing(io.BytesIO):
         def read(self, size=-1):
             if self.tell() or size > 512:
-                raise Outage("The bucket went away.")
+                raise TransientError("The bucket went away.")
             return super().read(size)
 
     out = io.BytesIO()
     pq.write_table(pa.table({"a": range(1000)}), out)
     file = StoredFile("landing/a.parquet", 1, "", datetime.now(UTC))
-    with pytest.raises(Outage):
+    with pytest.raises(TransientError):
         list(Delivery(lake("a INT64"), None, [file], lambda _: Failing(out.getvalue())).batches())
 
 

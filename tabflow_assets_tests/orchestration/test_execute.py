@@ -1,14 +1,14 @@
 from dataclasses import replace
 
 import pytest
+from tabflow_assets.operations.refresh import WarehouseTables
 
-from tabflow_assets.core.errors import Outage
+from tabflow_assets.core.errors import TransientError
 from tabflow_assets.core.records import Restatement
 from tabflow_assets.core.request import Request
-from tabflow_assets.operations.refresh import WarehouseTables
-from tabflow_assets.operations.run import bring_up_to_date, open_run
+from tabflow_assets.engine.runner import bring_up_to_date, open_runner
 from tabflow_assets.orchestration.execute import execute
-from tabflow_assets.orchestration.liveness import RunSeats
+from tabflow_assets.orchestration.liveness import LivenessLocks
 from tabflow_assets_tests.projects.feeds import day, define_feed, deliver
 from tabflow_assets_tests.sandbox import days_in
 
@@ -21,22 +21,22 @@ def shop(sandbox):
 
 
 def run_in_dagster(sandbox):
-    with sandbox.session() as session, open_run(session, Request()) as run:
+    with sandbox.session() as session, open_runner(session, Request()) as run:
         return bring_up_to_date(run, execute).to_json()
 
 
 def test_a_run_that_cannot_begin_says_why_and_shows_its_work_as_waiting(shop, monkeypatch):
     def fail(*_):
-        raise Outage("the state database is down")
+        raise TransientError("the state database is down")
 
-    monkeypatch.setattr(RunSeats, "seated", fail)
+    monkeypatch.setattr(LivenessLocks, "seated", fail)
     report = run_in_dagster(shop)
     assert [error["message"] for error in report["errors"]] == ["the state database is down"]
     assert days_in(report, "waiting") == {"lake.orders": [1], "mart.orders_daily": [1]}
 
 
 def test_an_outage_on_starting_a_datasource_early_costs_nothing(shop, monkeypatch):
-    records, outages = WarehouseTables.records, [Outage("try again")]
+    records, outages = WarehouseTables.records, [TransientError("try again")]
 
     def fail_once(self, datasources):
         if datasources and outages:

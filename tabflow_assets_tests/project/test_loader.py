@@ -3,7 +3,7 @@ from datetime import date, timedelta
 
 import pytest
 
-from tabflow_assets.core.errors import InvalidCall, InvalidProject
+from tabflow_assets.core.errors import InvalidProject, UsageError
 from tabflow_assets.project.loader import load_project
 from tabflow_assets_tests.projects.two_zones import SALES, define_orders, define_shop
 
@@ -159,5 +159,5 @@ def test_fingerprints_stay_what_users_have_stored(shop):
 
 
 def test_a_folder_that_is_no_project_says_how_to_start(tmp_path):
-    with pytest.raises(InvalidCall, match="tabflow init"):
+    with pytest.raises(UsageError, match="tabflow init"):
         load_project(tmp_path)

@@ -2,8 +2,8 @@
 
 from datetime import date
 
-from tabflow_assets.operations.monitoring.status import status
-from tabflow_assets.operations.monitoring.why import explain
+from tabflow_assets.monitoring.status import status
+from tabflow_assets.monitoring.why import explain
 
 BY_DAY = {"partition": {"column": "day"}}
 DAILY = """SELECT day, SUM(amount) AS total FROM lake.sales

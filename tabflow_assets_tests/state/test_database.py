@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tabflow_assets.core.errors import InvalidCall
+from tabflow_assets.core.errors import UsageError
 from tabflow_assets.state.database import LockBusy
 from tabflow_assets_tests.servers.tools import wait_until
 
@@ -96,5 +96,5 @@ def test_a_lock_dies_with_its_holder(state, opening):
 
 def test_a_newer_format_is_refused(state, connect):
     state.execute("INSERT INTO state_format VALUES (99)")
-    with pytest.raises(InvalidCall, match="A newer Tabflow"):
+    with pytest.raises(UsageError, match="A newer Tabflow"):
         connect()

@@ -6,7 +6,7 @@ from contextlib import closing
 
 import pytest
 
-from tabflow_assets.core.errors import InvalidCall, Outage
+from tabflow_assets.core.errors import TransientError, UsageError
 from tabflow_assets.state import postgres
 from tabflow_assets.state.postgres import PostgresState, schema_name
 from tabflow_assets_tests.projects.two_zones import built_shop, order_file, orders
@@ -67,7 +67,7 @@ def test_a_holder_learns_that_its_lock_was_taken_during_a_restart(database, url,
         end_connections(url)
         with closing(PostgresState(url, "shop", "prod")) as other, other.lock("taken"):
             database.require_held("kept")
-        with pytest.raises(Outage, match='took the lock "taken"'):
+        with pytest.raises(TransientError, match='took the lock "taken"'):
             database.require_held("taken")
     with database.lock("taken"):
         database.require_held("taken")
@@ -80,7 +80,7 @@ def test_a_transaction_that_a_restart_cuts_is_never_half_done(database, url):
             end_connections(url)
             database.execute("INSERT INTO t VALUES ('second')")
 
-    with pytest.raises(Outage, match="The state database cannot be used"):
+    with pytest.raises(TransientError, match="The state database cannot be used"):
         write_twice()
     assert database.execute("SELECT * FROM t") == []
 
@@ -93,10 +93,10 @@ def test_a_live_process_gets_over_the_loss_of_its_tables(database, url):
 @pytest.mark.parametrize(
     ("password", "error", "words"),
     [
-        ("wrong-hunter2", Outage, "password authentication failed"),
-        ("x@hunter2", InvalidCall, "@ as %40"),
-        ("x/hunter2", InvalidCall, "/ as %2F"),
-        ("hunter2%zz", InvalidCall, "% as %25"),
+        ("wrong-hunter2", TransientError, "password authentication failed"),
+        ("x@hunter2", UsageError, "@ as %40"),
+        ("x/hunter2", UsageError, "/ as %2F"),
+        ("hunter2%zz", UsageError, "% as %25"),
     ],
 )
 def test_a_bad_password_is_explained_and_not_shown(url, password, error, words):
@@ -108,7 +108,7 @@ def test_a_bad_password_is_explained_and_not_shown(url, password, error, words):
 def test_a_server_that_never_answers_is_given_up():
     with socket.create_server(("127.0.0.1", 0)) as silent:
         url = f"postgresql://u:pw@127.0.0.1:{silent.getsockname()[1]}/d?connect_timeout=2"
-        with pytest.raises(Outage, match="timeout expired"):
+        with pytest.raises(TransientError, match="timeout expired"):
             PostgresState(url, "shop", "prod")
 
 

@@ -2,7 +2,7 @@ from contextlib import closing
 
 import pytest
 
-from tabflow_assets.core.errors import Outage
+from tabflow_assets.core.errors import TransientError
 from tabflow_assets.state import sqlite
 from tabflow_assets.state.sqlite import SqliteState
 
@@ -18,9 +18,9 @@ def database(tmp_path, monkeypatch):
 def test_a_full_disk_is_an_outage_that_names_the_file(database):
     database.execute("PRAGMA max_page_count = 1")
     insert, row = "INSERT INTO t VALUES (?)", ["x" * 100_000]
-    with pytest.raises(Outage, match=r"state\.db.*full"):
+    with pytest.raises(TransientError, match=r"state\.db.*full"):
         database.execute(insert, row)
-    with pytest.raises(Outage, match=r"state\.db.*full"):
+    with pytest.raises(TransientError, match=r"state\.db.*full"):
         database.execute_many(insert, [row])
     assert database.execute("SELECT * FROM t") == []
 
@@ -29,6 +29,6 @@ def test_a_database_that_stays_locked_is_an_outage(database, tmp_path):
     with (
         closing(SqliteState(tmp_path / "state.db")) as other,
         other.transaction(),
-        pytest.raises(Outage, match="locked"),
+        pytest.raises(TransientError, match="locked"),
     ):
         database.execute_many("INSERT INTO t VALUES (?)", [["a"]])

@@ -6,16 +6,16 @@ from datetime import UTC, date, datetime
 
 from tabflow_assets.assets.extraction.state import Extractions
 from tabflow_assets.assets.table.profiles import Profile, Profiles
-from tabflow_assets.core.incidents import Incident, Kind, Subject
+from tabflow_assets.core.incidents import Incident, IssueKind, Subject
 from tabflow_assets.core.records import BuildRecord, Failure
 from tabflow_assets.monitoring.endpoints import is_due
 from tabflow_assets.monitoring.state import Incidents, Outbox, TimedBuilds
-from tabflow_assets.orchestration.liveness import RunSeats
+from tabflow_assets.orchestration.liveness import LivenessLocks
 from tabflow_assets.state.bigquery_cache import BigQueryCache
 from tabflow_assets.state.digests import FileDigests
 from tabflow_assets.state.failures import Failures
 from tabflow_assets.state.manifests import ManifestCache
-from tabflow_assets.state.notifications import Notices
+from tabflow_assets.state.notifications import Notifications
 from tabflow_assets.state.record_cache import RecordCache, StoredDay
 
 AT = datetime(2026, 3, 14, 12, tzinfo=UTC)
@@ -70,7 +70,7 @@ def test_receipts_and_tokens_are_replaced(state):
 
 
 def test_a_notice_is_kept_once_and_follows_a_renamed_table(state):
-    notices = Notices(state)
+    notices = Notifications(state)
     for text in ("first", "second"):
         notices.add("old", {"subject": (DAY, text)})
     notices.rename("old", "new")
@@ -90,7 +90,7 @@ def test_profiles_keep_their_stamps_and_the_time_that_they_began(state):
 
 
 def test_a_run_is_alive_while_it_holds_its_seat(state, connect):
-    seats, seen = RunSeats(state), RunSeats(connect())
+    seats, seen = LivenessLocks(state), LivenessLocks(connect())
     with seats.seated("a"):
         with seats.seated("b"):
             assert seen.is_alive("b")
@@ -104,8 +104,8 @@ def test_manifests_are_found_by_a_range_of_paths(state):
 
 
 def test_incidents_come_back_as_they_were_stored(state):
-    subjects = frozenset({Subject("t", DAY), Subject("t", None, Kind.SLOW)})
-    going_on = Incident(Kind.FAILED, "t", subjects, AT, "run", "t 2026-03-01")
+    subjects = frozenset({Subject("t", DAY), Subject("t", None, IssueKind.SLOW)})
+    going_on = Incident(IssueKind.FAILED, "t", subjects, AT, "run", "t 2026-03-01")
     both = {going_on, replace(going_on, ended=AT)}
     for incidents in ([going_on], both):
         Incidents(state).replace(incidents)

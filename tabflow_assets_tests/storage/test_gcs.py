@@ -3,7 +3,7 @@ import io
 
 import pytest
 
-from tabflow_assets.core.errors import Outage
+from tabflow_assets.core.errors import TransientError
 from tabflow_assets.storage import gcs, google_service
 from tabflow_assets.storage.gcs import GcsRoot
 from tabflow_assets.storage.root import FileChanged
@@ -114,16 +114,16 @@ def test_passing_faults_are_retried(bucket, root, proxy):
 
 
 def test_errors_name_the_role_the_bucket_or_the_variable(root, proxy, tmp_path, monkeypatch):
-    with pytest.raises(Outage, match="Check that gs://absent exists"):
+    with pytest.raises(TransientError, match="Check that gs://absent exists"):
         everything(GcsRoot("landing", "gs://absent", None, tmp_path))
 
     proxy.intercept = lambda request: refusal(403, "forbidden")
-    with pytest.raises(Outage, match=r"roles/storage\.objectViewer"):
+    with pytest.raises(TransientError, match=r"roles/storage\.objectViewer"):
         everything(root)
 
     monkeypatch.setattr(google_service, "BEFORE_CONTACT", (1, 0.5))
     monkeypatch.setenv("STORAGE_EMULATOR_HOST", f"127.0.0.1:{free_port()}")
-    with pytest.raises(Outage, match="STORAGE_EMULATOR_HOST"):
+    with pytest.raises(TransientError, match="STORAGE_EMULATOR_HOST"):
         everything(GcsRoot("landing", "gs://absent", None, tmp_path))
 
 

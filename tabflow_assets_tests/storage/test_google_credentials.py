@@ -9,7 +9,7 @@ from cryptography.hazmat.primitives.asymmetric import rsa
 from google.auth.transport.requests import Request
 
 from tabflow_assets.core.bigquery import BigQuerySettings
-from tabflow_assets.core.errors import Outage
+from tabflow_assets.core.errors import TransientError
 from tabflow_assets.storage.google_credentials import google_credentials, sign_in_advice
 from tabflow_assets.storage.google_service import GoogleService
 from tabflow_assets_tests.servers.google_proxy import proxy_to, refusal
@@ -75,12 +75,12 @@ def test_a_refused_impersonation_names_the_role(tokens, tmp_path):
     issue = tokens.intercept
     tokens.intercept = lambda r: refusal(403, "forbidden") if ROBOT in r.path else issue(r)
 
-    with pytest.raises(Outage, match=r"roles/iam\.serviceAccountTokenCreator"):
+    with pytest.raises(TransientError, match=r"roles/iam\.serviceAccountTokenCreator"):
         token(tokens, tmp_path, credentials="key.json", impersonate=ROBOT)
 
 
 def test_missing_credentials_say_what_to_set(tmp_path):
-    with pytest.raises(Outage, match=r"application-default login.*bigquery\.credentials"):
+    with pytest.raises(TransientError, match=r"application-default login.*bigquery\.credentials"):
         google_credentials(None, tmp_path)
 
 
@@ -89,6 +89,6 @@ def test_a_bad_key_file_is_named_and_never_quoted(tmp_path, content):
     if content:
         (tmp_path / "key.json").write_text(content)
 
-    with pytest.raises(Outage, match=r"key\.json") as failure:
+    with pytest.raises(TransientError, match=r"key\.json") as failure:
         google_credentials(BigQuerySettings(project="acme", credentials="key.json"), tmp_path)
     assert "s3cret" not in str(failure.value)

@@ -2,7 +2,7 @@ import fcntl
 
 import pytest
 
-from tabflow_assets.core.errors import Outage
+from tabflow_assets.core.errors import TransientError
 from tabflow_assets.storage.local import LocalRoot
 from tabflow_assets.storage.root import FileChanged
 
@@ -38,13 +38,13 @@ def test_a_file_that_cannot_be_examined_is_named(tmp_path):
         day.touch()
         return True
 
-    with pytest.raises(Outage, match=r"landing/day/a\.csv cannot be listed"):
+    with pytest.raises(TransientError, match=r"landing/day/a\.csv cannot be listed"):
         LocalRoot("landing", tmp_path).list("landing/day/", bar_the_way)
 
 
 def test_a_file_in_the_place_of_a_folder_is_named_when_a_put_fails(tmp_path):
     (source := tmp_path / "taken").write_text("rows")
-    with pytest.raises(Outage, match=r"out/taken/a\.csv cannot be written"):
+    with pytest.raises(TransientError, match=r"out/taken/a\.csv cannot be written"):
         LocalRoot("out", tmp_path).put(source, "out/taken/a.csv")
 
 

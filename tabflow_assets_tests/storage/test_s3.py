@@ -3,7 +3,7 @@ import random
 
 import pytest
 
-from tabflow_assets.core.errors import InvalidCall, Outage
+from tabflow_assets.core.errors import TransientError, UsageError
 from tabflow_assets.storage.root import FileChanged
 from tabflow_assets.storage.s3 import S3Root
 from tabflow_assets_tests.servers.relay import cutting_relay
@@ -75,10 +75,10 @@ def test_a_download_cut_in_mid_stream_goes_on_from_where_it_was(s3, bucket, put)
 
 
 def test_a_missing_bucket_and_a_wrong_key_are_named(bucket, monkeypatch):
-    with pytest.raises(Outage, match=r"NoSuchBucket\. Check the bucket's name"):
+    with pytest.raises(TransientError, match=r"NoSuchBucket\. Check the bucket's name"):
         S3Root("vendor", f"s3://{bucket}-x").list("vendor/", bool)
     monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "wrong")
-    with pytest.raises(Outage, match="Check AWS_SECRET_ACCESS_KEY"):
+    with pytest.raises(TransientError, match="Check AWS_SECRET_ACCESS_KEY"):
         S3Root("vendor", f"s3://{bucket}").list("vendor/", bool)
 
 
@@ -87,5 +87,5 @@ def test_a_missing_bucket_and_a_wrong_key_are_named(bucket, monkeypatch):
     [("s3://id:word@bucket", "Keys go in AWS_"), ("s3://bucket?regoin=x", 'Did you mean "region"')],
 )
 def test_a_faulty_location_is_refused(location, message):
-    with pytest.raises(InvalidCall, match=message):
+    with pytest.raises(UsageError, match=message):
         S3Root("vendor", location)

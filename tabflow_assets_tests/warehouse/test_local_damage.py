@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from tabflow_assets.core.errors import InvalidCall, Outage
+from tabflow_assets.core.errors import TransientError, UsageError
 from tabflow_assets.warehouse.local.folder import RECORD_KEY
 from tabflow_assets.warehouse.local.integrity import CHECKSUM_KEY, decodes_soundly
 from tabflow_assets_tests.projects.orders_and_totals import (
@@ -47,7 +47,7 @@ def damage(box):
 def amend(box, **changes):
     record = replace(records(box)[march(2)], **changes)
     with box.session() as session:
-        session.warehouse.amend(session.project.tables["lake.orders"], [record])
+        session.warehouse.update_records(session.project.tables["lake.orders"], [record])
     return record
 
 
@@ -182,7 +182,9 @@ def test_only_a_query_that_would_read_a_damaged_day_fails(shop, widened):
         "SELECT 1 FROM lake.orders ORDER BY day DESC LIMIT 1",
         "SELECT n FROM UNNEST([2]) AS n JOIN lake.orders ON id = n",
     ):
-        with pytest.raises(Outage, match=rf"^lake.orders 2026-03-02 cannot .*{SECOND} is dam.*\.$"):
+        with pytest.raises(
+            TransientError, match=rf"^lake.orders 2026-03-02 cannot .*{SECOND} is dam.*\.$"
+        ):
             shop.query(sql)
     either = "IS NOT NULL AND (day <= '2026-03-01' OR day >= '2026-03-03')"
     for days in (
@@ -197,7 +199,7 @@ def test_only_a_query_that_would_read_a_damaged_day_fails(shop, widened):
 def test_a_migration_does_not_convert_a_damaged_day_to_an_empty_one(shop):
     (shop.folder / SECOND).unlink()
     define_orders(shop, ORDERS.replace("FLOAT64", "NUMERIC"))
-    with pytest.raises(Outage, match="was deleted"):
+    with pytest.raises(TransientError, match="was deleted"):
         migrate(shop)
 
 
@@ -206,7 +208,7 @@ def test_known_days_whole_or_damaged_are_read_without_arrow(shop):
     records(shop)
     script = (
         "import sys, pathlib\n"
-        "from tabflow_assets.operations.session import Session\n"
+        "from tabflow_assets.engine.session import Session\n"
         "from tabflow_assets.project.loader import load_project\n"
         "session = Session(load_project(pathlib.Path(sys.argv[1])))\n"
         "found = session.warehouse.records(list(session.project.tables.values()))\n"
@@ -219,7 +221,7 @@ def test_known_days_whole_or_damaged_are_read_without_arrow(shop):
 @pytest.mark.parametrize("text", ["", "{}", "[]", '{"format": 1, "schema": [{}]}'])
 def test_a_damaged_layout_is_named_and_deleting_it_loses_nothing(shop, text):
     shop.write(f"{FOLDER}/table.json", text)
-    with pytest.raises(InvalidCall, match=r"table\.json is damaged\. Delete it"):
+    with pytest.raises(UsageError, match=r"table\.json is damaged\. Delete it"):
         shop.run()
     (shop.folder / FOLDER / "table.json").unlink()
     assert shop.run()["tables"]["lake.orders"]["built"] == []

@@ -14,7 +14,7 @@ from tabflow_assets.assets.datasource.tableau import errors
 from tabflow_assets.assets.datasource.tableau.catalog import Job
 from tabflow_assets.core.backoff import is_ahead
 from tabflow_assets.core.tableau import TableauSettings
-from tabflow_assets.state.database import StateDatabase
+from tabflow_assets.state.database import StateStore
 
 _FIRST_PROBE_AFTER = 12
 _RAREST_PROBE = 192
@@ -90,7 +90,7 @@ class Admission:
     """One queue's view of the shared slots. `seat` is that queue's number."""
 
     def __init__(
-        self, state: StateDatabase, memory: SiteMemory, settings: TableauSettings, seat: int
+        self, state: StateStore, memory: SiteMemory, settings: TableauSettings, seat: int
     ) -> None:
         self._state, self._memory, self._settings, self._seat = state, memory, settings, seat
         self._slots = RefreshSlots(state)

@@ -1,12 +1,17 @@
 """When a datasource is due, and when it is late. Pure: the caller brings the clock."""
 
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from zoneinfo import ZoneInfo
 
 from tabflow_assets.assets.datasource.state import RefreshState
-from tabflow_assets.core.backoff import is_ahead, wait_left
+from tabflow_assets.core.backoff import Backoff, is_ahead, wait_left
+from tabflow_assets.core.partitions import WHOLE, PartitionKey, describe_keys
+from tabflow_assets.core.project import Project
+from tabflow_assets.core.records import Records, digest_of, version_of
 from tabflow_assets.core.settings import format_duration
+from tabflow_assets.core.status import Caveats
 from tabflow_assets.core.tableau import (
     DEFAULT_POLL_INTERVAL,
     DEFAULT_RETRY_DELAY,
@@ -19,7 +24,7 @@ NEVER_REFRESHED = "it has not been refreshed yet"
 
 # For a sensor to notice that a refresh is due, and for its run to start.
 _LAUNCH_TIME = timedelta(minutes=1)
-_MOST_DOUBLINGS = 6
+_LONGEST_IN_DELAYS = 64
 
 
 @dataclass(frozen=True)
@@ -28,6 +33,16 @@ class RefreshDecision:
     reason: str
     held: bool = False
     """Whether a table that failed or waits keeps it from being refreshed."""
+    causes: frozenset[str] = frozenset()
+    """That table, where it is known."""
+
+
+def tables_version(datasource: Datasource, records: Mapping[str, Records]) -> str | None:
+    """Changes whenever the rows of a table that it reads do. None while one was never built."""
+    if not all(records[name] for name in datasource.reads):
+        return None
+    versions = [f"{name}:{version_of(records[name])}" for name in sorted(datasource.reads)]
+    return digest_of(versions) if versions else ""
 
 
 def decide_refresh(
@@ -51,8 +66,8 @@ def decide_refresh(
         return RefreshDecision(False, f"{need.reason}, but it waits for its hours, {hours}")
     if automatic and state.failed_at and state.failed_runs:
         delay = tableau.retry_delay if tableau else DEFAULT_RETRY_DELAY
-        delay *= 2 ** min(state.failed_runs - 1, _MOST_DOUBLINGS)
-        if wait := wait_left(delay, state.failed_at, now):
+        backoff = Backoff(delay, delay * _LONGEST_IN_DELAYS)
+        if wait := wait_left(backoff.delay(state.failed_runs), state.failed_at, now):
             left = format_duration(wait)
             return RefreshDecision(False, f"{need.reason}, and it is tried again in {left}")
     return need
@@ -138,3 +153,37 @@ def _head_start(
     )
     queue = max(state.typical_wait or timedelta(0), limit / 10)
     return min(limit / 2, _LAUNCH_TIME + queue + 2 * state.typical_duration + pauses)
+
+
+def disagreement(
+    project: Project, datasource: Datasource, caveats: Caveats
+) -> RefreshDecision | None:
+    """The decision to wait, if one of its tables has taken in a delivery that another failed on."""
+    for failed in project.upstream_of(datasource.reads):
+        missed = {day: c.missed for day, c in caveats.get(failed.name, {}).items() if c.missed}
+        for day, inputs in missed.items():
+            origins = {table.name for table in project.upstream_of(inputs)}
+            for other in datasource.reads:
+                if _reaches(project, other, origins, failed.name) and not _is_held(
+                    caveats, other, day
+                ):
+                    on = f" on {describe_keys([day])}" if day else ""
+                    how = f"{failed.name} failed{on} with data that {other} has taken in"
+                    return RefreshDecision(
+                        False, f"its tables disagree: {how}", True, frozenset([failed.name])
+                    )
+    return None
+
+
+def _reaches(project: Project, name: str, origins: Collection[str], avoided: str) -> bool:
+    """Whether the table is one of the origins, or reads one other than through `avoided`."""
+    reached = set(origins)
+    for table in project.upstream_of([name]):
+        if table.name != avoided and not reached.isdisjoint(table.inputs):
+            reached.add(table.name)
+    return name in reached
+
+
+def _is_held(caveats: Caveats, name: str, day: PartitionKey) -> bool:
+    own = caveats.get(name, {})
+    return any(caveat.holds for key, caveat in own.items() if day is WHOLE or key in (day, WHOLE))

@@ -1,41 +1,40 @@
 """Looks at every datasource on the site, in a few requests, whoever refreshed it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
 from tabflow_assets.assets.datasource.cadence import overdue_by
 from tabflow_assets.assets.datasource.outcomes import suspension_notice
-from tabflow_assets.assets.datasource.state import RefreshDetails, RefreshState
+from tabflow_assets.assets.datasource.state import RefreshDetails, RefreshHistory, RefreshState
 from tabflow_assets.assets.datasource.tableau.catalog import NotFound, Target
 from tabflow_assets.assets.datasource.tableau.client import TableauClient
-from tabflow_assets.assets.datasource.tableau.errors import TableauError
-from tabflow_assets.core.tableau import Datasource, TableauSettings
-from tabflow_assets.operations.refresh import refresh_states
-from tabflow_assets.operations.session import Session
-
-
-@dataclass
-class Changes:
-    facts: dict[str, RefreshDetails] = field(default_factory=dict)
-    """Of each datasource that differs from when it was last observed."""
-    warnings: list[str] = field(default_factory=list)
+from tabflow_assets.assets.datasource.tableau.errors import SiteUnusable, TableauError
+from tabflow_assets.core.tableau import Datasource
+from tabflow_assets.engine.asset import Facts, Monitor
+from tabflow_assets.engine.session import Session
 
 
 def observe_datasources(
-    session: Session, settings: TableauSettings, known: Mapping[str, RefreshDetails]
-) -> Changes:
-    """Also keeps the data quality warnings in step. Raises `TableauError` if the site is down."""
+    session: Session, known: Mapping[str, Facts]
+) -> tuple[Mapping[str, Facts], list[str]]:
+    """The facts of each datasource that differs from when it was last observed, and warnings.
+
+    Also keeps the data quality warnings in step. Raises `TableauError` if the site is down.
+    """
+    settings = session.project.environment.tableau
+    assert settings is not None
     client = TableauClient(session.project, settings, session.state)
-    changes, targets = Changes(), {}
+    changed: dict[str, Facts] = {}
+    warnings, targets = [], {}
     for name, datasource in session.project.datasources.items():
         try:
             targets[name] = client.catalog.target(datasource)
         except NotFound as error:
             if known.get(name) != {"found": False}:
-                changes.facts[name] = {"found": False}
-                changes.warnings.append(f"{name}: {error}.")
+                changed[name] = {"found": False}
+                warnings.append(f"{name}: {error}.")
     times = client.extracts.update_times([target.content for target in targets.values()])
-    history = refresh_states(session, targets)
+    history = RefreshHistory.of(session.project, session.state).states(targets)
     for name, target in targets.items():
         state = history[name]
         # Anyone's refresh keeps it fresh for its viewers.
@@ -43,9 +42,9 @@ def observe_datasources(
         state = replace(state, succeeded_at=max(refreshes, default=None))
         facts = _facts(session, client, session.project.datasources[name], target, state)
         if facts != known.get(name):
-            changes.facts[name] = facts
-            changes.warnings += [f"{name}: {text}." for text in _act(client, target, state, facts)]
-    return changes
+            changed[name] = facts
+            warnings += [f"{name}: {text}." for text in _act(client, target, state, facts)]
+    return changed, warnings
 
 
 def _facts(
@@ -80,3 +79,13 @@ def _act(
         except TableauError as error:
             warnings.append(f"its data quality warning could not be updated: {error}")
     return warnings
+
+
+TABLEAU_MONITOR = Monitor(
+    "tableau_observation",
+    "Tableau",
+    "Records each datasource's last refresh, failure count and suspension.",
+    observe_datasources,
+    # A wrong password, sent at every look, would lock its account.
+    lambda error: isinstance(error, SiteUnusable),
+)

@@ -27,7 +27,7 @@ from tabflow_assets.assets.datasource.verification import TableSource
 from tabflow_assets.core.errors import TabflowError
 from tabflow_assets.core.project import Project
 from tabflow_assets.core.tableau import Datasource
-from tabflow_assets.state.database import StateDatabase
+from tabflow_assets.state.database import StateStore
 
 _LONGEST_WAIT_FOR_A_START = 1.0
 # Long enough for a start that is on its way to have its job recorded.
@@ -218,7 +218,7 @@ class RefreshQueue:
         self,
         project: Project,
         client: TableauClient,
-        state: StateDatabase,
+        state: StateStore,
         tables: TableSource,
         on_event: Callable[[RefreshEvent], None],
     ) -> None:
@@ -290,7 +290,7 @@ class RefreshQueue:
 @contextmanager
 def open_queue(
     project: Project,
-    state: StateDatabase,
+    state: StateStore,
     tables: TableSource,
     on_event: Callable[[RefreshEvent], None],
 ) -> Iterator[RefreshQueue]:

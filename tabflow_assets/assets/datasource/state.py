@@ -10,7 +10,7 @@ from typing import Any, Literal, Self, TypeAlias
 
 from tabflow_assets.core.backoff import is_ahead
 from tabflow_assets.core.project import Project
-from tabflow_assets.state.database import LockBusy, Row, StateDatabase
+from tabflow_assets.state.database import LockBusy, Row, StateStore
 
 RefreshDetails: TypeAlias = dict[str, str | int | float | bool]
 _HISTORY = """refresh_history (
@@ -75,7 +75,7 @@ class RefreshHistory:
 
     def __init__(
         self,
-        state: StateDatabase,
+        state: StateStore,
         *,
         simulated: bool = False,
         addresses: Mapping[str, str] | None = None,
@@ -86,25 +86,21 @@ class RefreshHistory:
         state.create_tables(_HISTORY)
 
     @classmethod
-    def of(cls, project: Project, state: StateDatabase) -> Self:
-        site = project.environment.tableau
-        addresses = {name: each.address(site) for name, each in project.datasources.items()}
+    def of(cls, project: Project, state: StateStore, names: Iterable[str] | None = None) -> Self:
+        """For these datasources, by default all."""
+        site, datasources = project.environment.tableau, project.datasources
+        addresses = {name: datasources[name].address(site) for name in names or datasources}
         return cls(state, simulated=site is None, addresses=addresses)
 
     def states(self, names: Iterable[str]) -> dict[str, RefreshState]:
-        rows = {row[0]: row for row in self._state.execute("SELECT * FROM refresh_history")}
-        self._state.execute_many(
-            "UPDATE refresh_history SET address = ? WHERE name = ? AND address = ''",
-            [
-                (address, name)
-                for name, address in self._addresses.items()
-                if name in rows and rows[name][-2:] == (self._simulated, "")
-            ],
-        )
-        return {name: self._own(rows.get(name)) for name in names}
+        return {name: self.state_of(name) for name in names}
 
     def state_of(self, name: str) -> RefreshState:
-        return self.states([name])[name]
+        rows = self._state.execute("SELECT * FROM refresh_history WHERE name = ?", [name])
+        if rows and rows[0][-2:] == (self._simulated, "") and name in self._addresses:
+            sql = "UPDATE refresh_history SET address = ? WHERE name = ? AND address = ''"
+            self._state.execute(sql, [self._addresses[name], name])
+        return self._own(rows[0] if rows else None)
 
     def record_success(
         self,
@@ -196,7 +192,7 @@ class Slot:
 
 
 class RefreshSlots:
-    def __init__(self, state: StateDatabase) -> None:
+    def __init__(self, state: StateStore) -> None:
         self._state = state
         state.create_tables(_SLOTS)
 
@@ -254,7 +250,7 @@ def _lock_name(seat: int) -> str:
 
 
 class SiteMemory:
-    def __init__(self, state: StateDatabase, *, simulated: bool = False) -> None:
+    def __init__(self, state: StateStore, *, simulated: bool = False) -> None:
         self._state = state
         # A limit learnt from the simulator must not slow a real site later.
         self._prefix = "simulated " if simulated else ""

@@ -10,7 +10,6 @@ from tabflow_assets.assets.datasource.state import RefreshDetails
 from tabflow_assets.assets.datasource.tableau import errors
 from tabflow_assets.assets.datasource.tableau.catalog import Content
 from tabflow_assets.assets.datasource.tableau.client import Extracts
-from tabflow_assets.assets.table.profiles import is_personal
 from tabflow_assets.core.errors import TabflowError
 from tabflow_assets.core.project import Project
 from tabflow_assets.core.tableau import Datasource
@@ -122,7 +121,7 @@ class Verifier:
 
     def _is_personal(self, name: str, column: str) -> bool:
         table = self._project.tables.get(name)
-        return table is not None and is_personal(table, column)
+        return table is not None and table.is_personal(column)
 
 
 def advice_on(error: errors.TableauError) -> str:

@@ -1,21 +1,22 @@
 """Decides which days an export sends, from its table's records and the manifests in the bucket."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from datetime import datetime
 from enum import Enum, auto
-from typing import NamedTuple
+from functools import cached_property
 
 from tabflow_assets.core.export import Export
 from tabflow_assets.core.manifest import ExportedDay, Manifest, NewerManifest
-from tabflow_assets.core.partitions import DayKey
+from tabflow_assets.core.partitions import PartitionKey
 from tabflow_assets.core.project import Project
-from tabflow_assets.core.records import BuildRecord, Failure, Records, digest_of
-from tabflow_assets.core.request import Request
+from tabflow_assets.core.records import BuildRecord, Records, digest_of
 from tabflow_assets.core.schema import Schema, find_column, walk_columns
-from tabflow_assets.core.status import Caveat
+from tabflow_assets.core.status import Caveat, State
 from tabflow_assets.core.table import Table
+from tabflow_assets.engine.asset import Action, PartitionPlan, PlanContext
+from tabflow_assets.project.personal import Exposure, PersonalValues, StoredDay
 
 _OUR_FILE = re.compile(r"part-[0-9a-f]{32}\.parquet")
 
@@ -26,17 +27,17 @@ class ProvisionalInputs:
     records: Mapping[str, Records]
     now: datetime
 
-    def of(self, table: Table) -> Iterator[tuple[str, DayKey]]:
+    def of(self, table: Table) -> Iterator[tuple[str, PartitionKey]]:
         """The days with rows that it reads, itself or through other unpartitioned tables."""
         for upstream in map(self.tables.__getitem__, table.inputs):
-            if upstream.partition is None:
+            if not upstream.partitioning:
                 yield from self.of(upstream)
                 continue
             for day, record in self.records[upstream.name].items():
                 if record.rows and not self._is_complete(upstream, day):
                     yield upstream.name, day
 
-    def _is_complete(self, table: Table, day: DayKey) -> bool:
+    def _is_complete(self, table: Table, day: PartitionKey) -> bool:
         """Also where the run that is being planned has yet to note that in the record."""
         if (record := self.records[table.name].get(day)) is None:
             return False
@@ -46,51 +47,33 @@ class ProvisionalInputs:
             and all(self._is_complete(*read) for read in self._days_read(table, day))
         )
 
-    def _days_read(self, table: Table, day: DayKey) -> Iterator[tuple[Table, DayKey]]:
+    def _days_read(self, table: Table, day: PartitionKey) -> Iterator[tuple[Table, PartitionKey]]:
         for name, reading in table.inputs.items():
             upstream, stored = self.tables[name], self.records[name]
-            if upstream.partition and (window := table.days_read(day, upstream)):
-                days = window.clipped(upstream.partition.start, upstream.partition.end)
+            if upstream.partitioning and (window := table.days_read(day, upstream)):
+                days = window.clipped(upstream.partitioning.start, upstream.partitioning.end)
                 yield from ((upstream, d) for d in days if d in stored or not reading.optional)
 
 
-class Step(Enum):
-    NONE = auto()
-    WAIT = auto()
-    HOLD = auto()
-    """It waits, and may do so for ever unless someone is told."""
+class Task(Enum):
+    """What running a day means."""
+
     SEND = auto()
     COMPARE = auto()
     """It is frozen, and another build of it was delivered. Only the same figures may pass."""
-    TIDY = auto()
+    CLEAN_UP = auto()
     """Its manifest is right, but a killed or failed run left something behind."""
     REFUSE = auto()
-    REST = auto()
-    """It failed, and automation is not to try again yet."""
 
 
-@dataclass(frozen=True)
-class ExportVerdict:
-    step: Step
-    reason: str = ""
-    attempt: str = ""
-
-
-class StoredDay(NamedTuple):
-    table: str
-    day: DayKey
-    outdated: bool
-
-
-class Exposure(NamedTuple):
-    """A column of a stored day that holds personal values, or may."""
-
-    column: str
-    origin: str
-    """The marked column that they come from."""
-    certain: bool
-    sources: frozenset[StoredDay]
-    """The days whose rebuild would settle it: this one, or some upstream."""
+@dataclass(slots=True, kw_only=True)
+class ExportPlan(PartitionPlan):
+    task: Task | None = None
+    record: BuildRecord | None = None
+    """The build of the table's day that was judged."""
+    found: ExportedDay | None = None
+    needs_a_person: bool = False
+    """Whether it may wait for ever unless someone is told."""
 
 
 def restatement_digests(record: BuildRecord) -> list[str]:
@@ -108,56 +91,79 @@ def _paths(schema: Schema) -> set[str]:
     return {path.lower() for path, _ in walk_columns(schema)}
 
 
-@dataclass(frozen=True)
 class ExportPlanner:
-    project: Project
-    export: Export
-    request: Request
-    now: datetime
-    exposures: Callable[[BuildRecord], Sequence[Exposure]]
-    delivered: Callable[[DayKey], Manifest | None]
-    """Any day's manifest. A mere doubt about a day that has left holds none of its readers."""
-    provisional: tuple[str, DayKey] | None = None
-    """A provisional day that keeps an unpartitioned table from leaving."""
-    caveats: Mapping[DayKey, Caveat] = field(default_factory=dict)
-    """Of the table's days."""
+    def __init__(self, project: Project, export: Export, context: PlanContext[ExportedDay]) -> None:
+        self.project, self.export, self.request, self.now = (
+            project,
+            export,
+            context.request,
+            context.now,
+        )
+        self._context = context
+        self._personal = PersonalValues(project, lambda name: context.records.get(name, {}))
 
-    def decide(
-        self, day: DayKey, record: BuildRecord | None, found: ExportedDay, failure: Failure | None
-    ) -> ExportVerdict:
-        table = self.export.settings.table
+    def decide(self, day: PartitionKey) -> ExportPlan:
+        context, table = self._context, self._table.name
+        record, found = context.records[table].get(day), context.observed.get(day)
+        caveat, failure = context.caveats.get(table, {}).get(day), context.failures.get(day)
+        if found is None:
+            return _waiting(day, "its folder could not be looked at")
         if record is None:
-            return ExportVerdict(Step.WAIT, f"{table} has not built it yet")
-        if (caveat := self.caveats.get(day)) and caveat.holds:
-            return ExportVerdict(Step.WAIT, f"it is {caveat.state} in {table}")
+            return _waiting(day, f"{table} has not built it yet", caveat)
+        if caveat and caveat.holds:
+            return _waiting(day, f"it is {caveat.state} in {table}", caveat)
         if record.lacks and not record.complete:
-            return ExportVerdict(Step.HOLD, f"{table} is provisional over a gap: {record.lacks}")
+            gap = f"{table} is provisional over a gap: {record.lacks}"
+            return _waiting(day, gap, Caveat(State.WAITING), needs_a_person=True)
         if not record.complete:
-            return ExportVerdict(Step.WAIT, f"it is not complete in {table} yet")
-        step, reason = self._need(day, record, found)
-        if step is Step.SEND and (objection := self._objection(record, found)):
-            return ExportVerdict(Step.HOLD, objection)
-        if step is Step.SEND and self._protects(day, record, found):
-            step, reason = Step.COMPARE, "it is frozen, and another build of it was delivered"
-        if step is Step.NONE and failure:
-            step, reason = Step.TIDY, "its last export failed"
-        if step is Step.NONE:
-            return ExportVerdict(step)
-        attempt = digest_of([record.version, self.export.fingerprint, found.folder, step.name])
-        if failure and failure.attempt == attempt and not self.request.retries(failure, self.now):
-            return ExportVerdict(Step.REST, failure.message)
-        return ExportVerdict(step, reason, attempt)
+            return _waiting(day, f"it is not complete in {table} yet")
+        task, reason = self._need(day, record, found)
+        if task is Task.SEND and (objection := self._objection(record, found)):
+            return _waiting(day, objection, needs_a_person=True)
+        if task is Task.SEND and self._protects(day, record, found):
+            task, reason = Task.COMPARE, "it is frozen, and another build of it was delivered"
+        if task is None and failure:
+            task, reason = Task.CLEAN_UP, "its last export failed"
+        if task is None:
+            return ExportPlan(day, State.CURRENT, Action.NONE, "it has been exported as it stands")
+        attempt = digest_of([record.version, self.export.fingerprint, found.folder, task.name])
+        state, action = (
+            (State.FAILED, Action.REFUSE) if task is Task.REFUSE else (State.STALE, Action.RUN)
+        )
+        if failure:
+            is_told = self.request.is_automatic and task is not Task.REFUSE
+            state, reason = State.FAILED, failure.message if is_told else reason
+            if failure.attempt == attempt and not self.request.retries(failure, self.now):
+                action = Action.NONE
+        return ExportPlan(
+            day, state, action, reason, attempt, task=task, record=record, found=found
+        )
 
-    def _need(self, day: DayKey, record: BuildRecord, found: ExportedDay) -> tuple[Step, str]:
+    @cached_property
+    def provisional(self) -> tuple[str, PartitionKey] | None:
+        """A provisional day that keeps an unpartitioned table from leaving."""
+        if self._table.partitioning or self.export.settings.allow_provisional:
+            return None
+        inputs = ProvisionalInputs(self.project.tables, self._context.records, self.now)
+        return next(inputs.of(self._table), None)
+
+    def _delivered(self, day: PartitionKey) -> Manifest | None:
+        """Any day's manifest. A mere doubt about a day that has left holds none of its readers."""
+        found = self._context.observed.get(day)
+        return found.manifest if found else None
+
+    def _need(
+        self, day: PartitionKey, record: BuildRecord, found: ExportedDay
+    ) -> tuple[Task | None, str]:
         manifest, where = found.manifest, found.manifest_path
         if isinstance(found.unreadable, NewerManifest):
-            return Step.REFUSE, f"{where} {found.unreadable}. Upgrade Tabflow."
+            return Task.REFUSE, f"{where} {found.unreadable}. Upgrade Tabflow."
         if found.unreadable:
-            return Step.SEND, f"{where} {found.unreadable}"
+            return Task.SEND, f"{where} {found.unreadable}"
         if manifest is None:
-            return Step.SEND, "it was never exported"
+            return Task.SEND, "it was never exported"
         if not self._is_ours(manifest) and self.export.name not in self._forced_by_name:
-            return Step.REFUSE, (
+            return Task.REFUSE, (
                 f'{where} was written by the "{manifest.environment}" environment of '
                 f"{manifest.project}. Give {self.export.file} a folder of its own, or take this "
                 f"one over with `tabflow run {self.export.name} --force`."
@@ -170,12 +176,12 @@ class ExportPlanner:
             f"{self.export.settings.table} has published it again": (
                 manifest.source_version != record.version
             ),
-            f"{where} is for another day": manifest.day != day,
+            f"{where} is for another day": manifest.key != day,
         }
         if cause := next((text for text, holds in causes.items() if holds), found.damage):
-            return Step.SEND, cause
+            return Task.SEND, cause
         return (
-            (Step.TIDY, "superseded files are left") if superseded_files(found) else (Step.NONE, "")
+            (Task.CLEAN_UP, "superseded files are left") if superseded_files(found) else (None, "")
         )
 
     def _is_ours(self, manifest: Manifest) -> bool:
@@ -188,12 +194,12 @@ class ExportPlanner:
 
     @property
     def _forced_by_name(self) -> tuple[str, ...]:
-        return self.request.names if self.request.force and not self.request.automatic else ()
+        return self.request.names if self.request.force and not self.request.is_automatic else ()
 
-    def _protects(self, day: DayKey, record: BuildRecord, found: ExportedDay) -> bool:
+    def _protects(self, day: PartitionKey, record: BuildRecord, found: ExportedDay) -> bool:
         """Whether another build of a frozen day was delivered, which nothing allows to change."""
         manifest, table = found.manifest, self._table
-        if manifest is None or manifest.day != day or not self._is_ours(manifest):
+        if manifest is None or manifest.key != day or not self._is_ours(manifest):
             return False
         restated = not set(restatement_digests(record)[-1:]).issubset(manifest.restatements)
         return (
@@ -212,10 +218,10 @@ class ExportPlanner:
         forced = self.export.name in self._forced_by_name
         exposed = [
             (exposure, source)
-            for exposure in self.exposures(record)
+            for exposure in self._personal.exposures(self._table, record)
             if self._would_leave(exposure, record, found)
             for source in exposure.sources
-            if (exposure.certain or not self._has_left(exposure, self.delivered(source.day)))
+            if (exposure.certain or not self._has_left(exposure, self._delivered(source.day)))
             and (self._can_be_rebuilt(source) or not forced)
         ]
         first = min(exposed, key=_most_telling, default=None)
@@ -257,6 +263,14 @@ class ExportPlanner:
             force = f"tabflow run {self.export.name} --force"
             fix += f". If you find nothing personal in them, `{force}` lets them leave"
         return f"{cause}. {fix}"
+
+
+def _waiting(
+    day: PartitionKey, reason: str, caveat: Caveat | None = None, *, needs_a_person: bool = False
+) -> ExportPlan:
+    return ExportPlan(
+        day, State.WAITING, Action.NONE, reason, caveat=caveat, needs_a_person=needs_a_person
+    )
 
 
 def _most_telling(pair: tuple[Exposure, StoredDay]) -> tuple[object, ...]:

@@ -5,7 +5,8 @@ import hashlib
 import uuid
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from contextlib import suppress
+from dataclasses import replace
 from datetime import timedelta
 from itertools import groupby
 from operator import itemgetter
@@ -17,20 +18,23 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from tabflow_assets.assets.export.rules import Step, restatement_digests, superseded_files
+from tabflow_assets.assets.export.rules import (
+    ExportPlan,
+    Task,
+    restatement_digests,
+    superseded_files,
+)
 from tabflow_assets.core.arrow import arrow_schema
-from tabflow_assets.core.errors import Outage, TabflowError
+from tabflow_assets.core.errors import DataError, TabflowError, TransientError
 from tabflow_assets.core.export import Export
 from tabflow_assets.core.manifest import MANIFEST_FORMAT, ExportedDay, Manifest, ManifestFile
-from tabflow_assets.core.partitions import DayKey, DayRange, consecutive_batches
-from tabflow_assets.core.records import Failure, Records
-from tabflow_assets.core.request import Request
+from tabflow_assets.core.partitions import WHOLE, KeyRange, PartitionKey, consecutive_batches
+from tabflow_assets.core.records import BuildRecord
 from tabflow_assets.core.schema import ColumnType, schema_to_json
-from tabflow_assets.core.status import Caveats
 from tabflow_assets.core.table import Table
-from tabflow_assets.operations.handoff.export_survey import ExportPlan, plan_export
-from tabflow_assets.operations.outcome import Outcome
-from tabflow_assets.operations.session import Session
+from tabflow_assets.engine.asset import Step
+from tabflow_assets.engine.results import PartitionResult
+from tabflow_assets.engine.session import Session
 from tabflow_assets.sql.expressions import day_of_row, on_days
 from tabflow_assets.sql.quoting import quote_name
 
@@ -40,12 +44,12 @@ _DAYS_PER_QUERY = 128
 
 
 def day_files(
-    session: Session, export: Export, days: Sequence[DayKey], scratch: Path
-) -> Iterator[tuple[DayKey, ManifestFile]]:
+    session: Session, export: Export, days: Sequence[PartitionKey], scratch: Path
+) -> Iterator[tuple[PartitionKey, ManifestFile]]:
     """One query serves these consecutive days. Each day overwrites the file `scratch`."""
     table, schema = session.project.tables[export.settings.table], arrow_schema(export.schema)
     first, last = days[0], days[-1]
-    span = DayRange(first, last) if first and last else None
+    span = KeyRange(first, last) if first and last else None
     empty = dict.fromkeys(days)
     with session.warehouse.query(export_query(export, table, span)) as rows:
         for day, pieces in groupby(_by_day(rows.batches, schema), key=itemgetter(0)):
@@ -59,14 +63,18 @@ def same_rows(file: Path, delivered: BinaryIO) -> bool:
     """Whether two Parquet files have the same rows, in any order, in the columns that both have."""
     ours, theirs = pq.read_table(file), pq.read_table(pa.BufferReader(delivered.read()))
     shared = [name for name in ours.column_names if name in theirs.column_names]
+    ours, theirs = ours.select(shared), theirs.select(shared)
+    # A migration may have given the same figures another type. If they do not fit, they differ.
+    with suppress(pa.ArrowException, ValueError):
+        ours = ours.cast(theirs.schema)
     # By their text, since a NaN is not equal to itself and a list cannot be counted.
-    counts = [Counter(map(repr, table.select(shared).to_pylist())) for table in (ours, theirs)]
+    counts = [Counter(map(repr, table.to_pylist())) for table in (ours, theirs)]
     return len(ours) == len(theirs) and counts[0] == counts[1]
 
 
-def export_query(export: Export, table: Table, days: DayRange | None) -> str:
+def export_query(export: Export, table: Table, days: KeyRange | None) -> str:
     """The warehouse does the filtering, so what is withheld is never even fetched."""
-    day, conditions = day_of_row(table), [on_days(table, days or [None])]
+    day, conditions = day_of_row(table), [on_days(table, days or [WHOLE])]
     if group := export.settings.min_group:
         conditions.append(f"t.{quote_name(group.column)} >= {group.at_least}")
     values = [day, *(f"t.{quote_name(column.name)}" for column in export.schema)]
@@ -81,12 +89,15 @@ def export_query(export: Export, table: Table, days: DayRange | None) -> str:
 
 def _by_day(
     batches: Iterable[pa.RecordBatch], schema: pa.Schema
-) -> Iterator[tuple[DayKey, pa.RecordBatch]]:
+) -> Iterator[tuple[PartitionKey, pa.RecordBatch]]:
     for batch in batches:
         days, *columns = batch.columns
         rows = pa.RecordBatch.from_arrays(columns, names=schema.names).cast(schema)
         for day in pc.unique(days):
-            yield day.as_py(), rows.filter(pc.equal(days, day)) if day.is_valid else rows
+            yield (
+                PartitionKey.of(day.as_py()),
+                rows.filter(pc.equal(days, day)) if day.is_valid else rows,
+            )
 
 
 def _write(file: Path, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> ManifestFile:
@@ -109,92 +120,75 @@ def _write(file: Path, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> 
     )
 
 
-class _FiguresDiffer(TabflowError):
+class _FiguresDiffer(DataError):
     """Trying again changes nothing until the day is restated."""
 
 
-@dataclass
-class ExportOutcome(Outcome):
-    manifests: dict[DayKey, str] = field(default_factory=dict)
-    withheld: dict[DayKey, int] = field(default_factory=dict)
-    """The rows that `min_group` kept back. Only the owner is told."""
+class ExportWriter:
+    """Puts new files, then the manifest, and then removes the old files."""
 
+    def __init__(self, step: Step, export: Export) -> None:
+        self._step, self._session, self._export = step, step.session, export
+        self._table = step.session.project.tables[export.settings.table]
 
-class ExportRun:
-    def __init__(
-        self, session: Session, export: Export, request: Request, run_id: str, caveats: Caveats
-    ) -> None:
-        self._session = session
-        self._export = export
-        self._request = request
-        self._run_id = run_id
-        self._caveats = caveats
-        self._table = session.project.tables[export.settings.table]
-        self._outcome = ExportOutcome(export.name)
-        self._plan = ExportPlan(self._outcome)
-        self._records: Records = {}
-        self._finished: set[DayKey] = set()
-
-    def run(self, days: Sequence[DayKey]) -> ExportOutcome:
+    def write(self, plans: Sequence[ExportPlan]) -> Iterator[PartitionResult]:
         """Never raises for a bad day, so that the others still leave."""
-        try:
-            with self._session.state.lock(f"export:{self._export.name}"):
-                self._replan(days)
-                self._carry_out()
-        except TabflowError as error:
-            self._outcome.error = str(error)
-        return self._outcome
-
-    def _replan(self, days: Sequence[DayKey]) -> None:
-        session, export = self._session, self._export
-        self._records = session.warehouse.records([self._table])[self._table.name]
-        failures = session.failures.of(export.name)
-        self._plan = plan_export(
-            session, export, days, self._request, self._records, failures, self._caveats
-        )
-        self._outcome = ExportOutcome(**vars(self._plan.outcome))
-
-    def _carry_out(self) -> None:
-        for day in self._days_to(Step.REFUSE):
-            self._fail([day], Outage(self._plan.verdicts[day].reason))
-        for day in self._days_to(Step.TIDY):
-            try:
-                self._finish(day, self._plan.folders[day])
-            except TabflowError as error:
-                self._fail([day], error)
-        for days in consecutive_batches(self._days_to(Step.SEND, Step.COMPARE), _DAYS_PER_QUERY):
-            try:
-                self._send(days)
-            except OSError as error:
-                self._fail(days, Outage(f"A temporary file cannot be written: {error}."))
-            except TabflowError as error:
-                self._fail(days, error)
-
-    def _days_to(self, *steps: Step) -> list[DayKey]:
-        return [day for day, verdict in self._plan.verdicts.items() if verdict.step in steps]
-
-    def _send(self, days: Sequence[DayKey]) -> None:
-        with TemporaryDirectory(prefix="tabflow-") as folder:
-            scratch = Path(folder, "outgoing")
-            latest: Records = {}
-            for day, file in day_files(self._session, self._export, days, scratch):
-                # Once the query has begun, so that the rows are those of the build that was judged.
-                latest = latest or self._session.warehouse.records([self._table])[self._table.name]
-                if day not in latest or latest[day].version != self._records[day].version:
-                    self._outcome.waiting[day] = f"{self._table.name} has just published it again"
-                    continue
+        to_send = {}
+        for plan in plans:
+            assert plan.found is not None
+            if plan.task is Task.REFUSE:
+                yield _failed(plan.key, TransientError(plan.reason))
+            elif plan.task is Task.CLEAN_UP:
                 try:
-                    if self._plan.verdicts[day].step is Step.COMPARE:
-                        self._hand_over_frozen(day, file, scratch)
-                    else:
-                        self._hand_over(day, file, scratch)
+                    self._clean_up(plan.key, plan.found)
                 except TabflowError as error:
-                    self._fail([day], error)
+                    yield _failed(plan.key, error)
+            else:
+                to_send[plan.key] = plan
+        for days in consecutive_batches(to_send, _DAYS_PER_QUERY):
+            left = {day: to_send[day] for day in days}
+            try:
+                yield from self._send(left)
+            except OSError as error:
+                cause = TransientError(f"A temporary file cannot be written: {error}.")
+                yield from (_failed(day, cause) for day in left)
+            except TabflowError as error:
+                yield from (_failed(day, error) for day in left)
 
-    def _hand_over_frozen(self, day: DayKey, file: ManifestFile, scratch: Path) -> None:
-        found, name = self._plan.folders[day], self._table.name
+    def _send(self, left: dict[PartitionKey, ExportPlan]) -> Iterator[PartitionResult]:
+        """Removes each day from `left` as it is dealt with."""
+        with TemporaryDirectory(prefix="tabflow-") as folder:
+            scratch, latest = Path(folder, "outgoing"), None
+            for day, file in day_files(self._session, self._export, list(left), scratch):
+                # Once the query has begun, so that the rows are those of the build that was judged.
+                latest = latest or self._session.catalog.records(self._table.name)
+                plan = left[day]
+                assert plan.record is not None
+                assert plan.found is not None
+                try:
+                    if day not in latest or latest[day].version != plan.record.version:
+                        self._step.result.waiting[day] = (
+                            f"{self._table.name} has just published it again"
+                        )
+                    elif plan.task is Task.COMPARE and self._is_delivered(
+                        day, plan.found, file, scratch
+                    ):
+                        assert plan.found.manifest is not None
+                        self._put_manifest(
+                            plan.record, plan.found, plan.found.manifest.files[0], scratch
+                        )
+                    else:
+                        yield self._hand_over(plan.record, plan.found, file, scratch)
+                except TabflowError as error:
+                    yield _failed(day, error)
+                del left[day]
+
+    def _is_delivered(
+        self, day: PartitionKey, found: ExportedDay, file: ManifestFile, scratch: Path
+    ) -> bool:
+        """Whether a frozen day's delivered file can stay. Raises if its figures would change."""
         assert found.manifest is not None
-        delivered = found.manifest.files[0]
+        delivered, name = found.manifest.files[0], self._table.name
         same = delivered.sha256 == file.sha256
         if not (same or found.damage):
             with self._session.storage.open(found.files[delivered.name]) as stream:
@@ -206,60 +200,55 @@ class ExportRun:
                 f"files were kept. Check the day's inputs, then run `tabflow restate {name} "
                 f"--from {day} --to {day} --reason TEXT` to deliver its rows."
             )
-        is_forced = self._request.forces(self._export.name, day)
-        if is_forced or found.damage or found.manifest.definition != self._export.fingerprint:
-            self._hand_over(day, file, scratch)
-        else:
-            self._finish(day, self._put_manifest(day, delivered, scratch))
+        is_forced = self._step.request.forces(self._export.name, day)
+        return not (
+            is_forced or found.damage or found.manifest.definition != self._export.fingerprint
+        )
 
-    def _hand_over(self, day: DayKey, file: ManifestFile, scratch: Path) -> None:
-        found, outcome = self._plan.folders[day], self._outcome
+    def _hand_over(
+        self, record: BuildRecord, found: ExportedDay, file: ManifestFile, scratch: Path
+    ) -> PartitionResult:
         root = self._session.storage.root_of(found.folder)
         root.put(scratch, f"{found.folder}/{file.name}")
-        found = self._put_manifest(day, file, scratch)
-        outcome.written[day] = file.rows
-        outcome.manifests[day] = root.locate(found.manifest_path)
-        outcome.withheld[day] = max(0, self._records[day].rows - file.rows)
-        self._finish(day, found)
+        self._put_manifest(record, found, file, scratch)
+        metadata = {
+            "rows": file.rows,
+            # Only the owner is told.
+            "rows withheld": max(0, record.rows - file.rows),
+            "manifest": root.locate(found.manifest_path),
+        }
+        return PartitionResult(record.day, file.rows, metadata)
 
-    def _put_manifest(self, day: DayKey, file: ManifestFile, scratch: Path) -> ExportedDay:
-        found = self._plan.folders[day]
-        manifest = self._manifest(day, file, found.manifest)
-        scratch.write_text(manifest.to_json(), encoding="utf-8")
-        self._session.storage.root_of(found.folder).put(scratch, found.manifest_path)
-        return replace(found, manifest=manifest)
-
-    def _manifest(self, day: DayKey, file: ManifestFile, previous: Manifest | None) -> Manifest:
-        project, partition, now = self._session.project, self._table.partition, self._session.now()
-        return Manifest(
+    def _put_manifest(
+        self, record: BuildRecord, found: ExportedDay, file: ManifestFile, scratch: Path
+    ) -> None:
+        project, days, now = self._session.project, self._table.partitioning, self._session.now()
+        previous = found.manifest
+        manifest = Manifest(
             format=MANIFEST_FORMAT,
             project=project.name,
             environment=project.env_name,
             export=self._export.name,
-            day=day,
-            timezone=partition.zone.key if partition else None,
+            day=record.day.value if record.day else None,
+            timezone=days.zone.key if days else None,
             exported_at=max(now, previous.exported_at + timedelta.resolution) if previous else now,
-            source_version=self._records[day].version,
+            source_version=record.version,
             definition=self._export.fingerprint,
-            restatements=restatement_digests(self._records[day]),
+            restatements=restatement_digests(record),
             schema=schema_to_json(self._export.schema),
             files=[file],
         )
+        scratch.write_text(manifest.to_json(), encoding="utf-8")
+        self._session.storage.root_of(found.folder).put(scratch, found.manifest_path)
+        self._clean_up(record.day, replace(found, manifest=manifest))
 
-    def _finish(self, day: DayKey, found: ExportedDay) -> None:
+    def _clean_up(self, day: PartitionKey, found: ExportedDay) -> None:
         for path in superseded_files(found):
             self._session.storage.root_of(path).delete(path)
         self._session.failures.clear(self._export.name, [day])
-        self._finished.add(day)
 
-    def _fail(self, days: Iterable[DayKey], error: TabflowError) -> None:
-        """Mostly worth another try: the rows have passed their checks, so the cause is outside."""
-        outage = not isinstance(error, _FiguresDiffer)
-        now, verdicts = self._session.now(), self._plan.verdicts
-        failures = {
-            day: Failure(verdicts[day].attempt, str(error), now, outage, run_id=self._run_id)
-            for day in days
-            if day not in self._finished
-        }
-        self._outcome.failed.update(dict.fromkeys(failures, str(error)))
-        self._session.failures.add(self._export.name, failures)
+
+def _failed(day: PartitionKey, error: TabflowError) -> PartitionResult:
+    """Mostly worth another try: the rows have passed their checks, so the cause is outside."""
+    is_lasting = isinstance(error, _FiguresDiffer)
+    return PartitionResult(day, error=error if is_lasting else TransientError(str(error)))

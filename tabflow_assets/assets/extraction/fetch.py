@@ -3,101 +3,82 @@
 import shutil
 import tempfile
 import time
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
-from datetime import date
+from collections.abc import Iterator, Mapping
 from pathlib import Path, PurePosixPath
 
 from tabflow_assets.assets.extraction.landing import ExtractionSurvey
-from tabflow_assets.assets.extraction.rules import DayFacts, Need
+from tabflow_assets.assets.extraction.rules import DayFacts, ExtractionRules, Need
 from tabflow_assets.assets.extraction.sources.source import Fetched, Source, SourceDown
 from tabflow_assets.assets.extraction.state import Receipt
-from tabflow_assets.core.errors import DataError, InvalidCall, Outage, TabflowError, require_extra
-from tabflow_assets.core.extract import extraction_name
-from tabflow_assets.core.partitions import DayKey, day_at
-from tabflow_assets.core.records import Failure
-from tabflow_assets.core.request import Request
-from tabflow_assets.operations.outcome import Outcome
-from tabflow_assets.operations.reporter import Reporter
-from tabflow_assets.operations.session import Session
+from tabflow_assets.core.errors import (
+    DataError,
+    Finding,
+    TabflowError,
+    TransientError,
+    UsageError,
+    require_extra,
+)
+from tabflow_assets.core.partitions import WHOLE, PartitionKey, key_at
+from tabflow_assets.core.table import Table
+from tabflow_assets.engine.asset import Step
+from tabflow_assets.engine.results import PartitionResult
+from tabflow_assets.engine.session import Session
 
 _MOST_OUTAGES_IN_A_ROW = 3
 
 
-@dataclass(frozen=True)
-class LandedDay:
-    path: str
-    reason: str
-    changed: bool
-    """False if the source gave the same rows again."""
-    rows: int | None
-    """None for a file that was copied as it is."""
-    size: int
-    seconds: float
+class Fetch:
+    """For use under the extraction's write lock."""
 
+    def __init__(self, step: Step, rules: ExtractionRules) -> None:
+        self._step, self._session, self._request, self._rules = (
+            step,
+            step.session,
+            step.request,
+            rules,
+        )
+        self._survey = ExtractionSurvey(step.session, rules)
 
-@dataclass
-class ExtractionOutcome:
-    landed: dict[DayKey, LandedDay] = field(default_factory=dict)
-    failed: dict[DayKey, str] = field(default_factory=dict)
-
-
-class ExtractionRun:
-    """For use under the table's lock."""
-
-    def __init__(
-        self, session: Session, survey: ExtractionSurvey, request: Request, run_id: str
-    ) -> None:
-        self._session = session
-        self._survey = survey
-        self._rules = survey.rules
-        self._request = request
-        self._run_id = run_id
-        self._name = extraction_name(survey.table.name)
-        self._failures = session.failures
-        self.outcome = ExtractionOutcome()
-
-    def fetch(
-        self, needs: Mapping[DayKey, Need], facts: Mapping[DayKey, DayFacts], reporter: Reporter
-    ) -> None:
+    def days(
+        self, needs: Mapping[PartitionKey, tuple[Need, DayFacts]]
+    ) -> Iterator[PartitionResult]:
+        name = self._step.result.name
         # Newest first, and days that failed before last, so that they cannot starve the rest.
-        failed = self._failures.of(self._name)
-        pending = sorted(needs, key=lambda day: (day in failed, -(day or date.min).toordinal()))
+        pending = sorted(
+            sorted(needs, reverse=True), key=self._session.failures.of(name).__contains__
+        )
         try:
-            source = open_source(self._session, self._survey, facts)
+            source = open_source(self._session, self._survey, {d: f for d, (_, f) in needs.items()})
         except TabflowError as error:
-            self.fail(pending, error)
+            yield from (self._failed(day, error) for day in pending)
             return
-        reporter.table_started(self._name, len(pending))
         outages = 0
         for position, day in enumerate(pending, 1):
             try:
-                self._fetch_day(source, day, needs[day], facts[day])
+                yield from self._fetch_day(source, day, *needs[day])
                 outages = 0
             except TabflowError as error:
-                outages = outages + 1 if isinstance(error, Outage) else 0
-                self.fail([day], error)
-                if isinstance(error, SourceDown | InvalidCall) or outages == _MOST_OUTAGES_IN_A_ROW:
-                    self.fail(pending[position:], Outage(f"Not tried, since {day} failed: {error}"))
-                    break
-            reporter.days_done(self._name, 1)
-        reporter.table_finished(Outcome(self._name, failed=self.outcome.failed))
+                outages = outages + 1 if isinstance(error, TransientError) else 0
+                yield self._failed(day, error)
+                if isinstance(error, SourceDown | UsageError) or outages == _MOST_OUTAGES_IN_A_ROW:
+                    untried = TransientError(f"Not tried, since {day} failed: {error}")
+                    yield from (self._failed(other, untried) for other in pending[position:])
+                    return
+            self._step.reporter.advanced(name, 1)
 
-    def fail(self, days: Iterable[DayKey], error: TabflowError) -> None:
-        message = f"{self._survey.table.file('.yaml')}: {error} Nothing was landed for this day."
-        outage = not isinstance(error, DataError)
-        at = self._session.now()
-        failure = Failure(self._rules.attempt, message, at, outage, run_id=self._run_id)
-        failed = dict.fromkeys(days, failure)
-        self._failures.add(self._name, failed)
-        self.outcome.failed |= dict.fromkeys(failed, message)
+    def _failed(self, day: PartitionKey, error: TabflowError) -> PartitionResult:
+        message = f"{self._rules.table.file('.yaml')}: {error} Nothing was landed for this day."
+        kind = DataError if isinstance(error, DataError) else TransientError
+        return PartitionResult(day, error=kind(message))
 
-    def _fetch_day(self, source: Source, day: DayKey, need: Need, facts: DayFacts) -> None:
+    def _fetch_day(
+        self, source: Source, day: PartitionKey, need: Need, facts: DayFacts
+    ) -> Iterator[PartitionResult]:
         before = facts.receipt
         if need.fault:
             raise DataError(need.fault)
         began, stopwatch = self._session.now(), time.monotonic()
-        if self._rules.extract.snapshot and day != day_at(began, self._rules.zone):
+        if self._rules.extract.snapshot and day != key_at(began, self._rules.zone):
             return  # Midnight passed since the plan.
         landing = self._survey.landing
         path = landing.path(day)
@@ -120,12 +101,13 @@ class ExtractionRun:
                 size = target.stat().st_size
         except OSError as error:
             home = self._session.project.home
-            raise Outage(f"The day could not be held in {home}: {error.strerror}.") from None
-        self._failures.clear(self._name, [day])
-        seconds = time.monotonic() - stopwatch
-        self.outcome.landed[day] = LandedDay(
-            path, need.reason, changed, fetched.rows, size, seconds
-        )
+            raise TransientError(
+                f"The day could not be held in {home}: {error.strerror}."
+            ) from None
+        seconds = round(time.monotonic() - stopwatch, 2)
+        metadata = {"file": path, "changed": changed, "bytes": size, "seconds": seconds}
+        counted = {} if fetched.rows is None else {"rows": fetched.rows}
+        yield PartitionResult(day, fetched.rows, metadata | counted)
 
     def _scratch(self) -> tempfile.TemporaryDirectory[str]:
         parent = self._session.project.home / "extracting" / self._survey.table.name
@@ -133,7 +115,7 @@ class ExtractionRun:
         parent.mkdir(parents=True, exist_ok=True)
         return tempfile.TemporaryDirectory(dir=parent)
 
-    def _refuse_loss(self, day: DayKey, fetched: Fetched, before: Receipt | None) -> None:
+    def _refuse_loss(self, day: PartitionKey, fetched: Fetched, before: Receipt | None) -> None:
         """Sources that purge old rows, or are unwell, answer with nothing and call it success."""
         may_empty = self._request.accept_loss or self._survey.table.settings.checks.min_rows == 0
         if fetched.rows == 0 and before and before.rows != 0 and not may_empty:
@@ -143,18 +125,20 @@ class ExtractionRun:
             )
 
 
-def _fetch(source: Source, day: DayKey, target: Path) -> Fetched:
+def _fetch(source: Source, day: PartitionKey, target: Path) -> Fetched:
     try:
         return source.fetch(day, target)
     except (TabflowError, OSError):
         raise
     except Exception as error:
         # A library's own words could hold an address with its token.
-        raise Outage(f"Reading the source ended in an unexpected {type(error).__name__}.") from None
+        raise TransientError(
+            f"Reading the source ended in an unexpected {type(error).__name__}."
+        ) from None
 
 
 def open_source(
-    session: Session, survey: ExtractionSurvey, facts: Mapping[DayKey, DayFacts]
+    session: Session, survey: ExtractionSurvey, facts: Mapping[PartitionKey, DayFacts]
 ) -> Source:
     """Each kind's libraries are imported only here, when there is something to fetch."""
     extract, table = survey.rules.extract, survey.table
@@ -184,3 +168,22 @@ def open_source(
     from tabflow_assets.assets.extraction.sources.postgres import Postgres
 
     return Postgres(extract.database, table)
+
+
+def diagnose_extraction(session: Session, table: Table) -> Finding:
+    """For `doctor`: tries the source with the table's latest day, and lands nothing."""
+    survey, subject = (
+        ExtractionSurvey(session, ExtractionRules.of(session.project, table)),
+        f"The source of {table.name}",
+    )
+    own = table.partitioning
+    days = [own.start, *own.begun(session.now())] if own else [WHOLE]
+    try:
+        source = open_source(session, survey, survey.facts(days[-1:]))
+        return Finding(subject, "ok", source.probe(days[-1]))
+    except TabflowError as error:
+        return Finding(subject, "error", f"{table.file('.yaml')}: {error}")
+    except Exception as error:
+        # A library's own words may quote a password.
+        cause = f"an unexpected {type(error).__name__}. Check the settings under `extract`."
+        return Finding(subject, "error", f"{table.file('.yaml')}: {cause}")

@@ -13,12 +13,12 @@ from pathlib import Path
 
 from tabflow_assets.assets.extraction.rules import DayFacts, ExtractionRules
 from tabflow_assets.assets.extraction.state import Extractions, Receipt
-from tabflow_assets.core.errors import InvalidCall, Outage
+from tabflow_assets.core.errors import TransientError, UsageError
 from tabflow_assets.core.files import Arrival, StoredFile
-from tabflow_assets.core.partitions import DayKey, day_label
+from tabflow_assets.core.partitions import WHOLE, PartitionKey
 from tabflow_assets.core.records import Records
 from tabflow_assets.core.table import Table
-from tabflow_assets.operations.session import Session
+from tabflow_assets.engine.session import Session
 from tabflow_assets.storage.arrivals import find_arrivals
 from tabflow_assets.storage.deliveries import choose_latest
 from tabflow_assets.storage.pattern import PathPattern
@@ -65,7 +65,7 @@ class Landing:
         load, extract = table.settings.load, table.settings.extract
         pattern = extract.landed_pattern(load) if load and extract else None
         if load is None or pattern is None:
-            raise InvalidCall(f"{table.file('.yaml')} has no `extract` that fits its `load`.")
+            raise UsageError(f"{table.file('.yaml')} has no `extract` that fits its `load`.")
         self._name = table.name
         self._load = load.model_copy(update={"keep": "all"})
         self._pattern = PathPattern(pattern)
@@ -74,10 +74,10 @@ class Landing:
         self._store = store
         self.notes = Notes(self._root)
 
-    def path(self, day: DayKey) -> str:
+    def path(self, day: PartitionKey) -> str:
         return self._pattern.for_day(day)
 
-    def look(self, days: Sequence[DayKey]) -> dict[DayKey, Landed]:
+    def look(self, days: Sequence[PartitionKey]) -> dict[PartitionKey, Landed]:
         arrivals = find_arrivals(self._storage, self._load, days)
         receipts = self._receipts([day for day in days if arrivals[day].files])
         landed = {}
@@ -89,7 +89,9 @@ class Landing:
             landed[day] = Landed(own, receipt if describes_it else None, others)
         return landed
 
-    def land(self, day: DayKey, fetched: Path, receipt: Receipt, before: Receipt | None) -> bool:
+    def land(
+        self, day: PartitionKey, fetched: Path, receipt: Receipt, before: Receipt | None
+    ) -> bool:
         """Returns whether the day's file changed. With the same rows, it is left as it is."""
         digest = before.file_digest if before and before.content == receipt.content else ""
         changed = not digest
@@ -98,48 +100,48 @@ class Landing:
             self._root.put(fetched, path)
             stored = self._root.list(path, path.__eq__)
             if not stored:
-                raise Outage(f"{path} was written, but is not there. Run again.")
+                raise TransientError(f"{path} was written, but is not there. Run again.")
             digest = stored[0].digest
         self.notes.write(self._note(day), replace(receipt, file_digest=digest).to_json())
         return changed
 
-    def _note(self, day: DayKey) -> str:
-        return f"{self._name}/{day_label(day)}.receipt"
+    def _note(self, day: PartitionKey) -> str:
+        return f"{self._name}/{day.label}.receipt"
 
-    def _receipts(self, days: Sequence[DayKey]) -> dict[DayKey, Receipt | None]:
+    def _receipts(self, days: Sequence[PartitionKey]) -> dict[PartitionKey, Receipt | None]:
         if not days:
             return {}
         files = self.notes.under(f"{self._name}/")
         cached, learned = self._store.receipts(self._name), {}
-        receipts: dict[DayKey, Receipt | None] = {}
+        receipts: dict[PartitionKey, Receipt | None] = {}
         for day in days:
             if file := files.get(self._note(day)):
-                digest, text = cached.get(day_label(day), ("", ""))
+                digest, text = cached.get(day.label, ("", ""))
                 if digest != file.digest:
                     try:
                         text = self.notes.read(file)
                     except FileChanged:  # Another run is landing this day.
                         continue
-                    learned[day_label(day)] = file.digest, text
+                    learned[day.label] = file.digest, text
                 receipts[day] = Receipt.from_json(text)
         self._store.remember(self._name, learned)
         return receipts
 
 
 class ExtractionSurvey:
-    def __init__(self, session: Session, table: Table) -> None:
-        assert table.settings.extract is not None
-        zone = table.partition.zone if table.partition else session.project.zone
-        self._session = session
-        self.table = table
-        self.rules = ExtractionRules(table, table.settings.extract, zone)
+    """Looks at what has landed for a table, and at what its source offers."""
+
+    def __init__(self, session: Session, rules: ExtractionRules) -> None:
+        self._session, self.rules, self.table = session, rules, rules.table
         self.store = Extractions(session.state)
 
     @cached_property
     def landing(self) -> Landing:
         return Landing(self.table, self._session.storage, self.store)
 
-    def facts(self, days: Sequence[DayKey], *, ask_source: bool = True) -> dict[DayKey, DayFacts]:
+    def facts(
+        self, days: Sequence[PartitionKey], *, ask_source: bool = True
+    ) -> dict[PartitionKey, DayFacts]:
         offered = self._offered(days) if ask_source else {}
         facts = {}
         for day, landed in self.landing.look(days).items():
@@ -153,30 +155,30 @@ class ExtractionSurvey:
             facts[day] = DayFacts(receipt, foreign, files, superseded, bool(arrival.being_written))
         return facts
 
-    def _receipt(self, day: DayKey, landed: Landed) -> Receipt | None:
+    def _receipt(self, day: PartitionKey, landed: Landed) -> Receipt | None:
         """Where the receipt is lost, a file or a built day still shows that there was a fetch."""
         if landed.receipt:
             return landed.receipt
         if landed.file:
             rows = 0 if landed.file.size <= _EMPTY_GZIP_BYTES else None
             return self._inferred(day, landed.file.modified, rows)
-        record = None if landed.others or day is None else self.records.get(day)
+        record = None if landed.others or day is WHOLE else self.records.get(day)
         if record and (record.files or record.rows or record.adopted):
             return Receipt(record.built_at, final=record.complete, rows=record.rows)
         return None
 
-    def _inferred(self, day: DayKey, at: datetime, rows: int | None) -> Receipt:
-        return Receipt(at, final=day is not None and self.table.is_over(day, at), rows=rows)
+    def _inferred(self, day: PartitionKey, at: datetime, rows: int | None) -> Receipt:
+        return Receipt(at, final=day is not WHOLE and self.table.is_over(day, at), rows=rows)
 
     @cached_property
     def records(self) -> Records:
-        return self._session.warehouse.records([self.table]).get(self.table.name, {})
+        return self._session.catalog.records(self.table.name)
 
-    def _offered(self, days: Sequence[DayKey]) -> dict[DayKey, Arrival]:
+    def _offered(self, days: Sequence[PartitionKey]) -> dict[PartitionKey, Arrival]:
         source = self.rules.extract.files
         if source is None:
             return {}
-        listed = days if source.names_day else [None]
+        listed = days if source.names_day else [WHOLE]
         arrivals = find_arrivals(
             self._session.storage, source.as_load(), listed, self._session.now()
         )

@@ -1,14 +1,15 @@
 """Decides which days of a lake table to fetch from its source, and why."""
 
 from dataclasses import dataclass, replace
-from datetime import date, datetime, timedelta
+from datetime import datetime, timedelta
 from zoneinfo import ZoneInfo
 
 from tabflow_assets.assets.extraction.state import Receipt
-from tabflow_assets.core.backoff import is_ahead, wait_left
+from tabflow_assets.core.backoff import Backoff, is_ahead
 from tabflow_assets.core.extract import Extract, FileSource, extraction_name
 from tabflow_assets.core.files import Arrival, StoredFile
-from tabflow_assets.core.partitions import ONE_DAY, DayKey, day_at, day_end, day_start
+from tabflow_assets.core.partitions import ONE_DAY, WHOLE, PartitionKey, key_at, start_of
+from tabflow_assets.core.project import Project
 from tabflow_assets.core.records import BuildRecord, Failure, digest_of
 from tabflow_assets.core.request import Request
 from tabflow_assets.core.table import Table
@@ -58,12 +59,20 @@ class ExtractionRules:
     zone: ZoneInfo
     """The table's, or else the project's."""
 
+    @classmethod
+    def of(cls, project: Project, table: Table) -> "ExtractionRules":
+        assert table.settings.extract is not None
+        zone = table.partitioning.zone if table.partitioning else project.zone
+        return cls(table, table.settings.extract, zone)
+
     @property
     def attempt(self) -> str:
         """A failure stands while this is the same. Secrets are masked in it."""
         return digest_of([self.extract.model_dump_json(exclude_defaults=True)])
 
-    def need(self, day: DayKey, facts: DayFacts, request: Request, now: datetime) -> Need | None:
+    def need(
+        self, day: PartitionKey, facts: DayFacts, request: Request, now: datetime
+    ) -> Need | None:
         """Why a person's run would fetch the day. Automation also asks `is_held_back`."""
         if not self._can_be_fetched(day, now):
             return None
@@ -86,36 +95,36 @@ class ExtractionRules:
             newest = max(facts.offered, key=lambda file: file.modified)
             is_new = newest.modified > facts.receipt.fetched_at
             return Need(f"{newest.path} came", routine=True) if is_new else None
-        if day is None or self.extract.snapshot:
+        if day is WHOLE or self.extract.snapshot:
             return Need("the source may have changed", routine=True)
         if facts.fetched_ahead_of(now):
             return Need(_CLOCK_WAS_AHEAD)
         return self._need_by_clock(day, facts.receipt, now)
 
     def is_held_back(
-        self, day: DayKey, need: Need, facts: DayFacts, failure: Failure | None, now: datetime
+        self, day: PartitionKey, need: Need, facts: DayFacts, failure: Failure | None, now: datetime
     ) -> bool:
         """Whether automation should leave a needed day for later."""
         if facts.being_written:
             return True
         if failure and failure.attempt == self.attempt:
-            return bool(wait_left(self._retry_delay(failure), failure.at, now))
+            return not self._backoff(failure).is_over(failure.count, failure.at, now)
         if not need.routine or facts.receipt is None or facts.receipt.fetched_at > now:
             return False
         then, every = facts.receipt.fetched_at, self._cadence(day, now)
-        today = day_at(now, self.zone)
+        today = key_at(now, self.zone)
         if every >= ONE_DAY:
-            return today - day_at(then, self.zone) < every
+            return today - key_at(then, self.zone) < every / ONE_DAY
         # Counted from midnight, so that fetches keep their times and do not drift.
-        midnight = day_start(today, self.zone)
+        midnight = start_of(today, self.zone)
         return (then - midnight) // every >= (now - midnight) // every
 
-    def is_final(self, day: DayKey, fetched_at: datetime) -> bool:
-        return day is not None and fetched_at >= self._milestones(day)[-1]
+    def is_final(self, day: PartitionKey, fetched_at: datetime) -> bool:
+        return day is not WHOLE and fetched_at >= self._milestones(day)[-1]
 
-    def unfinished(self, day: DayKey, facts: DayFacts, now: datetime) -> str | None:
+    def unfinished(self, day: PartitionKey, facts: DayFacts, now: datetime) -> str | None:
         """Why a day that the clock calls complete may still lack part of what its source has."""
-        if day is None or self.extract.snapshot or facts.foreign:
+        if day is WHOLE or self.extract.snapshot or facts.foreign:
             return None
         if not self.table.is_over(day, now):
             return None
@@ -127,8 +136,8 @@ class ExtractionRules:
             return None
         return "it was last fetched before it was complete"
 
-    def missed_snapshot(self, day: DayKey, facts: DayFacts, now: datetime) -> str | None:
-        is_past = day is not None and day < day_at(now, self.zone)
+    def missed_snapshot(self, day: PartitionKey, facts: DayFacts, now: datetime) -> str | None:
+        is_past = day is not WHOLE and day < key_at(now, self.zone)
         if not (self.extract.snapshot and is_past) or facts.receipt or facts.foreign:
             return None
         return (
@@ -136,15 +145,17 @@ class ExtractionRules:
             "file from a backup, set load.if_missing: empty, or move partition.start"
         )
 
-    def _can_be_fetched(self, day: DayKey, now: datetime) -> bool:
+    def _can_be_fetched(self, day: PartitionKey, now: datetime) -> bool:
         if self.extract.snapshot:
-            return day == day_at(now, self.zone)
+            return day == key_at(now, self.zone)
         return not self.extract.complete_only or self.table.is_over(day, now)
 
     def _need_beside_foreign(
-        self, day: DayKey, path: str, forced: bool, now: datetime
+        self, day: PartitionKey, path: str, forced: bool, now: datetime
     ) -> Need | None:
-        is_delivered = day is not None and (self.extract.snapshot or now >= day_end(day, self.zone))
+        is_delivered = day is not WHOLE and (
+            self.extract.snapshot or now >= start_of(day.shifted(1), self.zone)
+        )
         if is_delivered and not forced:
             return None
         return Need(
@@ -155,7 +166,12 @@ class ExtractionRules:
         )
 
     def _copy_need(
-        self, source: FileSource, day: DayKey, facts: DayFacts, request: Request, now: datetime
+        self,
+        source: FileSource,
+        day: PartitionKey,
+        facts: DayFacts,
+        request: Request,
+        now: datetime,
     ) -> Need | None:
         """The lake's rules for late and vanished files, applied to the source's."""
         assert facts.receipt is not None
@@ -163,7 +179,7 @@ class ExtractionRules:
         rules = {"wait_for": None, "duplicates": own.duplicates if own else "refuse"}
         load = source.as_load().model_copy(update=rules)
         settings = self.table.settings.model_copy(update={"load": load})
-        day = None if self.extract.snapshot else day
+        day = WHOLE if self.extract.snapshot else day
         copied = BuildRecord(day, "", "", now, complete=True, files=facts.receipt.sources)
         arrival = Arrival(source.path, facts.offered)
         if source.keep == "latest":
@@ -180,7 +196,7 @@ class ExtractionRules:
             return Need("it was asked for with --force", fault=fault)
         return None
 
-    def _need_by_clock(self, day: date, receipt: Receipt, now: datetime) -> Need | None:
+    def _need_by_clock(self, day: PartitionKey, receipt: Receipt, now: datetime) -> Need | None:
         ended, complete, closed = self._milestones(day)
         passed = {
             closed: "the time in which the source restates it has passed",
@@ -194,25 +210,25 @@ class ExtractionRules:
             return Need("the day is not complete yet", routine=True)
         return Need("the source may still restate it", routine=True) if now < closed else None
 
-    def _milestones(self, day: date) -> tuple[datetime, datetime, datetime]:
+    def _milestones(self, day: PartitionKey) -> tuple[datetime, datetime, datetime]:
         """When the day ends, when it is complete, and when its source stops restating it."""
-        ended, load = day_end(day, self.zone), self.table.settings.load
+        ended, load = start_of(day.shifted(1), self.zone), self.table.settings.load
         complete = ended + load.complete_after if load else ended
         return ended, complete, max(complete, ended + self.extract.refetch)
 
-    def _cadence(self, day: DayKey, now: datetime) -> timedelta:
+    def _cadence(self, day: PartitionKey, now: datetime) -> timedelta:
         every = self.extract.every
         if self.extract.files:
             # New files are known to be there, so only a setting makes them wait.
             return every or timedelta(seconds=1)
-        if day is None or self.extract.snapshot:
+        if day is WHOLE or self.extract.snapshot:
             return every or ONE_DAY
         if self.table.is_over(day, now):
             return max(every or ONE_DAY, ONE_DAY)
         return every or timedelta(hours=1)
 
-    def _retry_delay(self, failure: Failure) -> timedelta:
+    def _backoff(self, failure: Failure) -> Backoff:
         longest = timedelta(hours=1 if failure.outage else 6)
         if self.extract.snapshot:  # At midnight it is lost for good.
             longest = timedelta(minutes=15)
-        return min(_FIRST_RETRY * (1 << min(failure.count - 1, 10)), longest)
+        return Backoff(_FIRST_RETRY, longest)

@@ -6,9 +6,9 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from datetime import datetime
 
-from tabflow_assets.core.errors import InvalidCall
+from tabflow_assets.core.errors import UsageError
 from tabflow_assets.core.records import LoadedFile
-from tabflow_assets.state.database import StateDatabase
+from tabflow_assets.state.database import StateStore
 
 RECEIPT_FORMAT = 1
 
@@ -49,7 +49,7 @@ class Receipt:
         try:
             stored = json.loads(text)
             if stored["format"] > RECEIPT_FORMAT:
-                raise InvalidCall(
+                raise UsageError(
                     f"A newer Tabflow extracted these files (receipt format {stored['format']}). "
                     "Upgrade Tabflow to go on extracting."
                 )
@@ -67,7 +67,7 @@ class Receipt:
 
 
 class Extractions:
-    def __init__(self, state: StateDatabase) -> None:
+    def __init__(self, state: StateStore) -> None:
         self._state = state
         state.create_tables(
             "extraction_receipts (name TEXT, day TEXT, digest TEXT, receipt TEXT, "

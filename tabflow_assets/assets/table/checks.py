@@ -6,15 +6,15 @@ from dataclasses import dataclass, replace
 from datetime import date
 from typing import cast
 
-from tabflow_assets.core.errors import DataError, InvalidCall, count
-from tabflow_assets.core.partitions import DayKey, DayRange, consecutive_ranges
+from tabflow_assets.core.errors import DataError, UsageError, count
+from tabflow_assets.core.partitions import KeyRange, PartitionKey, consecutive_ranges
 from tabflow_assets.core.project import Project
 from tabflow_assets.core.records import BuildRecord
 from tabflow_assets.core.schema import Column, ColumnType, Schema
 from tabflow_assets.core.table import SqlSource, Table
 from tabflow_assets.core.table_settings import custom_name
-from tabflow_assets.operations.outcome import Notice
-from tabflow_assets.operations.session import Session
+from tabflow_assets.engine.results import Notice
+from tabflow_assets.engine.session import Session
 from tabflow_assets.project.personal import PersonalValues, trace_personal
 from tabflow_assets.sql import custom_checks
 from tabflow_assets.sql.expressions import day_of_row
@@ -27,6 +27,13 @@ _WITHHELD = "the query failed on its rows. The message is withheld, since the qu
 # Each example costs a query.
 _MOST_EXAMPLES = 3
 SCHEMA_CHECK = "schema"
+CUSTOM_DESCRIPTION = "Its query finds no rows."
+_DESCRIPTIONS = {
+    SCHEMA_CHECK: "Every value has its column's type, and REQUIRED columns are filled.",
+    "unique": "No two rows of a day share these columns.",
+    "accepted_values": "These columns hold only the listed values.",
+    "min_rows": "A complete day has at least this many rows.",
+}
 
 
 def withheld_text(project: Project, sql: str, functions: Iterable[str]) -> str | None:
@@ -72,7 +79,7 @@ class CustomCheck:
     sql: str
     query: Callable[[str, Parameters], AbstractContextManager[Rows]]
 
-    def run(self, days: Sequence[DayKey]) -> Iterator[Notice]:
+    def run(self, days: Sequence[PartitionKey]) -> Iterator[Notice]:
         place = f"{self.key} in {self.table.file('.yaml')}"
         for index, (day, found) in enumerate(self._offenders(days)):
             if isinstance(found, DataError):
@@ -81,7 +88,9 @@ class CustomCheck:
             example = self._example(day) if index < _MOST_EXAMPLES else ""
             yield Notice(day, f"{place} found {count(found, 'offending row')}{example}.")
 
-    def _offenders(self, days: Sequence[DayKey]) -> Iterator[tuple[DayKey, int | DataError]]:
+    def _offenders(
+        self, days: Sequence[PartitionKey]
+    ) -> Iterator[tuple[PartitionKey, int | DataError]]:
         """Each day that has some, with their number or with why they could not be counted."""
         by_day = self._range_query() if len(days) > 1 else None
         if by_day is None:
@@ -91,11 +100,11 @@ class CustomCheck:
         for span in consecutive_ranges(filter(None, days)):
             yield from self._in_range(by_day, span)
 
-    def _in_one_day(self, day: DayKey) -> Iterator[tuple[DayKey, int | DataError]]:
+    def _in_one_day(self, day: PartitionKey) -> Iterator[tuple[PartitionKey, int | DataError]]:
         sql = custom_checks.counted_together(self.table, self.sql)
         try:
-            (row,) = self._rows(sql, DayRange(day, day) if day else None)
-        except (DataError, InvalidCall) as error:
+            (row,) = self._rows(sql, KeyRange(day, day) if day else None)
+        except (DataError, UsageError) as error:
             project = self.project
             hidden = withheld_text(project, self.sql, project.functions.values())
             yield day, DataError(hidden if hidden and isinstance(error, DataError) else error)
@@ -103,19 +112,20 @@ class CustomCheck:
             if offenders := cast(int, row[custom_checks.OFFENDERS]):
                 yield day, offenders
 
-    def _in_range(self, sql: str, span: DayRange) -> Iterator[tuple[DayKey, int | DataError]]:
+    def _in_range(self, sql: str, span: KeyRange) -> Iterator[tuple[PartitionKey, int | DataError]]:
         if len(span) == 1:
             yield from self._in_one_day(span.first)
             return
         try:
             rows = self._rows(sql, span)
-        except (DataError, InvalidCall):
+        except (DataError, UsageError):
             # Halving finds the day on which it fails, and lets the others pass.
             days = list(span)
             for half in (days[: len(days) // 2], days[len(days) // 2 :]):
-                yield from self._in_range(sql, DayRange(half[0], half[-1]))
+                yield from self._in_range(sql, KeyRange(half[0], half[-1]))
         else:
-            yield from sorted(cast(tuple[date, int], tuple(row.values())) for row in rows)
+            found = sorted(cast(tuple[date, int], tuple(row.values())) for row in rows)
+            yield from ((PartitionKey.of(day), offenders) for day, offenders in found)
 
     def _range_query(self) -> str | None:
         """One that serves many days at once, where that provably finds the same rows."""
@@ -129,47 +139,46 @@ class CustomCheck:
             return None
         return findings.guarded_text or counter.source.text
 
-    def _example(self, day: DayKey) -> str:
+    def _example(self, day: PartitionKey) -> str:
         from tabflow_assets.sql.json_values import json_value
 
         if any(self.project.tables[read.name].personal for read in referenced_tables(self.sql)):
             return ""
         sql = custom_checks.on_days_asked(self.table, self.sql, "SELECT *", "LIMIT 1")
         try:
-            with self.query(sql, self._parameters(DayRange(day, day) if day else None)) as rows:
+            with self.query(sql, self._parameters(KeyRange(day, day) if day else None)) as rows:
                 found = [zip(rows.schema, row.values(), strict=True) for row in rows.as_dicts()]
-        except (DataError, InvalidCall):
+        except (DataError, UsageError):
             return ""
         shown = ", ".join(f"{c.name}={json_value(value, c)}" for row in found for c, value in row)
         return f", such as ({shown[:200]})" if shown else ""
 
-    def _rows(self, sql: str, days: DayRange | None) -> list[dict[str, object]]:
+    def _rows(self, sql: str, days: KeyRange | None) -> list[dict[str, object]]:
         with self.query(sql, self._parameters(days)) as rows:
             return rows.as_dicts()
 
-    def _parameters(self, days: DayRange | None) -> Parameters:
-        return self.table.partition.parameters(days) if self.table.partition and days else {}
+    def _parameters(self, days: KeyRange | None) -> Parameters:
+        return self.table.partitioning.parameters(days) if self.table.partitioning and days else {}
 
 
-def check_names(table: Table) -> list[str]:
+def check_descriptions(table: Table) -> dict[str, str]:
+    """What each of its checks promises, by name."""
     checks = table.settings.checks
     declared = {
         "unique": checks.unique,
         "accepted_values": checks.accepted_values,
         "min_rows": table.min_rows,
     }
-    return [
-        SCHEMA_CHECK,
-        *(name for name, setting in declared.items() if setting),
-        *map(custom_name, checks.custom),
-    ]
+    names = [SCHEMA_CHECK, *(name for name, setting in declared.items() if setting)]
+    custom = dict.fromkeys(map(custom_name, checks.custom), CUSTOM_DESCRIPTION)
+    return {name: _DESCRIPTIONS[name] for name in names} | custom
 
 
 def checked_as(
-    session: Session, table: Table, records: Mapping[DayKey, BuildRecord]
+    session: Session, table: Table, records: Mapping[PartitionKey, BuildRecord]
 ) -> tuple[Project, Table]:
     """What to give `run_checks`, so that it quotes nothing that the days' notes call personal."""
-    personal = PersonalValues.of(session)
+    personal = session.personal_values()
     table = personal.as_noted(table, records.values())
     return project_for_checks(personal, table, table.settings.checks.custom.values()), table
 
@@ -178,12 +187,12 @@ def run_checks(
     project: Project,
     stage: Stage,
     table: Table,
-    records: Mapping[DayKey, BuildRecord],
+    records: Mapping[PartitionKey, BuildRecord],
     *,
     decoded: bool,
 ) -> dict[str, list[Notice]]:
     """What each check found. `decoded` says that our readers have enforced the schema already."""
-    found: dict[str, list[Notice]] = {name: [] for name in check_names(table)}
+    found: dict[str, list[Notice]] = {name: [] for name in check_descriptions(table)}
     if any(record.rows for record in records.values()):
         rules = [] if stage.rows_pass else _row_rules(stage, table, decoded=decoded)
         for check, notice in _broken_rules(stage, table, rules):
@@ -286,7 +295,7 @@ def _broken_rules(
 def _repeated_keys(stage: Stage, table: Table) -> Iterator[Notice]:
     columns = [table.column(name) for name in table.settings.checks.unique]
     keys = {f"t.{quote_name(column.name)}": None for column in columns}
-    if table.partition:
+    if table.partitioning:
         keys[day_of_row(table)] = None
     repeats = (
         f"SELECT {', '.join(keys)}, COUNT(*) AS _tabflow_rows FROM {table.name} AS t "
@@ -306,9 +315,9 @@ def _repeated_keys(stage: Stage, table: Table) -> Iterator[Notice]:
         )
 
 
-def _by_day(stage: Stage, sql: str) -> list[tuple[DayKey, dict[str, object]]]:
+def _by_day(stage: Stage, sql: str) -> list[tuple[PartitionKey, dict[str, object]]]:
     with stage.query(sql) as rows:
-        return [(cast(DayKey, row["day"]), row) for row in rows.as_dicts()]
+        return [(PartitionKey.of(cast(date, row["day"])), row) for row in rows.as_dicts()]
 
 
 def _shown(table: Table, columns: Sequence[Column]) -> str:

@@ -3,18 +3,16 @@
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from tabflow_assets.assets.table.profiles import is_personal
 from tabflow_assets.core.errors import suggestion
 from tabflow_assets.core.migration import StoredTable, settings_of
 from tabflow_assets.core.schema import Column, ColumnType, Mode, Schema
 from tabflow_assets.core.schema_changes import full_type, sources
 from tabflow_assets.core.table import Table
 from tabflow_assets.sql.checked_cast import as_text, checked_cast, exceeds_limits
-from tabflow_assets.sql.lexer import tokenize
+from tabflow_assets.sql.expressions import STORED_ROW
 from tabflow_assets.sql.quoting import quote_name, quote_type
 
 # An alias that hides no column from users' expressions.
-_ROW = "_tabflow_row"
 
 
 class Guard(NamedTuple):
@@ -40,16 +38,16 @@ class Conversion:
         self.obstacles: list[str] = []
         """Why the stored rows cannot give the new columns."""
         self._expressions: list[str] = []
-        self._values = self._fields(_ROW, stored.schema, table.schema, "")
+        self._values = self._fields(STORED_ROW, stored.schema, table.schema, "")
         self.guards = [guard for value in self._values.values() for guard in value.guards]
-        if table.partition:
-            self._guard_days(table.partition.column)
+        if table.partitioning:
+            self._guard_days(table.partitioning.column)
 
     def rows_query(self) -> str:
         """Takes the parameters of a table's own query."""
         items = ", ".join(f"{v.sql} AS {quote_name(name)}" for name, v in self._values.items())
         on_days = f" AND {self._day} BETWEEN @start_date AND @end_date"
-        return f"SELECT {items} {self._source}{on_days if self._table.partition else ''}"
+        return f"SELECT {items} {self._source}{on_days if self._table.partitioning else ''}"
 
     def survey_query(self) -> str:
         """By day: the rows, then each guard's count of offences and the least of them."""
@@ -68,7 +66,7 @@ class Conversion:
 
     @property
     def _day(self) -> str:
-        partition = self._table.partition
+        partition = self._table.partitioning
         return self._values[partition.column].sql if partition else "CAST(NULL AS DATE)"
 
     @property
@@ -76,9 +74,9 @@ class Conversion:
         condition = "TRUE"
         if column := self._stored.partition_column:
             # Every row, said so that a table that requires a partition filter accepts it.
-            day = f"{_ROW}.{quote_name(column)}"
+            day = f"{STORED_ROW}.{quote_name(column)}"
             condition = f"({day} IS NULL OR {day} >= DATE '0001-01-01')"
-        return f"FROM {self._table.name} AS {_ROW} WHERE {condition}"
+        return f"FROM {self._table.name} AS {STORED_ROW} WHERE {condition}"
 
     def _guard_days(self, name: str) -> None:
         fix = f"Give those rows a day with columns.{name}.fill in {self._yaml}."
@@ -112,8 +110,11 @@ class Conversion:
             )
 
     def _column(self, owner: str, old: Column | None, new: Column, path: str) -> _Value:
-        settings, partition = settings_of(self._table.settings.columns, path), self._table.partition
-        partitions = partition is not None and partition.column == path
+        settings, partition = (
+            settings_of(self._table.settings.columns, path),
+            self._table.partitioning,
+        )
+        partitions = partition.column == path if partition else False
         if old is None:
             value = self._given(settings.fill, new, path) if settings.fill else _absent(new)
             if not settings.fill and (new.required or partitions):
@@ -205,14 +206,8 @@ class Conversion:
         return [Guard(f"IF({condition}, {shown}, NULL)", complaint, fix)]
 
     def _shown(self, value: str, old: Column, path: str) -> str:
-        personal = is_personal(self._table, path.partition(".")[0])
+        personal = self._table.is_personal(path.partition(".")[0])
         return "''" if personal else as_text(value, old.type)
-
-
-def columns_read(expression: str, stored: Schema) -> list[Column]:
-    """The stored columns that a `fill` or a `convert` may read."""
-    names = {token.name.lower() for token in tokenize(expression) if token.name}
-    return [column for column in stored if _ROW in names or column.name.lower() in names]
 
 
 def _absent(column: Column) -> _Value:

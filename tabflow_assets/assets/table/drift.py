@@ -1,18 +1,18 @@
 """The rules by which a day's data has changed in kind. They only warn."""
 
 from collections.abc import Iterator, Mapping
-from datetime import date, datetime, timedelta
+from datetime import datetime, timedelta
 from statistics import median
 from typing import NamedTuple
 
-from tabflow_assets.assets.table.profiles import MOST_VALUES, NULL_GROUP, Profile, is_personal
+from tabflow_assets.assets.table.profiles import MOST_VALUES, NULL_GROUP, Profile
 from tabflow_assets.core.errors import count
-from tabflow_assets.core.partitions import DayKey, DayRange, day_end
+from tabflow_assets.core.partitions import LAST_KEY, WHOLE, KeyRange, PartitionKey
 from tabflow_assets.core.records import Records
 from tabflow_assets.core.settings import format_duration
 from tabflow_assets.core.table import Table
 
-_WEEK = timedelta(days=7)
+_WEEK = 7
 _WEEKS_OF_VOLUME = 4
 _NULL_JUMP = 0.1
 _LATER_BY = timedelta(hours=1)
@@ -23,26 +23,28 @@ class Drift(NamedTuple):
     watch: str
     subject: str
     """Two findings with one subject are the same news."""
-    day: DayKey
+    day: PartitionKey
     message: str
 
 
 class DriftReview:
     """Judges a table's complete days, each against those before it."""
 
-    def __init__(self, table: Table, profiles: Mapping[DayKey, Profile], records: Records) -> None:
+    def __init__(
+        self, table: Table, profiles: Mapping[PartitionKey, Profile], records: Records
+    ) -> None:
         self._table = table
         self._records = records
         self._profiles = {day: profile for day, profile in profiles.items() if day}
         filled = sorted(day for day, profile in self._profiles.items() if profile.rows)
-        self._first = filled[0] if filled else date.max
-        self._first_seen: dict[tuple[str, str], date] = {}
+        self._first = filled[0] if filled else LAST_KEY
+        self._first_seen: dict[tuple[str, str], PartitionKey] = {}
         for day in filled:
             for column in table.settings.watch.new_values:
                 for value in self._profiles[day].groups.get(column, ()):
                     self._first_seen.setdefault((column, value), day)
 
-    def of_day(self, day: date) -> Iterator[Drift]:
+    def of_day(self, day: PartitionKey) -> Iterator[Drift]:
         table, profile, age = self._table, self._profiles[day], day - self._first
         yield from _crowded(table, day, profile)
         for column in table.settings.watch.new_values if age >= _WEEK else ():
@@ -53,18 +55,18 @@ class DriftReview:
         if age >= _WEEKS_OF_VOLUME * _WEEK and len(weekdays) > 1:
             yield from _volumes(table, day, profile, weekdays, f"on a {day:%A}")
         if age >= _WEEK:
-            yield from _nulls(table, day, profile, self._earlier(day, timedelta(days=1), 28))
+            yield from _nulls(table, day, profile, self._earlier(day, 1, 28))
         if table.settings.watch.lateness:
             yield from self._lateness(day)
 
-    def _earlier(self, day: date, step: timedelta, times: int) -> list[Profile]:
-        days = (day - step * back for back in range(1, times + 1))
+    def _earlier(self, day: PartitionKey, step: int, times: int) -> list[Profile]:
+        days = (day.shifted(-step * back) for back in range(1, times + 1))
         return [self._profiles[other] for other in days if other in self._profiles]
 
-    def _lateness(self, day: date) -> Iterator[Drift]:
+    def _lateness(self, day: PartitionKey) -> Iterator[Drift]:
         """Speaks on the first day of a slide, and not again until it has ended."""
         slide = self._slide(day)
-        if slide and not any(map(self._slide, DayRange(day - _WEEK, day - timedelta(days=1)))):
+        if slide and not any(map(self._slide, KeyRange(day.shifted(-_WEEK), day.shifted(-1)))):
             recent, usual = map(_from_the_end, slide)
             message = (
                 f"Files come later and later: in the last week, {recent}; "
@@ -72,39 +74,39 @@ class DriftReview:
             )
             yield Drift("lateness", f"lateness {day}", day, message)
 
-    def _slide(self, day: date) -> tuple[timedelta, timedelta] | None:
-        recent = self._delays(DayRange(day - timedelta(days=6), day))
-        usual = self._delays(DayRange(day - timedelta(days=27), day - _WEEK))
+    def _slide(self, day: PartitionKey) -> tuple[timedelta, timedelta] | None:
+        recent = self._delays(KeyRange(day.shifted(-6), day))
+        usual = self._delays(KeyRange(day.shifted(-27), day.shifted(-_WEEK)))
         if len(recent) < 4 or len(usual) < 7:
             return None
         now, before = (timedelta(seconds=median(delays)) for delays in (recent, usual))
         return (now, before) if now - before >= _LATER_BY else None
 
-    def _delays(self, days: DayRange) -> list[float]:
+    def _delays(self, days: KeyRange) -> list[float]:
         """Seconds from each day's end to its last file."""
-        assert self._table.partition is not None
-        zone, delays = self._table.partition.zone, []
+        assert self._table.partitioning
+        partitioning, delays = self._table.partitioning, []
         for day in days:
             if (record := self._records.get(day)) and record.files:
                 last = max(datetime.fromisoformat(file.modified) for file in record.files)
-                delays.append((last - day_end(day, zone)).total_seconds())
+                delays.append((last - partitioning.end_of(day)).total_seconds())
         return delays
 
 
 def review_whole(table: Table, profile: Profile, last: Profile | None) -> Iterator[Drift]:
     """An unpartitioned table has no days, so each build is judged against the last."""
-    yield from _crowded(table, None, profile)
+    yield from _crowded(table, WHOLE, profile)
     if last is None:
         return
     for column in table.settings.watch.new_values:
         if (known := last.groups.get(column)) is not None:
             new = {v: rows for v, rows in profile.groups.get(column, {}).items() if v not in known}
-            yield from _new_values(table, None, column, new)
-    yield from _volumes(table, None, profile, [last], "at the last build")
-    yield from _nulls(table, None, profile, [last])
+            yield from _new_values(table, WHOLE, column, new)
+    yield from _volumes(table, WHOLE, profile, [last], "at the last build")
+    yield from _nulls(table, WHOLE, profile, [last])
 
 
-def _crowded(table: Table, day: DayKey, profile: Profile) -> Iterator[Drift]:
+def _crowded(table: Table, day: PartitionKey, profile: Profile) -> Iterator[Drift]:
     watch = table.settings.watch
     for name, columns in (("new_values", watch.new_values), ("volume_by", watch.volume_by)):
         for column in columns:
@@ -116,7 +118,9 @@ def _crowded(table: Table, day: DayKey, profile: Profile) -> Iterator[Drift]:
                 yield Drift(name, f"crowded {column}", day, message)
 
 
-def _new_values(table: Table, day: DayKey, column: str, new: Mapping[str, int]) -> list[Drift]:
+def _new_values(
+    table: Table, day: PartitionKey, column: str, new: Mapping[str, int]
+) -> list[Drift]:
     findings = [
         Drift(
             "new_values",
@@ -132,7 +136,7 @@ def _new_values(table: Table, day: DayKey, column: str, new: Mapping[str, int]) 
 
 
 def _volumes(
-    table: Table, day: DayKey, profile: Profile, earlier: list[Profile], when: str
+    table: Table, day: PartitionKey, profile: Profile, earlier: list[Profile], when: str
 ) -> Iterator[Drift]:
     for column in table.settings.watch.volume_by:
         before = [other.groups[column] for other in earlier if column in other.groups]
@@ -152,7 +156,9 @@ def _volumes(
         yield from _condensed(findings, f"volumes {occasion}")
 
 
-def _nulls(table: Table, day: DayKey, profile: Profile, earlier: list[Profile]) -> Iterator[Drift]:
+def _nulls(
+    table: Table, day: PartitionKey, profile: Profile, earlier: list[Profile]
+) -> Iterator[Drift]:
     for column in table.settings.watch.nulls if profile.rows else ():
         shares = [p.nulls[column] / p.rows for p in earlier if p.rows and column in p.nulls]
         share = profile.nulls[column] / profile.rows
@@ -173,7 +179,7 @@ def _condensed(findings: list[Drift], subject: str) -> list[Drift]:
 def _shown(table: Table, column: str, value: str) -> str:
     if value == NULL_GROUP:
         return "NULL"
-    return "(personal)" if is_personal(table, column) else f'"{value[1:101]}"'
+    return "(personal)" if table.is_personal(column) else f'"{value[1:101]}"'
 
 
 def _from_the_end(delay: timedelta) -> str:

@@ -3,17 +3,15 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from tabflow_assets.assets.table.preflight import finish_interrupted, migrator_of
+from tabflow_assets.assets.table.preflight import finish_interrupted, migration_lock, migrator_of
 from tabflow_assets.assets.table.profiles import Profiles
 from tabflow_assets.assets.table.schema_plan import unknown_outside_readers
-from tabflow_assets.core.errors import InvalidCall, TabflowError, suggestion
+from tabflow_assets.core.errors import TabflowError, UsageError, suggestion
 from tabflow_assets.core.migration import OutsideReader, StoredTable
-from tabflow_assets.core.partitions import DayKey
+from tabflow_assets.core.partitions import PartitionKey
 from tabflow_assets.core.table import rejected_name
-from tabflow_assets.operations.locks import undisturbed
-from tabflow_assets.operations.session import Session
+from tabflow_assets.engine.session import Session
 from tabflow_assets.project.impact import readers_of_table
-from tabflow_assets.state.notifications import Notices
 
 
 @dataclass(frozen=True)
@@ -24,7 +22,7 @@ class Removal:
     """None where only its records are left."""
     readers: Sequence[str]
     outside_readers: Sequence[OutsideReader]
-    frozen: Sequence[DayKey]
+    frozen: Sequence[PartitionKey]
     warnings: Sequence[str]
 
 
@@ -55,23 +53,23 @@ def require_stored(session: Session, name: str) -> None:
     if name in names:
         return
     if name in session.project.tables:
-        raise InvalidCall(f"Tabflow holds nothing of {name} here, so there is nothing to drop.")
-    raise InvalidCall(f'No table named "{name}" is stored.{suggestion(name, names)}')
+        raise UsageError(f"Tabflow holds nothing of {name} here, so there is nothing to drop.")
+    raise UsageError(f'No table named "{name}" is stored.{suggestion(name, names)}')
 
 
 def drop_table(session: Session, name: str) -> None:
     """The table goes last, so that after a kill it is still there to be dropped."""
     drop_backup(session, name)
-    with undisturbed(session, name):
+    with migration_lock(session, name):
         if name.startswith("lake."):
             session.warehouse.drop(rejected_name(name))
         session.failures.forget(name)
-        Notices(session.state).forget(name)
+        session.notifications.forget(name)
         Profiles(session.state).forget(name)
         session.warehouse.drop(name)
 
 
 def drop_backup(session: Session, name: str) -> None:
     finish_interrupted(session)
-    with undisturbed(session, name):
+    with migration_lock(session, name):
         migrator_of(session).drop_backup(name)

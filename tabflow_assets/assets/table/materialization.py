@@ -1,8 +1,9 @@
-"""The one write path: stage, check, publish."""
+"""How a table's rows are kept, and the one write path: stage, check, publish."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import pyarrow as pa
 
@@ -12,68 +13,78 @@ from tabflow_assets.assets.table.checks import (
     checked_as,
     run_checks,
 )
-from tabflow_assets.assets.table.sources import Staging, stage_sql
-from tabflow_assets.assets.table.staleness import new_record
+from tabflow_assets.assets.table.explain import about_data
+from tabflow_assets.assets.table.sources import Staging, stage_files, stage_sql
+from tabflow_assets.assets.table.staleness import TablePlan, new_record
 from tabflow_assets.core.arrow import arrow_schema
 from tabflow_assets.core.errors import DataError, TabflowError
-from tabflow_assets.core.partitions import DayKey
+from tabflow_assets.core.partitions import PartitionKey
 from tabflow_assets.core.records import BuildRecord, Records, new_version
-from tabflow_assets.core.request import Request
-from tabflow_assets.core.status import Verdict
 from tabflow_assets.core.table import SqlSource, Table, rejected_rows_table
-from tabflow_assets.operations.building.news import tell_of_data
-from tabflow_assets.operations.locks import table_lock
-from tabflow_assets.operations.outcome import Notice, TableOutcome
-from tabflow_assets.operations.reporter import Reporter
-from tabflow_assets.operations.session import Session
-from tabflow_assets.project.personal import PersonalValues
+from tabflow_assets.engine.asset import Step
+from tabflow_assets.engine.results import (
+    CheckResult,
+    Notice,
+    PartitionResult,
+)
 from tabflow_assets.warehouse.interface import Stage
 
+_MOST_FILES_SHOWN = 10
 
-@dataclass
-class WritePath:
-    """Its caller holds the table's lock."""
 
-    session: Session
-    table: Table
-    request: Request
-    reporter: Reporter
-    run_id: str
-    outcome: TableOutcome
+class Materialization(ABC):
+    """How a table's rows are kept. Its caller holds the table's write lock."""
 
-    def write(self, verdicts: Sequence[Verdict]) -> dict[DayKey, TabflowError]:
-        """Publishes the days that pass, and returns why the others did not."""
+    def __init__(self, step: Step, table: Table) -> None:
+        self.step, self.session, self.table = step, step.session, table
+
+    @abstractmethod
+    def write(self, plans: Sequence[TablePlan]) -> dict[PartitionKey, PartitionResult]:
+        """Builds these days, and returns what came of each. A bad day fails alone."""
+
+
+def materialization_of(step: Step, table: Table) -> Materialization:
+    return ReplacePartitions(step, table)
+
+
+class ReplacePartitions(Materialization):
+    """Each day is staged, checked, and then replaced whole, together with its record."""
+
+    def write(self, plans: Sequence[TablePlan]) -> dict[PartitionKey, PartitionResult]:
         warehouse = self.session.warehouse
         warehouse.prepare(self.table)
-        with warehouse.stage(self.table, self.run_id) as stage:
-            staging, passed = self.stage_and_check(stage, verdicts)
+        with warehouse.stage(self.table, self.step.run_id) as stage:
+            staging, passed = self.stage_and_check(stage, plans)
             self.publish(staging, passed)
-        return staging.errors
+        failed = {day: PartitionResult(day, error=error) for day, error in staging.errors.items()}
+        return failed | {r.day: PartitionResult(r.day, r.rows, _metadata(r)) for r in passed}
 
     def stage_and_check(
-        self, stage: Stage, verdicts: Sequence[Verdict]
+        self, stage: Stage, plans: Sequence[TablePlan]
     ) -> tuple[Staging, list[BuildRecord]]:
         """Also returns the records of the days that passed. Nothing stored changes."""
         table, version, now = self.table, new_version(), self.session.now()
-        by_day = {verdict.day: verdict for verdict in verdicts}
-        records = {d: new_record(table, v, self.request, version, now) for d, v in by_day.items()}
-        personal = PersonalValues.of(self.session)
+        by_day = {plan.key: plan for plan in plans}
+        records = {
+            d: new_record(table, v, self.step.request, version, now) for d, v in by_day.items()
+        }
+        personal = self.session.personal_values()
         records = {day: personal.noted(table, record) for day, record in records.items()}
-        stage.replaces = self._replaced(verdicts)
-        staging = Staging(self.session, table, stage, self.reporter, by_day, records)
+        stage.replaces = self._replaced(plans)
+        staging = Staging(self.session, table, stage, self.step.reporter, by_day, records)
         _stage(staging)
         return staging, self._check(staging)
 
     def publish(self, staging: Staging, passed: Sequence[BuildRecord]) -> None:
         if passed:
-            self.session.state.require_held(table_lock(self.table.name))
+            self.session.locks.require_held(self.table.name)
             self._keep_rejected_rows(staging, passed)
             staging.stage.publish(passed)
         self._note(staging, passed)
 
-    def _replaced(self, verdicts: Sequence[Verdict]) -> Records:
+    def _replaced(self, plans: Sequence[TablePlan]) -> Records:
         """The stored days' records, each with the digest of its rows."""
-        stored = {v.day: v.record for v in verdicts if v.record}
+        stored = {v.key: v.record for v in plans if v.record}
         unknown = [day for day, record in stored.items() if not (record.content or record.damage)]
         if unknown:
             # Rows that cannot be measured only lose their version.
@@ -107,12 +118,12 @@ class WritePath:
         return [record for day, record in staged.items() if day not in staging.errors]
 
     def _found(self, check: str, notices: list[Notice]) -> None:
-        self.outcome.checks.setdefault(check, []).extend(notices)
+        self.step.result.checks.setdefault(check, CheckResult([])).found.extend(notices)
 
-    def _origin(self, staging: Staging, day: DayKey) -> str:
+    def _origin(self, staging: Staging, day: PartitionKey) -> str:
         if self.table.source is not None:
             return self.table.file(".sql" if isinstance(self.table.source, SqlSource) else ".py")
-        paths = [file.path for file in staging.verdicts[day].sources.files]
+        paths = [file.path for file in staging.plans[day].inputs.files]
         return ", ".join(paths[:3]) + (", ..." if len(paths) > 3 else "") or "no file came"
 
     def _keep_rejected_rows(self, staging: Staging, passed: Sequence[BuildRecord]) -> None:
@@ -136,7 +147,7 @@ class WritePath:
         ]
         if not records:
             return
-        with warehouse.stage(table, self.run_id) as stage:
+        with warehouse.stage(table, self.step.run_id) as stage:
             for record in records:
                 rows = staging.rejected.get(record.day, [])
                 stage.add_rows(
@@ -146,15 +157,12 @@ class WritePath:
             stage.publish(records)
 
     def _note(self, staging: Staging, published: Sequence[BuildRecord]) -> None:
-        outcome = self.outcome
-        outcome.built.update({record.day: record for record in published})
-        warnings = [notice for notice in staging.warnings if notice.day in outcome.built]
-        outcome.warnings += warnings
-        tell_of_data(self.session, self.table.name, warnings)
-        for key, value in staging.stage.facts().items():
-            earlier = outcome.facts.get(key)
+        days, shown = {record.day for record in published}, self.step.result.metadata
+        self.step.notify(about_data(notice for notice in staging.warnings if notice.key in days))
+        for name, value in staging.stage.facts().items():
+            earlier = shown.get(name)
             both_count = isinstance(earlier, int) and isinstance(value, int)
-            outcome.facts[key] = earlier + value if both_count else value  # type: ignore[operator]
+            shown[name] = earlier + value if both_count else value  # type: ignore[operator]
 
 
 def _stage(staging: Staging) -> None:
@@ -162,11 +170,20 @@ def _stage(staging: Staging) -> None:
     if isinstance(source, SqlSource):
         stage_sql(staging, source)
     elif source is None:
-        from tabflow_assets.assets.table.sources import stage_files
-
         stage_files(staging)
     else:
         # pandas takes longer to import than most builds take.
         from tabflow_assets.assets.table.python import stage_python
 
         stage_python(staging)
+
+
+def _metadata(record: BuildRecord) -> dict[str, object]:
+    metadata: dict[str, object] = {}
+    if record.day:
+        metadata |= {"dagster/partition_row_count": record.rows, "complete": record.complete}
+    if record.files:
+        metadata["files"] = ", ".join(file.path for file in record.files[:_MOST_FILES_SHOWN])
+    if record.rejected_rows:
+        metadata["rejected rows"] = record.rejected_rows
+    return metadata

@@ -2,20 +2,34 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from datetime import date
 from typing import cast
 
 from tabflow_assets.assets.table.checks import withheld_text
 from tabflow_assets.assets.table.conversion import Conversion, Guard
 from tabflow_assets.assets.table.preflight import (
     apply_safe_changes,
+    check_ownership,
     finish_interrupted,
+    migration_lock,
     migrator_of,
-    take_hold,
 )
-from tabflow_assets.assets.table.staleness import plan_table
-from tabflow_assets.core.errors import DataError, InvalidCall, InvalidProject, Outage, count
+from tabflow_assets.assets.table.staleness import TablePlan
+from tabflow_assets.core.errors import (
+    DataError,
+    InvalidProject,
+    TransientError,
+    UsageError,
+    count,
+    unknown_name,
+)
 from tabflow_assets.core.migration import StoredTable
-from tabflow_assets.core.partitions import DayKey, consecutive_batches, day_label, describe_days
+from tabflow_assets.core.partitions import (
+    PartitionKey,
+    consecutive_batches,
+    describe_keys,
+    in_order,
+)
 from tabflow_assets.core.records import BuildRecord, Records, new_version
 from tabflow_assets.core.request import Request
 from tabflow_assets.core.schema_changes import (
@@ -24,15 +38,12 @@ from tabflow_assets.core.schema_changes import (
     keeps_its_days,
     table_changes,
 )
-from tabflow_assets.core.status import Action, DayState, Verdict
+from tabflow_assets.core.status import State
 from tabflow_assets.core.table import SqlSource, Table, rejected_rows_table
-from tabflow_assets.operations.locks import table_lock, undisturbed
-from tabflow_assets.operations.look import look
-from tabflow_assets.operations.outcome import TableOutcome
-from tabflow_assets.operations.reporter import Reporter
-from tabflow_assets.operations.session import Session
-from tabflow_assets.planning.selection import unknown_name
-from tabflow_assets.project.personal import PersonalValues
+from tabflow_assets.engine.asset import Action, Step
+from tabflow_assets.engine.plan import make_plan, observe
+from tabflow_assets.engine.results import Reporter
+from tabflow_assets.engine.session import Session
 from tabflow_assets.sql.script import SqlError
 
 _Row = dict[str, object]
@@ -42,12 +53,12 @@ class TableConversion:
     def __init__(self, session: Session, stored: StoredTable, table: Table) -> None:
         self.stored = stored
         self._table = table
-        self._personal = PersonalValues.of(session, {table.name: stored.records})
+        self._personal = session.personal_values({table.name: stored.records})
         self._note_of_all = self._personal.migrated(stored, table, stored.records.values())
         hidden = self._personal.hiding(table, self._note_of_all)
         self._conversion = Conversion(stored, hidden)
         self.obstacles = self._conversion.obstacles
-        self._rows: dict[DayKey, int] = {}
+        self._rows: dict[PartitionKey, int] = {}
         # In this session the table's name stands for its stored columns, not the declared ones.
         before = replace(table, schema=stored.schema, personal=hidden.personal)
         before = self._personal.as_noted(before, stored.records.values())
@@ -60,7 +71,7 @@ class TableConversion:
         try:
             with self._session.warehouse.query(sql) as result:
                 days = result.as_dicts()
-        except (DataError, InvalidCall) as error:
+        except (DataError, UsageError) as error:
             cause = error.message if isinstance(error, SqlError) else str(error)
             hidden = withheld_text(project, sql, project.functions.values())
             cause = hidden if hidden and isinstance(error, DataError) else cause
@@ -68,7 +79,9 @@ class TableConversion:
                 f"{table.file('.yaml')}: the stored rows of {table.name} cannot be converted: "
                 f"{cause.rstrip('.')}. `fill` and `convert` read the stored columns."
             ]
-        self._rows = {cast(DayKey, day["day"]): cast(int, day["total"]) for day in days}
+        self._rows = {
+            PartitionKey.of(cast(date, day["day"])): cast(int, day["total"]) for day in days
+        }
         return [
             self._refusal(guard, broken, index)
             for index, guard in enumerate(self._conversion.guards)
@@ -79,21 +92,21 @@ class TableConversion:
         """After `check`, with nothing published since."""
         source = SqlSource(self._conversion.rows_query(), self._session.project.functions)
         records = self._records()
-        reporter.table_started(self._table.name, len(records))
+        reporter.started(self._table.name, len(records))
         with migrator_of(self._session).replacing(replace(self._table, source=source)) as stage:
             for days in consecutive_batches(records, self._session.warehouse.days_per_stage):
                 stage.add_query([records[day] for day in days])
-                reporter.days_done(self._table.name, len(days))
+                reporter.advanced(self._table.name, len(days))
             counts = stage.row_counts()
             if {day: rows for day, rows in counts.items() if rows} != self._rows:
-                raise Outage(
+                raise TransientError(
                     f"Something else wrote to {self._table.name} while it was being converted, "
                     "so it was left as it is. Stop that writer, and run this again."
                 )
-            self._session.state.require_held(table_lock(self._table.name))
+            self._session.locks.require_held(self._table.name)
             stage.publish([replace(record, rows=counts[day]) for day, record in records.items()])
 
-    def _records(self) -> dict[DayKey, BuildRecord]:
+    def _records(self) -> dict[PartitionKey, BuildRecord]:
         """A day that has rows and no record counts as built, as it would by `adopt`."""
         same_days = keeps_its_days(self.stored, self._table)
         kept = self.stored.records if same_days else {}
@@ -119,11 +132,11 @@ class TableConversion:
         return records
 
     def _refusal(self, guard: Guard, broken: list[_Row], index: int) -> str:
-        first, *others = (cast(DayKey, day["day"]) for day in broken)
+        first, *others = (PartitionKey.of(cast(date, day["day"])) for day in broken)
         rows, value = cast(int, broken[0][f"count{index}"]), broken[0][f"least{index}"]
         where = f"in {count(rows, 'row')}" + (f" of {first}" if first else "")
         such_as = f', such as "{str(value)[:100]}"' if value else ""
-        also = f", and on {describe_days(others)}" if any(others) else ""
+        also = f", and on {describe_keys(others)}" if any(others) else ""
         return f"{self._table.name}: {guard.complaint} {where}{such_as}{also}. {guard.fix}"
 
 
@@ -140,7 +153,7 @@ class TableRebuild:
         self._request = Request((table.name,), force=True)
 
     def check(self) -> list[str]:
-        name, faults = self._table.name, list(self._faults(self._verdicts()))
+        name, faults = self._table.name, list(self._faults(self._plans()))
         if not faults:
             return []
         nor = "Nor can it" if self._obstacles else "It cannot"
@@ -150,52 +163,54 @@ class TableRebuild:
         ]
 
     def carry_out(self, reporter: Reporter) -> None:
-        from tabflow_assets.assets.table.materialization import WritePath
+        from tabflow_assets.assets.table.materialization import ReplacePartitions
 
         session, table = self._session, self._table
-        due = [verdict for verdict in self._verdicts() if verdict.action is Action.BUILD]
-        reporter.table_started(table.name, len(due))
-        path = WritePath(session, table, self._request, reporter, "", TableOutcome(table.name))
+        due = [plan for plan in self._plans() if plan.action is Action.RUN]
+        reporter.started(table.name, len(due))
+        path = ReplacePartitions(Step.aside(session, self._request, reporter, table.name), table)
         with migrator_of(session).replacing(table) as stage:
             staging, passed = path.stage_and_check(stage, due)
             for day, error in staging.errors.items():
                 hint = " If an input lacks a new column's values, `tabflow run` that input first."
                 raise DataError(
-                    f"{table.name} {day_label(day)}: {error}\n{table.name} was left as it is."
+                    f"{table.name} {day.label}: {error}\n{table.name} was left as it is."
                     + (hint if table.inputs else "")
                 )
             path.publish(staging, passed)
 
-    def _verdicts(self) -> list[Verdict]:
+    def _plans(self) -> list[TablePlan]:
         session, table = self._session, self._table
         same_days = keeps_its_days(self.stored, table)
-        days = list(self.stored.records) if same_days else table.day_keys(session.now())
-        facts = look(session, {table.name: days})
-        if not same_days and table.partition:
+        days = list(self.stored.records) if same_days else table.partitioning.keys(session.now())
+        selection = {table.name: in_order(days)}
+        state = observe(session, selection)
+        if not same_days and table.partitioning:
             kept: Records = {day: record for day, record in self.stored.records.items() if day}
-            facts = replace(facts, records={**facts.records, table.name: kept})
-        return plan_table(session.project, table, sorted(days, key=day_label), facts, self._request)
+            state = replace(state, records={**state.records, table.name: kept})
+        planned = make_plan(session.graph, selection, state, self._request)
+        return cast(list[TablePlan], planned.assets[table.name].partitions)
 
-    def _faults(self, verdicts: Sequence[Verdict]) -> Iterator[str]:
-        partition = self._table.partition
-        causes: dict[str, list[DayKey]] = {}
-        for verdict in verdicts:
-            if verdict.record is None:
+    def _faults(self, plans: Sequence[TablePlan]) -> Iterator[str]:
+        partition = self._table.partitioning
+        causes: dict[str, list[PartitionKey]] = {}
+        for plan in plans:
+            if plan.record is None:
                 continue
-            if verdict.state is DayState.FROZEN:
-                causes.setdefault("are frozen", []).append(verdict.day)
-            elif partition and verdict.day and not partition.has(verdict.day):
-                causes.setdefault("are outside its days now", []).append(verdict.day)
-            elif verdict.action is not Action.BUILD:
-                causes.setdefault("lack files or inputs that they need", []).append(verdict.day)
+            if plan.state is State.FROZEN:
+                causes.setdefault("are frozen", []).append(plan.key)
+            elif partition and plan.key and not partition.has(plan.key):
+                causes.setdefault("are outside its days now", []).append(plan.key)
+            elif plan.action is not Action.RUN:
+                causes.setdefault("lack files or inputs that they need", []).append(plan.key)
         for cause, days in causes.items():
-            yield f"its rows of {describe_days(days)} {cause}"
+            yield f"its rows of {describe_keys(days)} {cause}"
         if not (causes or keeps_its_days(self.stored, self._table)):
-            yield from self._lost_in_new_days([v for v in verdicts if v.action is Action.BUILD])
+            yield from self._lost_in_new_days([v for v in plans if v.action is Action.RUN])
 
-    def _lost_in_new_days(self, due: Sequence[Verdict]) -> Iterator[str]:
+    def _lost_in_new_days(self, due: Sequence[TablePlan]) -> Iterator[str]:
         records, name = self.stored.records.values(), self._table.name
-        present = {file.digest for verdict in due for file in verdict.sources.files}
+        present = {file.digest for plan in due for file in plan.inputs.files}
         way_out = f"`tabflow drop {name}` gives up its rows"
         if gone := [f.path for record in records for f in record.files if f.digest not in present]:
             yield f"{gone[0]}, which it was loaded from, is not among its files now. {way_out}"
@@ -221,9 +236,9 @@ def tables_to_change(session: Session, names: Sequence[str]) -> list[Table]:
     tables = session.project.tables
     for name in names:
         if name not in tables:
-            raise InvalidCall(unknown_name(name, list(tables)))
+            raise UsageError(unknown_name(name, list(tables)))
         if session.project.is_external(tables[name]):
-            raise InvalidCall(f"{name} is `external`: another tool writes it, and must change it.")
+            raise UsageError(f"{name} is `external`: another tool writes it, and must change it.")
     chosen = (table for name, table in tables.items() if name in names or not names)
     return [table for table in chosen if not session.project.is_external(table)]
 
@@ -238,7 +253,7 @@ def apply_schemas(
 ) -> Iterator[Applied]:
     """Yields each table as it is done. No schema changes unless every table passes its checks."""
     tables, migrator = tables_to_change(session, names), migrator_of(session)
-    yield from (Applied(table, renamed=True) for table in take_hold(session, tables).renamed)
+    yield from (Applied(table, renamed=True) for table in check_ownership(session, tables).renamed)
     pairs = [(stored, table) for table in tables if (stored := migrator.stored(table.name))]
     if not breaking and (problems := [p for pair in pairs for p in breaking_problems(*pair)]):
         raise InvalidProject(problems)
@@ -259,12 +274,12 @@ def apply_schemas(
             yield Applied(table, changes, migrated=migration is not None, rebuilt=rebuilt)
 
 
-def built_since_backup(session: Session, table: Table) -> list[DayKey]:
+def built_since_backup(session: Session, table: Table) -> list[PartitionKey]:
     """The days that `undo` would set back."""
     migrator = migrator_of(session)
     finish_interrupted(session)
     if (backup := migrator.backup(table.name)) is None:
-        raise InvalidCall(f"{table.name} has no backup, so there is no migration to undo.")
+        raise UsageError(f"{table.name} has no backup, so there is no migration to undo.")
     stored = migrator.stored(table.name)
     times = {day: record.built_at for day, record in backup.records.items()}
     records = stored.records.items() if stored else ()
@@ -274,7 +289,7 @@ def built_since_backup(session: Session, table: Table) -> list[DayKey]:
 def undo(session: Session, table: Table) -> None:
     """The migrated table becomes the backup, so nothing is lost by this either."""
     session.warehouse.require_ownership([table])
-    with undisturbed(session, table.name):
+    with migration_lock(session, table.name):
         migrator = migrator_of(session)
         stored, backup = migrator.stored(table.name), migrator.backup(table.name)
         if stored and backup and bool(stored.partition_column) != bool(backup.partition_column):
@@ -291,13 +306,13 @@ def _migration(session: Session, stored: StoredTable, table: Table, rebuild: boo
 
 def _require_passing(migrations: Sequence[Migration], otherwise: str) -> None:
     if faults := [fault for migration in migrations for fault in migration.check()]:
-        raise InvalidCall("\n".join([*faults, otherwise]))
+        raise UsageError("\n".join([*faults, otherwise]))
 
 
 def _carry_out(
     session: Session, table: Table, migration: Migration, rebuild: bool, reporter: Reporter
 ) -> None:
-    with undisturbed(session, table.name):
+    with migration_lock(session, table.name):
         stored = migrator_of(session).stored(table.name)
         if stored is None or not breaking_problems(stored, table):
             return
@@ -307,7 +322,7 @@ def _carry_out(
             _require_passing([migration], f"{table.name} was left as it is.")
         if not keeps_its_days(stored, table):
             session.failures.forget(table.name)
-        if bool(stored.partition_column) != bool(table.partition):
+        if bool(stored.partition_column) != bool(table.partitioning):
             _drop_rejected_rows(session, table)
         migration.carry_out(reporter)
 

@@ -2,23 +2,28 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import cache, partial
 from typing import NamedTuple
 
 from tabflow_assets.assets.table.profiles import Profiles
-from tabflow_assets.core.errors import InvalidProject
+from tabflow_assets.core.errors import InvalidProject, UsageError
 from tabflow_assets.core.migration import StoredTable
 from tabflow_assets.core.records import BuildRecord
 from tabflow_assets.core.schema_changes import breaking_problems
 from tabflow_assets.core.table import LAYERS, SqlSource, Table, rejected_name, rejected_rows_table
-from tabflow_assets.operations.locks import taking_turns, undisturbed
-from tabflow_assets.operations.session import Session
+from tabflow_assets.engine.session import Session
 from tabflow_assets.project.files import read_text
 from tabflow_assets.project.impact import direct_readers
 from tabflow_assets.project.tables import fingerprint
-from tabflow_assets.state.notifications import Notices
 from tabflow_assets.warehouse.interface import Migrator
+
+
+def migration_lock(session: Session, name: str, *also: str) -> AbstractContextManager[None]:
+    """Keeps builds from writing the table, and from reading it while it is being moved."""
+    readers = (table.name for table in direct_readers(session.project, name))
+    return session.locks.writing(name, *also, *readers)
 
 
 def migrator_of(session: Session) -> Migrator:
@@ -36,7 +41,7 @@ def migrator_of(session: Session) -> Migrator:
 def finish_interrupted(session: Session) -> None:
     migrator = migrator_of(session)
     for name in migrator.interrupted():
-        with undisturbed(session, name):
+        with migration_lock(session, name):
             migrator.finish(name)
 
 
@@ -56,13 +61,13 @@ def carry_renames(session: Session, tables: Sequence[Table]) -> list[Table]:
 def _move(session: Session, table: Table) -> bool:
     old, migrator = table.settings.renamed_from, migrator_of(session)
     assert old is not None
-    with undisturbed(session, table.name, old):
+    with migration_lock(session, table.name, old):
         if rejected := rejected_rows_table(table):
             migrator.rename(rejected_name(old), rejected)
         if not migrator.rename(old, table):
             return False
         migrator.drop_backup(old)
-        Notices(session.state).rename(old, table.name)
+        session.notifications.rename(old, table.name)
         Profiles(session.state).rename(old, table.name)
         session.failures.forget(old)
     return True
@@ -78,7 +83,7 @@ def _follow(session: Session, reader: Table) -> None:
 
     if not lagging():
         return
-    with taking_turns(session, reader.name):
+    with session.locks.writing(reader.name):
         amended = []
         formerly = cache(partial(_former_fingerprint, session, reader))
         for record in lagging():
@@ -87,7 +92,7 @@ def _follow(session: Session, reader: Table) -> None:
             definition = reader.fingerprint if only_renamed else record.definition
             inputs = {new_names.get(name, name): seen for name, seen in record.inputs.items()}
             amended.append(replace(record, definition=definition, inputs=inputs))
-        warehouse.amend(reader, amended)
+        warehouse.update_records(reader, amended)
 
 
 def _former_fingerprint(
@@ -107,23 +112,25 @@ def _former_fingerprint(
     return fingerprint(replace(reader, inputs=inputs), outline.fingerprint)
 
 
-class Hold(NamedTuple):
+class Prepared(NamedTuple):
+    """The tables that were just renamed, and the layouts of all that are stored."""
+
     renamed: list[Table]
     layouts: Mapping[str, StoredTable]
 
 
 def prepare_to_write(session: Session, tables: Sequence[Table]) -> None:
-    """Raises `InvalidCall` unless the tables may be written; applies renames and safe changes."""
-    hold = take_hold(session, tables)
+    """Raises `UsageError` unless the tables may be written; applies renames and safe changes."""
+    hold = check_ownership(session, tables)
     apply_safe_changes(session, require_safe_schemas(tables, hold.layouts))
 
 
-def take_hold(session: Session, tables: Sequence[Table]) -> Hold:
+def check_ownership(session: Session, tables: Sequence[Table]) -> Prepared:
     """Makes sure that they are ours, under their present names."""
     Profiles(session.state).note_first_use(session.now())
     finish_interrupted(session)
     renamed = carry_renames(session, tables)
-    return Hold(renamed, session.warehouse.require_ownership(tables))
+    return Prepared(renamed, session.warehouse.require_ownership(tables))
 
 
 def require_safe_schemas(
@@ -136,9 +143,32 @@ def require_safe_schemas(
     return [table for stored, table in pairs if stored.schema != table.schema]
 
 
+def refusals(session: Session, tables: Sequence[Table], *, here: bool) -> dict[str, str]:
+    """Why `prepare_to_write` would raise, by table. It only reads."""
+
+    def refusal(some: Sequence[Table]) -> str | None:
+        warehouse = session.warehouse
+        try:
+            require_safe_schemas(
+                some, warehouse.require_ownership(some) if here else warehouse.layouts(some)
+            )
+        except UsageError as error:
+            return str(error)
+        return None
+
+    if not tables or refusal(tables) is None:
+        return {}
+    # A run first finishes what a kill cut short, and moves what was renamed.
+    unsettled, stored = migrator_of(session).interrupted(), session.warehouse.stored_tables()
+    settled = (
+        t for t in tables if t.name not in unsettled and t.settings.renamed_from not in stored
+    )
+    return {table.name: why for table in settled if (why := refusal([table]))}
+
+
 def apply_safe_changes(session: Session, tables: Sequence[Table]) -> None:
     for table in tables:
-        with taking_turns(session, table.name):
+        with session.locks.writing(table.name):
             session.warehouse.prepare(table)
 
 

@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from datetime import datetime
 
-from tabflow_assets.core.partitions import DayKey, day_label, parse_day_label
+from tabflow_assets.core.partitions import PartitionKey
 from tabflow_assets.core.records import digest_of
 from tabflow_assets.core.table import Table
-from tabflow_assets.state.database import StateDatabase
+from tabflow_assets.state.database import StateStore
 
 MOST_VALUES = 1000
 NULL_GROUP = "null"
@@ -24,21 +24,17 @@ class Profile:
     nulls: dict[str, int] = field(default_factory=dict)
 
 
-def is_personal(table: Table, column: str) -> bool:
-    return column.lower() in map(str.lower, table.personal)
-
-
 def group_of(table: Table, column: str, value: str | None) -> str:
     """Marks a value so that none can pass for NULL, and keeps personal ones out of the state."""
     if value is None:
         return NULL_GROUP
-    return f"#{digest_of([column, value])}" if is_personal(table, column) else f"={value}"
+    return f"#{digest_of([column, value])}" if table.is_personal(column) else f"={value}"
 
 
 class Profiles:
     """A day's stamp names what was last tried: its version, and the watches then set."""
 
-    def __init__(self, state: StateDatabase) -> None:
+    def __init__(self, state: StateStore) -> None:
         self._state = state
         state.create_tables(
             "profiles (name TEXT, day TEXT, stamp TEXT, profile TEXT, PRIMARY KEY (name, day))",
@@ -56,23 +52,25 @@ class Profiles:
         self.note_first_use(now)
         return datetime.fromisoformat(self._state.execute("SELECT since FROM profiles_since")[0][0])
 
-    def stamps(self, name: str) -> dict[DayKey, str]:
+    def stamps(self, name: str) -> dict[PartitionKey, str]:
         rows = self._state.execute("SELECT day, stamp FROM profiles WHERE name = ?", [name])
-        return {parse_day_label(day): stamp for day, stamp in rows}
+        return {PartitionKey.parse(day): stamp for day, stamp in rows}
 
-    def of(self, name: str) -> dict[DayKey, tuple[str, Profile]]:
+    def of(self, name: str) -> dict[PartitionKey, tuple[str, Profile]]:
         """With their stamps. A day whose counting failed is absent."""
         rows = self._state.execute(
             "SELECT day, stamp, profile FROM profiles WHERE name = ? AND profile != ''", [name]
         )
-        return {parse_day_label(d): (stamp, Profile(**json.loads(text))) for d, stamp, text in rows}
+        return {
+            PartitionKey.parse(d): (stamp, Profile(**json.loads(text))) for d, stamp, text in rows
+        }
 
-    def put(self, name: str, days: Mapping[DayKey, tuple[str, Profile | None]]) -> None:
+    def put(self, name: str, days: Mapping[PartitionKey, tuple[str, Profile | None]]) -> None:
         self._state.execute_many(
             "INSERT INTO profiles VALUES (?, ?, ?, ?) ON CONFLICT (name, day) "
             "DO UPDATE SET stamp = excluded.stamp, profile = excluded.profile",
             [
-                (name, day_label(day), stamp, json.dumps(asdict(profile)) if profile else "")
+                (name, day.label, stamp, json.dumps(asdict(profile)) if profile else "")
                 for day, (stamp, profile) in days.items()
             ],
         )

@@ -11,12 +11,11 @@ from types import ModuleType
 import pandas as pd
 
 from tabflow_assets.assets.table.sources import Staging
-from tabflow_assets.core.errors import DataError, Outage, TabflowError, as_failure
-from tabflow_assets.core.partitions import DayKey, DayRange
+from tabflow_assets.core.errors import DataError, TabflowError, TransientError, as_failure
+from tabflow_assets.core.partitions import KeyRange, PartitionKey
 from tabflow_assets.core.table import PythonSource, Table
+from tabflow_assets.engine.session import Session
 from tabflow_assets.ingest.frames import from_dataframe, to_dataframe
-from tabflow_assets.operations.session import Session
-from tabflow_assets.project.personal import PersonalValues
 
 WITHHELD = "its text is withheld, since inputs are personal"
 
@@ -29,12 +28,12 @@ class PythonTable:
         self._module_name = f"tabflow_table_{table.name.replace('.', '_')}"
 
     def build(
-        self, inputs: dict[str, pd.DataFrame], day: DayKey, *, private: bool = False
+        self, inputs: dict[str, pd.DataFrame], day: PartitionKey, *, private: bool = False
     ) -> pd.DataFrame:
         """With `private`, an exception's text is withheld, since it may quote a personal value."""
         try:
             with _output_to_stderr():
-                frame = self._fresh_module().build(inputs, day)
+                frame = self._fresh_module().build(inputs, day.value_or_none)
         except (Exception, SystemExit) as error:
             frames = traceback.extract_tb(error.__traceback__)
             lines = [f.lineno for f in frames if f.filename == str(self._source.path)]
@@ -66,7 +65,7 @@ def _output_to_stderr() -> Iterator[None]:
         os.close(saved)
 
 
-def read_frame(session: Session, table: Table, days: DayRange | None) -> pd.DataFrame:
+def read_frame(session: Session, table: Table, days: KeyRange | None) -> pd.DataFrame:
     with session.warehouse.read(table, days) as rows:
         return to_dataframe(rows.batches, rows.schema)
 
@@ -75,12 +74,12 @@ def stage_python(staging: Staging) -> None:
     session, table = staging.session, staging.table
     code = PythonTable(table)
     upstream = [session.project.tables[name] for name in table.inputs]
-    stored = PersonalValues.of(session).for_messages(table.inputs).tables
+    stored = session.personal_values().for_messages(table.inputs).tables
     private = any(stored[name].personal for name in table.inputs)
     if private:
         # Its own `personal` is about the rows that it should return, not those of a slip.
         table = replace(table, personal=frozenset(column.name for column in table.schema))
-    dimensions = {t.name: read_frame(session, t, None) for t in upstream if t.partition is None}
+    dimensions = {t.name: read_frame(session, t, None) for t in upstream if not t.partitioning}
     for day, record in staging.records.items():
         try:
             # Copied, so that one day's edits to a frame cannot reach the next day.
@@ -94,6 +93,6 @@ def stage_python(staging: Staging) -> None:
             staging.stage.add_rows(record, from_dataframe(frame, table, day))
         except Exception as error:
             may_quote = private and not isinstance(error, TabflowError | OSError)
-            withheld = Outage(f"unexpected {type(error).__name__} ({WITHHELD}).")
+            withheld = TransientError(f"unexpected {type(error).__name__} ({WITHHELD}).")
             staging.errors[day] = withheld if may_quote else as_failure(error)
         staging.advance()

@@ -12,7 +12,7 @@ from tabflow_assets.core.migration import OutsideReader, StoredTable
 from tabflow_assets.core.project import Project
 from tabflow_assets.core.schema_changes import ChangeKind, SchemaChange, table_changes
 from tabflow_assets.core.table import SqlSource, Table
-from tabflow_assets.operations.session import Session
+from tabflow_assets.engine.session import Session
 from tabflow_assets.project.impact import (
     Readers,
     direct_readers,
@@ -24,7 +24,7 @@ _COLUMN_SHAPE = (ChangeKind.ADD, ChangeKind.FILL, ChangeKind.DROP, ChangeKind.RE
 
 
 @dataclass
-class TablePlan:
+class SchemaPlan:
     name: str
     changes: list[tuple[SchemaChange, Readers]] = field(default_factory=list)
     renamed_from: str | None = None
@@ -46,7 +46,7 @@ class TablePlan:
 
 def plan_against_stored(
     session: Session, names: Sequence[str] = (), faulty_files: Collection[str] = ()
-) -> list[TablePlan]:
+) -> list[SchemaPlan]:
     migrator, plans, unfinished = migrator_of(session), [], migrator_of(session).interrupted()
     for table in tables_to_change(session, names):
         stored, old = migrator.stored(table.name), table.settings.renamed_from
@@ -60,7 +60,7 @@ def plan_against_stored(
         plans.append(plan)
     heirs = {plan.renamed_from for plan in plans}
     plans += [
-        TablePlan(n, removed=True) for n in leftovers(session) if not names and n not in heirs
+        SchemaPlan(n, removed=True) for n in leftovers(session) if not names and n not in heirs
     ]
     for plan in plans:
         try:
@@ -76,13 +76,13 @@ def plan_against_commit(
     earlier: Mapping[str, StoredTable],
     names: Sequence[str] = (),
     faulty_files: Collection[str] = (),
-) -> list[TablePlan]:
+) -> list[SchemaPlan]:
     plans = []
     for table in project.tables.values():
         before = earlier.get(table.name) or earlier.get(table.settings.renamed_from or "")
         plans.append(_compared(project, before, table, faulty_files))
     kept = {*project.tables, *(plan.renamed_from for plan in plans)}
-    plans += [TablePlan(name, removed=True) for name in earlier if name not in kept]
+    plans += [SchemaPlan(name, removed=True) for name in earlier if name not in kept]
     return [plan for plan in plans if not plan.is_empty and (not names or plan.name in names)]
 
 
@@ -96,11 +96,11 @@ def unknown_outside_readers(error: TabflowError) -> str:
 
 def _compared(
     project: Project, stored: StoredTable | None, table: Table, faulty_files: Collection[str]
-) -> TablePlan:
+) -> SchemaPlan:
     if stored is None:
-        return TablePlan(table.name)
+        return SchemaPlan(table.name)
     changes = table_changes(stored, table)
-    return TablePlan(
+    return SchemaPlan(
         table.name,
         [(change, _readers(project, table, change, faulty_files)) for change in changes],
         renamed_from=stored.name if stored.name != table.name else None,
@@ -153,7 +153,7 @@ def notes_on_files(table: Table, changes: Sequence[SchemaChange]) -> Iterator[st
             yield f'Files with the old header of "{change.column}" need load.columns in {yaml}.'
 
 
-def _columns_altered(stored: StoredTable | None, table: Table, plan: TablePlan) -> list[str]:
+def _columns_altered(stored: StoredTable | None, table: Table, plan: SchemaPlan) -> list[str]:
     """The last build had exactly the declared columns, so any others did not come from us."""
     if stored is None or not stored.records:
         return []

@@ -6,7 +6,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from dataclasses import asdict, dataclass, field, replace
-from datetime import date
 from functools import cached_property
 from typing import Any, BinaryIO
 
@@ -14,21 +13,19 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from tabflow_assets.assets.table.checks import withheld_text
+from tabflow_assets.assets.table.staleness import TablePlan
 from tabflow_assets.core.arrow import arrow_schema
-from tabflow_assets.core.errors import DataError, InvalidCall, TabflowError, as_failure
+from tabflow_assets.core.errors import DataError, TabflowError, UsageError, as_failure
 from tabflow_assets.core.files import StoredFile
 from tabflow_assets.core.manifest import WRONG_CHECKSUM, ListedFile
-from tabflow_assets.core.partitions import DayKey
+from tabflow_assets.core.partitions import WHOLE, PartitionKey
 from tabflow_assets.core.records import BuildRecord, Records
 from tabflow_assets.core.schema import Column
-from tabflow_assets.core.status import Verdict
 from tabflow_assets.core.table import SqlSource, Table
+from tabflow_assets.engine.results import Notice, Reporter
+from tabflow_assets.engine.session import Session
 from tabflow_assets.ingest.delivery import Delivery, Lack
 from tabflow_assets.ingest.faults import Fault
-from tabflow_assets.operations.outcome import Notice
-from tabflow_assets.operations.reporter import Reporter
-from tabflow_assets.operations.session import Session
-from tabflow_assets.project.personal import PersonalValues
 from tabflow_assets.sql.expressions import on_days
 from tabflow_assets.sql.quoting import quote_name
 from tabflow_assets.storage.deliveries import DeliveryNotes, files_to_read, key_of
@@ -47,16 +44,16 @@ class Staging:
     table: Table
     stage: Stage
     reporter: Reporter
-    verdicts: dict[DayKey, Verdict]
-    records: dict[DayKey, BuildRecord]
-    errors: dict[DayKey, TabflowError] = field(default_factory=dict)
+    plans: dict[PartitionKey, TablePlan]
+    records: dict[PartitionKey, BuildRecord]
+    errors: dict[PartitionKey, TabflowError] = field(default_factory=dict)
     warnings: list[Notice] = field(default_factory=list)
-    rejected: dict[DayKey, list[dict[str, object]]] = field(default_factory=dict)
+    rejected: dict[PartitionKey, list[dict[str, object]]] = field(default_factory=dict)
     decoded: bool = True
     """Whether every row went through our readers, which enforce the schema."""
 
     def advance(self, days: int = 1) -> None:
-        self.reporter.days_done(self.table.name, days)
+        self.reporter.advanced(self.table.name, days)
 
 
 def stage_sql(staging: Staging, source: SqlSource) -> None:
@@ -66,13 +63,13 @@ def stage_sql(staging: Staging, source: SqlSource) -> None:
     failed = [day for day, error in staging.errors.items() if isinstance(error, DataError)]
     if not failed:
         return
-    project = PersonalValues.of(staging.session).for_messages(staging.table.inputs)
+    project = staging.session.personal_values().for_messages(staging.table.inputs)
     if said := withheld_text(project, source.text, source.functions.values()):
         withheld = DataError(f"{staging.table.file('.sql')}: {said}")
         staging.errors.update(dict.fromkeys(failed, withheld))
 
 
-def _stage_range(staging: Staging, days: list[DayKey]) -> None:
+def _stage_range(staging: Staging, days: list[PartitionKey]) -> None:
     try:
         staging.stage.add_query([staging.records[day] for day in days])
     except TabflowError as error:
@@ -87,7 +84,7 @@ def _stage_range(staging: Staging, days: list[DayKey]) -> None:
 
 def stage_files(staging: Staging) -> None:
     table = staging.table
-    files = {day: files_to_read(table, v.sources.files) for day, v in staging.verdicts.items()}
+    files = {day: files_to_read(table, v.inputs.files) for day, v in staging.plans.items()}
     direct = staging.stage.add_files([(staging.records[day], files[day]) for day in files])
     staging.decoded = not direct
     pool = ThreadPoolExecutor(min(_MOST_THREADS, os.cpu_count() or 1))
@@ -97,7 +94,7 @@ def stage_files(staging: Staging) -> None:
     finally:
         pool.shutdown(cancel_futures=True)
     history = _ColumnHistory(staging)
-    for day in sorted(lacks, key=_position):
+    for day in sorted(lacks):
         try:
             history.refuse_vanished(day, lacks[day])
         except Exception as error:
@@ -106,11 +103,13 @@ def stage_files(staging: Staging) -> None:
     pa.default_memory_pool().release_unused()
 
 
-def _stage_day(staging: Staging, day: DayKey, files: list[StoredFile], direct: bool) -> list[Lack]:
+def _stage_day(
+    staging: Staging, day: PartitionKey, files: list[StoredFile], direct: bool
+) -> list[Lack]:
     """Returns the columns that its files lack. With `direct`, the engine has staged the rows."""
     session, notes = staging.session, dict[str, Any]()
     record = staging.records[day] = replace(staging.records[day], delivery=notes)
-    delivery = session.read_ahead.delivery(staging.table, day, files)
+    delivery = Delivery(staging.table, day, files, session.storage.open)
 
     def batches() -> Iterator[pa.RecordBatch]:
         yield from delivery.batches()
@@ -127,16 +126,18 @@ def _stage_day(staging: Staging, day: DayKey, files: list[StoredFile], direct: b
             verify_listed(session.storage, files)
             staging.stage.add_rows(record, batches())
             staging.warnings += [Notice(day, warning) for warning in delivery.warnings]
-            staging.rejected[day] = [{"day": day, **asdict(row)} for row in delivery.rejected]
+            staging.rejected[day] = [
+                {"day": day.value if day else None, **asdict(row)} for row in delivery.rejected
+            ]
     except Exception as error:
         staging.errors[day] = as_failure(error)
     staging.advance()
     return [] if day in staging.errors else delivery.lacks
 
 
-def _glance(staging: Staging, day: DayKey, files: Sequence[StoredFile]) -> Delivery:
+def _glance(staging: Staging, day: PartitionKey, files: Sequence[StoredFile]) -> Delivery:
     """Reads the first rows of directly loaded Parquet for its columns, which all files share."""
-    record, load = staging.verdicts[day].record, staging.table.settings.load
+    record, load = staging.plans[day].record, staging.table.settings.load
     loaded = {file.digest for file in record.files} if record else set()
     file = next((file for file in files if file.digest not in loaded), files[0])
     is_parquet = (load and load.format == "parquet") or file.path.lower().endswith(".parquet")
@@ -146,15 +147,15 @@ def _glance(staging: Staging, day: DayKey, files: Sequence[StoredFile]) -> Deliv
     return delivery
 
 
-def _notes(staging: Staging, day: DayKey, delivery: Delivery) -> dict[str, Any]:
-    load, verdict = staging.table.settings.load, staging.verdicts[day]
+def _notes(staging: Staging, day: PartitionKey, delivery: Delivery) -> dict[str, Any]:
+    load, plan = staging.table.settings.load, staging.plans[day]
     assert load is not None
-    planned = DeliveryNotes.of(replace(staging.records[day], delivery=verdict.sources.delivery))
+    planned = DeliveryNotes.of(replace(staging.records[day], delivery=plan.inputs.delivery))
     columns = tuple(sorted(delivery.columns))
     if not columns:
         # With no rows there is nothing to learn, and what earlier files had still holds.
-        columns = DeliveryNotes.of(verdict.record).columns or ()
-    has_several = len(verdict.sources.files) > 1 or delivery.sources > 1
+        columns = DeliveryNotes.of(plan.record).columns or ()
+    has_several = len(plan.inputs.files) > 1 or delivery.sources > 1
     # Without copies, a day that loads under the default has the same rows with `keep`.
     depends = has_several if load.duplicates == "keep" else delivery.has_copies
     notes = replace(
@@ -173,11 +174,11 @@ class _ColumnHistory:
     def __init__(self, staging: Staging) -> None:
         self._staging = staging
         self._table = staging.table
-        self._filled: dict[tuple[DayKey, str], bool] = {}
+        self._filled: dict[tuple[PartitionKey, str], bool] = {}
 
-    def refuse_vanished(self, day: DayKey, lacks: Sequence[Lack]) -> None:
+    def refuse_vanished(self, day: PartitionKey, lacks: Sequence[Lack]) -> None:
         """A column that stops coming would be NULL from then on, and every sum of it too low."""
-        record = self._staging.verdicts[day].record
+        record = self._staging.plans[day].record
         loaded = {file.digest for file in record.files} if record else set()
         for lack in lacks:
             evidence = self._earlier_evidence(day, lack.column)
@@ -196,18 +197,18 @@ class _ColumnHistory:
         staging = self._staging
         staged = {day: r for day, r in staging.records.items() if day not in staging.errors}
         days = {**self._stored, **staged}
-        return {day: days[day] for day in sorted(days, key=_position)}
+        return {day: days[day] for day in sorted(days)}
 
     @cached_property
-    def _first_had(self) -> dict[str, DayKey]:
-        first: dict[str, DayKey] = {}
+    def _first_had(self) -> dict[str, PartitionKey]:
+        first: dict[str, PartitionKey] = {}
         for day, record in self._days.items():
             for name in DeliveryNotes.of(record).columns or ():
                 first.setdefault(name, day)
         return first
 
     @cached_property
-    def _unnoted(self) -> list[date]:
+    def _unnoted(self) -> list[PartitionKey]:
         """Stored days whose files' columns are not known."""
         return [
             day
@@ -215,8 +216,8 @@ class _ColumnHistory:
             if day and record.rows and DeliveryNotes.of(record).columns is None
         ]
 
-    def _earlier_evidence(self, day: DayKey, column: Column) -> str | None:
-        if day is None:
+    def _earlier_evidence(self, day: PartitionKey, column: Column) -> str | None:
+        if day is WHOLE:
             return None
         firsts = [first for name in self._names(column) if (first := self._first_had.get(name))]
         if firsts and min(firsts) < day:
@@ -224,7 +225,9 @@ class _ColumnHistory:
         last = next((known for known in reversed(self._unnoted) if known < day), None)
         return self._evidence(last, column, self._days, str(last)) if last else None
 
-    def _evidence(self, day: DayKey, column: Column, records: Records, label: str) -> str | None:
+    def _evidence(
+        self, day: PartitionKey, column: Column, records: Records, label: str
+    ) -> str | None:
         columns = DeliveryNotes.of(records[day]).columns
         if columns is not None:
             had_it = not self._names(column).isdisjoint(columns)
@@ -237,7 +240,7 @@ class _ColumnHistory:
         earlier = settings.renamed_from if settings else None
         return {name.lower() for name in (column.name, earlier) if name}
 
-    def _has_values(self, day: DayKey, column: Column) -> bool:
+    def _has_values(self, day: PartitionKey, column: Column) -> bool:
         key, name = (day, column.name), f"t.{quote_name(column.name)}"
         if key not in self._filled:
             self._filled[key] = False
@@ -246,7 +249,7 @@ class _ColumnHistory:
             sql = f"SELECT 1 AS found FROM {self._table.name} AS t WHERE {where} LIMIT 1"
             # During a migration, the stored table may not have the column as it is declared.
             with (
-                suppress(DataError, InvalidCall),
+                suppress(DataError, UsageError),
                 self._staging.session.warehouse.query(sql) as rows,
             ):
                 self._filled[key] = bool(rows.as_dicts())
@@ -260,10 +263,6 @@ class _ColumnHistory:
             column=lack.column.name,
         )
         return fault.as_error(lack.source)
-
-
-def _position(day: DayKey) -> date:
-    return day or date.min
 
 
 def verify_listed(storage: Storage, files: Iterable[StoredFile]) -> None:

@@ -1,38 +1,86 @@
 """Counts a table's newly complete days, and finds what its watches have to say of them."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from datetime import date
+from datetime import date, datetime
 from typing import cast
 
-from tabflow_assets.assets.table.checks import CustomCheck, project_for_checks
+from tabflow_assets.assets.table.checks import CUSTOM_DESCRIPTION, CustomCheck, project_for_checks
 from tabflow_assets.assets.table.drift import Drift, DriftReview, review_whole
 from tabflow_assets.assets.table.profiles import MOST_VALUES, Profile, Profiles, group_of
 from tabflow_assets.core.errors import TabflowError
-from tabflow_assets.core.partitions import DayKey
+from tabflow_assets.core.partitions import WHOLE, PartitionKey
 from tabflow_assets.core.records import Records, digest_of
 from tabflow_assets.core.schema import Column, ColumnType
 from tabflow_assets.core.table import Table
 from tabflow_assets.core.table_settings import custom_name
-from tabflow_assets.operations.session import Session
+from tabflow_assets.engine.asset import Step
+from tabflow_assets.engine.results import CheckResult, Notice
+from tabflow_assets.engine.session import Session
 from tabflow_assets.project.personal import PersonalValues
 from tabflow_assets.sql.expressions import day_of_row, on_days
 from tabflow_assets.sql.quoting import quote_name
 
-Counts = dict[DayKey, tuple[str, Profile | None]]
+_PREFIX = "watch_"
+_DESCRIPTIONS = {
+    "new_values": "These columns hold no value that earlier days lacked.",
+    "volume_by": "Each value of these columns has its usual rows for the weekday.",
+    "nulls": "These columns are NULL no more often than usual.",
+    "lateness": "Files come no later than they used to.",
+}
+Counts = dict[PartitionKey, tuple[str, Profile | None]]
 """By day: its stamp, and its profile unless counting failed."""
 
 
-def has_unwatched_days(session: Session, table: Table, records: Records) -> bool:
+def watch_descriptions(table: Table) -> dict[str, str]:
+    """What each of its watches promises, by its name among the table's checks."""
+    return {
+        _PREFIX + name: _DESCRIPTIONS.get(name, CUSTOM_DESCRIPTION)
+        for name in table.settings.watch.names
+    }
+
+
+def watch_stamps(
+    personal: PersonalValues, table: Table, records: Records
+) -> dict[PartitionKey, str]:
+    """For each complete day, a text that changes when it must be watched again."""
+    return _stamps(personal.as_noted(table, records.values()), records)
+
+
+def run_watches(step: Step, table: Table) -> None:
+    """Warns once of what the watches find in the days that they have not seen."""
     if not table.settings.watch.names:
-        return False
-    table = PersonalValues.of(session).as_noted(table, records.values())
-    wanted = _stamps(table, records).items()
-    return bool(wanted) and not wanted <= Profiles(session.state).stamps(table.name).items()
+        return
+    session, records = step.session, step.session.catalog.records(table.name)
+    findings, counts = _findings(session, table, records)
+    if not counts:
+        return
+    profiles = Profiles(session.state)
+    first: dict[str, Drift] = {}
+    for finding in findings:
+        first.setdefault(finding.subject, finding)
+    found = {subject: Notice(each.day, each.message) for subject, each in first.items()}
+    earlier = _complete_before(table, records, profiles.since(session.now()))
+    # A state store that was lost has warned of those.
+    old = {f.subject: found[f.subject] for f in findings if f.day in earlier}
+    session.notifications.add(table.name, old, at=None)
+    known = session.notifications.subjects([table.name]).get(table.name, ())
+    new = {subject: notice for subject, notice in found.items() if subject not in known}
+    step.notify(new)
+    # Only now, so that a kill cannot lose a finding.
+    profiles.put(table.name, counts)
+    for watch in table.settings.watch.names:
+        own = [notice for subject, notice in new.items() if first[subject].watch == watch]
+        step.result.checks[_PREFIX + watch] = CheckResult(own, only_warns=True)
 
 
-def watch_table(session: Session, table: Table, records: Records) -> tuple[list[Drift], Counts]:
-    """Changes nothing. The caller keeps the counts once it has kept the findings."""
-    table = PersonalValues.of(session).as_noted(table, records.values())
+def _complete_before(table: Table, records: Records, time: datetime) -> set[PartitionKey]:
+    days = table.partitioning
+    return {day for day, r in records.items() if r.built_at < time and days.has_ended(day, time)}
+
+
+def _findings(session: Session, table: Table, records: Records) -> tuple[list[Drift], Counts]:
+    """What is amiss in the days that are new to the watches, and those days' counts."""
+    table = session.personal_values().as_noted(table, records.values())
     stamps, known = _stamps(table, records), Profiles(session.state).of(table.name)
     days = [day for day, stamp in stamps.items() if day not in known or known[day][0] != stamp]
     if not days:
@@ -43,11 +91,11 @@ def watch_table(session: Session, table: Table, records: Records) -> tuple[list[
     except TabflowError as error:
         message = f"Its watches could not run, and will when it is next built: {error}"
         subject = f"unwatched {digest_of(stamps[day] for day in days)}"
-        failures = [Drift(name, subject, None, message) for name in table.settings.watch.names]
+        failures = [Drift(name, subject, WHOLE, message) for name in table.settings.watch.names]
         return failures, {day: (stamps[day], None) for day in days}
     profiles = {day: profile for day, (_, profile) in known.items() if day in stamps}
-    if table.partition is None:
-        findings += review_whole(table, counted[None], profiles.get(None))
+    if not table.partitioning:
+        findings += review_whole(table, counted[WHOLE], profiles.get(WHOLE))
     else:
         review = DriftReview(table, profiles | counted, records)
         findings += [
@@ -56,7 +104,7 @@ def watch_table(session: Session, table: Table, records: Records) -> tuple[list[
     return findings, {day: (stamps[day], counted[day]) for day in days}
 
 
-def _stamps(table: Table, records: Records) -> dict[DayKey, str]:
+def _stamps(table: Table, records: Records) -> dict[PartitionKey, str]:
     watch = table.settings.watch
     if not watch.names:
         return {}
@@ -68,11 +116,11 @@ def _stamps(table: Table, records: Records) -> dict[DayKey, str]:
     return {
         day: f"{record.version} {watched}"
         for day, record in records.items()
-        if (day is None) == (table.partition is None) and (record.complete or day is None)
+        if bool(day) == bool(table.partitioning) and (record.complete or day is WHOLE)
     }
 
 
-def _count(session: Session, table: Table, records: Records) -> dict[DayKey, Profile]:
+def _count(session: Session, table: Table, records: Records) -> dict[PartitionKey, Profile]:
     """In one query, which reads the watched columns of these days only."""
     grouped, nulls = _grouped(table), table.settings.watch.nulls
     profiles = {
@@ -86,7 +134,8 @@ def _count(session: Session, table: Table, records: Records) -> dict[DayKey, Pro
     with session.warehouse.query(_count_query(table, list(records), values)) as result:
         found = result.as_dicts()
     for row in found:
-        day, part, value, rows = cast(tuple[date | None, int, str | None, int], tuple(row.values()))
+        of, part, value, rows = cast(tuple[date | None, int, str | None, int], tuple(row.values()))
+        day = PartitionKey.of(of)
         if part < len(grouped):
             profiles[day].groups[grouped[part]][group_of(table, grouped[part], value)] = rows
         elif value is None:
@@ -97,7 +146,7 @@ def _count(session: Session, table: Table, records: Records) -> dict[DayKey, Pro
     return profiles
 
 
-def _count_query(table: Table, days: Sequence[DayKey], values: Sequence[str]) -> str:
+def _count_query(table: Table, days: Sequence[PartitionKey], values: Sequence[str]) -> str:
     day = day_of_row(table)
     source = f"FROM {table.name} AS t WHERE {on_days(table, days)}"
     parts = " UNION ALL ".join(
@@ -113,10 +162,10 @@ def _count_query(table: Table, days: Sequence[DayKey], values: Sequence[str]) ->
 
 
 def _custom_findings(
-    session: Session, table: Table, days: Sequence[DayKey], records: Records
+    session: Session, table: Table, days: Sequence[PartitionKey], records: Records
 ) -> Iterator[Drift]:
     queries: Mapping[str, str] = table.settings.watch.custom
-    project = project_for_checks(PersonalValues.of(session), table, queries.values())
+    project = project_for_checks(session.personal_values(), table, queries.values())
     for name, sql in queries.items():
         key = f"watch.custom.{name}"
         check = CustomCheck(project, table, key, sql, session.warehouse.query)

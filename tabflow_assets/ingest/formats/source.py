@@ -51,7 +51,7 @@ class Reading:
     def require_columns(self, present: Container[str]) -> None:
         """For formats that list their columns once, before any row."""
         table = self.table
-        filled_in = table.partition.column.lower() if table.partition else None
+        filled_in = table.partitioning.column.lower() if table.partitioning else None
         for column in table.schema:
             if column.required and column.name not in present and column.name.lower() != filled_in:
                 raise Fault(

@@ -8,6 +8,7 @@ from zoneinfo import ZoneInfo
 
 from tabflow_assets.core.errors import DataError
 from tabflow_assets.core.files import StoredFile
+from tabflow_assets.core.partitions import WHOLE
 from tabflow_assets.core.schema import Column, ColumnType, Schema
 from tabflow_assets.core.table import Table
 from tabflow_assets.core.table_settings import TableSettings
@@ -137,7 +138,7 @@ def _trial_load(
 ) -> list[str]:
     settings = TableSettings.model_validate({"load": {"from": "", **draft.load}})
     table = Table(name, draft.schema, settings, naive_zone=ZoneInfo("UTC"))
-    delivery = Delivery(table, None, files, open_file)
+    delivery = Delivery(table, WHOLE, files, open_file)
     try:
         rows = sum(map(len, delivery.batches()))
     except DataError as error:

@@ -4,13 +4,14 @@ from collections.abc import Mapping
 from pathlib import Path
 
 import dagster as dg
+import sqlalchemy as db
 import yaml
 from dagster._core.instance.ref import InstanceRef
+from dagster._core.storage.schedules import SqliteScheduleStorage
 from filelock import FileLock
 
 from tabflow_assets.core.project import Project
-from tabflow_assets.orchestration.history.event_log import PooledEventLog
-from tabflow_assets.orchestration.history.sqlite_storage import PooledRuns, QuickSchedules
+from tabflow_assets.orchestration.history.sqlite_storage import PooledEventLog, PooledRuns, explain
 
 _HEADER = "# Written by Tabflow, which replaces it. Edits are lost.\n"
 
@@ -28,7 +29,11 @@ def open_instance(
     with FileLock(home / "setup.lock"):
         if project.environment.state is None:
             _write_settings(home, _in_sqlite(home))
-            return _open(home, extra_settings)
+            try:
+                return _open(home, extra_settings)
+            except db.exc.DBAPIError as error:
+                explain(error.orig or error, home)
+                raise
         from tabflow_assets.orchestration.history.postgres_storage import postgres_storage
 
         with postgres_storage(project) as storage:
@@ -51,7 +56,7 @@ def _in_sqlite(home: Path) -> dict[str, object]:
     classes = {
         "event_log_storage": (PooledEventLog, home / "history" / "runs"),
         "run_storage": (PooledRuns, home / "history"),
-        "schedule_storage": (QuickSchedules, home / "schedules"),
+        "schedule_storage": (SqliteScheduleStorage, home / "schedules"),
     }
     return {
         key: {

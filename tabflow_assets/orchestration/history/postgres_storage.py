@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 import sqlalchemy as db
 
-from tabflow_assets.core.errors import Outage, require_extra
+from tabflow_assets.core.errors import TransientError, require_extra
 from tabflow_assets.core.project import Project
 from tabflow_assets.state.postgres import connection_options, schema_name
 
@@ -30,7 +30,7 @@ def postgres_storage(project: Project) -> Iterator[dict[str, object]]:
             yield {"storage": {"postgres": {"postgres_url": {"env": variable}}}}
     except db.exc.DBAPIError as error:
         cause = str(error.orig).strip().splitlines()[0]
-        raise Outage(
+        raise TransientError(
             f"Dagster's tables cannot be set up in the `state` database: {cause}. "
             f"Check that it is up, and that its user may create the schema {schema}."
         ) from None

@@ -21,14 +21,14 @@ from dagster._daemon.controller import DagsterDaemonController, create_daemon_of
 from dagster._daemon.daemon import BackfillDaemon, DaemonIterator, IntervalDaemon
 
 from tabflow_assets.core.backoff import is_ahead
-from tabflow_assets.core.errors import InvalidCall, Outage, TabflowError, as_failure
+from tabflow_assets.core.errors import TabflowError, TransientError, UsageError, as_failure
 from tabflow_assets.core.incidents import SENSOR_STOPPED
 from tabflow_assets.core.project import Project
 from tabflow_assets.core.table import LAYERS
+from tabflow_assets.engine.session import Session
 from tabflow_assets.monitoring.alerts import project_invalid, sensor_seen, up_failed
 from tabflow_assets.monitoring.state import Incidents
-from tabflow_assets.operations.session import Session
-from tabflow_assets.orchestration.automated import automated_definitions
+from tabflow_assets.orchestration.definitions import automated_definitions
 from tabflow_assets.orchestration.history.housekeeping import forget_future_ticks, forget_old_runs
 from tabflow_assets.orchestration.history.instance import open_instance
 from tabflow_assets.orchestration.host import location
@@ -220,7 +220,7 @@ class Host:
         if stopped != self._sensor_was_stopped:
             try:
                 Incidents(self._session.state).remember("sensor", "stopped" if stopped else "on")
-            except Outage:
+            except TransientError:
                 return
             if stopped:
                 logger.warning("The arrival sensor is stopped. %s", SENSOR_STOPPED)
@@ -233,7 +233,7 @@ class Host:
         """False once storage is lost, so that no tick sends a heartbeat before we exit."""
         try:
             self._stored.require_usable()
-        except Outage:
+        except TransientError:
             return False
         return not self._has_failed
 
@@ -263,11 +263,11 @@ class Host:
         try:
             project = load_project(self._project.folder, self._project.env_name)
             if _home_of(project) != _home_of(self._project):
-                raise InvalidCall("`state` or the project's name changed. Restart `tabflow up`.")
+                raise UsageError("`state` or the project's name changed. Restart `tabflow up`.")
             self._listener.require_sign_in(project)
             self._adopt(project)
         except Exception as error:
-            cause = error if isinstance(error, TabflowError) else InvalidCall(repr(error))
+            cause = error if isinstance(error, TabflowError) else UsageError(repr(error))
             logger.error("The project cannot be reloaded, so the last good one runs on:\n%s", cause)
             project_invalid(self._session, cause)
         else:

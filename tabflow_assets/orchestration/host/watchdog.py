@@ -1,4 +1,4 @@
-"""Notices that `tabflow up` can no longer work. Each check raises `Outage`, with one line."""
+"""Notices when Dagster's storage, daemon or arrival sensor has stopped working."""
 
 import sqlite3
 import threading
@@ -12,7 +12,7 @@ import dagster as dg
 from dagster._core.scheduler.instigation import InstigatorStatus, SensorInstigatorData
 from dagster._daemon.controller import DagsterDaemonController
 
-from tabflow_assets.core.errors import Outage
+from tabflow_assets.core.errors import TransientError
 from tabflow_assets.core.project import Project
 from tabflow_assets.core.settings import format_duration
 from tabflow_assets.orchestration.history.instance import dagster_home
@@ -30,11 +30,11 @@ _TIME_TO_END = timedelta(minutes=30)
 
 def require_alive(ui: threading.Thread, daemons: DagsterDaemonController) -> None:
     if not ui.is_alive():
-        raise Outage(f"The UI's server has stopped. {_RESTART}")
+        raise TransientError(f"The UI's server has stopped. {_RESTART}")
     try:
         daemons.check_daemon_threads()
     except Exception:
-        raise Outage(f"One of Dagster's daemons has stopped. {_RESTART}") from None
+        raise TransientError(f"One of Dagster's daemons has stopped. {_RESTART}") from None
 
 
 class StoredFiles:
@@ -64,7 +64,7 @@ class StoredFiles:
     def require_usable(self) -> None:
         """A quick look at each: that it is the one in use, and that it opens."""
         if lost := self._lost():
-            raise Outage(f"{lost[0]} was deleted or replaced while in use. {_RESTART}")
+            raise TransientError(f"{lost[0]} was deleted or replaced while in use. {_RESTART}")
         for path in self._identities.keys() & self._read_next_at:
             self._require(path, "SELECT 'ok' FROM sqlite_master LIMIT 1")
 
@@ -80,7 +80,7 @@ class StoredFiles:
 
     def _require(self, path: Path, check: str) -> None:
         if not _passes(path, check):
-            raise Outage(f"{path} is damaged. {self._remedy(path)} {_RESTART}")
+            raise TransientError(f"{path} is damaged. {self._remedy(path)} {_RESTART}")
 
     def _lost(self) -> list[Path]:
         return [path for path, known in self._identities.items() if _identity(path) != known]
@@ -160,5 +160,5 @@ class Pulse:
             else:
                 silence = timedelta(0)
             if silence > limit:
-                raise Outage(f"{complaint} for {format_duration(limit)}. {_RESTART}")
+                raise TransientError(f"{complaint} for {format_duration(limit)}. {_RESTART}")
             self._silences[complaint] = sign, silence

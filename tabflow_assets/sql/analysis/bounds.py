@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
-from tabflow_assets.core.partitions import ONE_DAY
+from tabflow_assets.core.partitions import ONE_DAY, Daily
 from tabflow_assets.core.reads import (
     TICK,
     Ceiling,
@@ -15,7 +15,6 @@ from tabflow_assets.core.reads import (
     ToInstant,
     greatest_lead,
 )
-from tabflow_assets.core.table import Partition
 from tabflow_assets.sql.analysis.date_math import unwind
 from tabflow_assets.sql.analysis.shapes import DATE
 from tabflow_assets.sql.analysis.terms import Term
@@ -86,14 +85,14 @@ def comparisons(condition: Term) -> Iterator[Comparison]:
             yield Comparison(lesser, Side.UPPER, greater, is_strict)
 
 
-def parameter_steps(name: str, partition: Partition) -> Steps:
+def parameter_steps(name: str, partition: Daily) -> Steps:
     """From a day to the parameter's value in a run of that day alone."""
     if name == "start_time":
         return (ToInstant(partition.zone),)
     return (Shift(ONE_DAY), ToInstant(partition.zone)) if name == "end_time" else ()
 
 
-def range_bound(condition: Term, partition: Partition) -> Bound | None:
+def range_bound(condition: Term, partition: Daily) -> Bound | None:
     """The condition, if it is a lower bound from the range's start or an upper one from its end."""
     if condition.op == "eq":
         return None
@@ -105,8 +104,8 @@ def range_bound(condition: Term, partition: Partition) -> Bound | None:
     return None
 
 
-def years_of(partition: Partition) -> range:
+def years_of(partition: Daily) -> range:
     """Those in which the table may have days, as far ahead as a time zone's rules are known."""
-    horizon = max(datetime.now(UTC).year, partition.start.year) + _YEARS_AHEAD
-    last = min(horizon, partition.end.year) if partition.end else horizon
-    return range(partition.start.year, max(last, partition.start.year) + 1)
+    horizon = max(datetime.now(UTC).year, partition.start.value.year) + _YEARS_AHEAD
+    last = min(horizon, partition.end.value.year) if partition.end else horizon
+    return range(partition.start.value.year, max(last, partition.start.value.year) + 1)

@@ -4,9 +4,10 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from tabflow_assets.core.errors import Problem
+from tabflow_assets.core.partitions import Daily
 from tabflow_assets.core.query import Lineage, Origin, QueryFindings
 from tabflow_assets.core.reads import Read
-from tabflow_assets.core.table import Partition, Table
+from tabflow_assets.core.table import Table
 from tabflow_assets.sql.analysis.batching import MixesDays, prove_batching
 from tabflow_assets.sql.analysis.clock import clock_zones, mentioned_clock_zones
 from tabflow_assets.sql.analysis.costs import daily_rebuild, whole_reads
@@ -72,7 +73,7 @@ class _Check:
         except RecursionError:
             findings = self._unreadable(Unreadable("nesting this deep", script.query.line))
         problems = tuple(dict.fromkeys(problems + findings.problems))
-        clock = (daily_rebuild(table, script),) if zones and table.partition else ()
+        clock = (daily_rebuild(table, script),) if zones and table.partitioning else ()
         warnings = findings.warnings + clock
         return replace(findings, problems=problems, warnings=warnings, clock_zones=zones)
 
@@ -85,7 +86,7 @@ class _Check:
         origins = tuple(Origin(*read, carries=True) for read in reads)
         return QueryFindings(
             problems=problems,
-            per_day_reason="it could not be analysed" if self._table.partition else None,
+            per_day_reason="it could not be analysed" if self._table.partitioning else None,
             lineage=Lineage({column.name: origins for column in self._table.schema}, reads),
         )
 
@@ -104,7 +105,7 @@ class _Check:
             f"Tabflow cannot analyse {error.message}, so this query's columns are not checked "
             "until it runs, and each counts as computed from every column of its inputs."
         )
-        whole = whole_reads(self._table, self._inputs, []) if self._table.partition else ()
+        whole = whole_reads(self._table, self._inputs, []) if self._table.partitioning else ()
         warnings = (replace(self.problem(error), message=message), *whole)
         findings = replace(self.unanalysed(), warnings=warnings)
         try:
@@ -123,12 +124,12 @@ class _Check:
         )
         if has_faults:
             return replace(findings, per_day_reason=self.unanalysed().per_day_reason)
-        if table.partition:
-            day = _column(query, table.partition.column)
-            if losses := lost_rows(query.source, day, table.partition):
+        if table.partitioning:
+            day = _column(query, table.partitioning.column)
+            if losses := lost_rows(query.source, day, table.partitioning):
                 lost = (Problem(self._file, *loss) for loss in losses)
                 return replace(findings, problems=(*findings.problems, *lost))
-            proved = prove_reads(relation, table.partition)
+            proved = prove_reads(relation, table.partitioning)
             reads: dict[str, tuple[Read, ...]] = {}
             for scan, read in proved:
                 reads[scan.table.name] = (*reads.get(scan.table.name, ()), read)
@@ -137,11 +138,11 @@ class _Check:
                 reads=reads,
                 warnings=tuple(whole_reads(table, self._inputs, proved)),
             )
-            findings = self._with_batching(findings, script, query, table.partition)
+            findings = self._with_batching(findings, script, query, table.partitioning)
         return self._with_types(findings, query)
 
     def _with_batching(
-        self, findings: QueryFindings, script: Script, query: ResolvedQuery, partition: Partition
+        self, findings: QueryFindings, script: Script, query: ResolvedQuery, partition: Daily
     ) -> QueryFindings:
         try:
             guards = prove_batching(query.source, _column(query, partition.column), partition)

@@ -2,8 +2,8 @@
 
 from functools import cache
 
+from tabflow_assets.core.partitions import Daily
 from tabflow_assets.core.reads import Side
-from tabflow_assets.core.table import Partition
 from tabflow_assets.sql.analysis.bounds import Bound, range_bound, years_of
 from tabflow_assets.sql.analysis.day_keys import (
     before_grouping,
@@ -23,14 +23,12 @@ from tabflow_assets.sql.analysis.relations import (
 from tabflow_assets.sql.analysis.terms import Term, comparison
 
 
-def confined_sides(
-    relation: Relation, source: Source, day: Term, partition: Partition
-) -> set[Side]:
+def confined_sides(relation: Relation, source: Source, day: Term, partition: Daily) -> set[Side]:
     """The ends of the range that `day`, a term over the source's columns, cannot pass."""
     return _Confinement(partition).relation(relation, source, day)
 
 
-def spine_bounds(unnest: Unnest, source: Source, partition: Partition) -> list[Bound]:
+def spine_bounds(unnest: Unnest, source: Source, partition: Daily) -> list[Bound]:
     """Both bounds of UNNEST(GENERATE_DATE_ARRAY(@start_date, @end_date)) and its like."""
     array = unnest.array
     start, end, step = array.arg("start"), array.arg("end"), array.arg("step")
@@ -44,7 +42,7 @@ def spine_bounds(unnest: Unnest, source: Source, partition: Partition) -> list[B
 
 
 class _Confinement:
-    def __init__(self, partition: Partition) -> None:
+    def __init__(self, partition: Daily) -> None:
         self._partition = partition
         self._years = years_of(partition)
         self._select = cache(self._confine_select)

@@ -15,14 +15,14 @@ def whole_reads(
 ) -> Iterator[Problem]:
     """A warning for each partitioned input that every day reads whole, if no window is declared."""
     for name, upstream in inputs.items():
-        if name not in table.inputs or upstream.partition is None or table.inputs[name].declared:
+        if name not in table.inputs or not upstream.partitioning or table.inputs[name].declared:
             continue
         own = [(scan, read) for scan, read in reads if scan.table.name == name]
         scan = next((scan for scan, read in own if _is_whole(table, read)), None)
         if scan or not own:
             message = (
                 f"Each day reads all of {name}, as far as Tabflow can prove, so a change to any "
-                f"day of it rebuilds every day. Filter {upstream.partition.column}, or another "
+                f"day of it rebuilds every day. Filter {upstream.partitioning.column}, or another "
                 "date or time in it, by the parameters. If a day needs only some days, declare "
                 f"them in {table.file('.yaml')} with `lookback` or "
                 f"`inputs: {{{name}: {{back: 0d}}}}`, and that window is trusted."
@@ -33,8 +33,8 @@ def whole_reads(
 
 def _is_whole(table: Table, read: Read) -> bool:
     """As in `Table.reach`: all earlier days are a window, unless a filter may mean fewer."""
-    assert table.partition is not None
-    first, last = read.days(table.partition.start)
+    assert table.partitioning
+    first, last = read.days(table.partitioning.start)
     return not (read.event_column or (last and (first or not read.has_unknown_filter)))
 
 

@@ -14,8 +14,8 @@ from typing import NamedTuple
 import sqlglot
 from sqlglot import exp
 
+from tabflow_assets.core.partitions import Daily
 from tabflow_assets.core.schema import PARAMETER_TYPES
-from tabflow_assets.core.table import Partition
 from tabflow_assets.sql.analysis.bounds import Bound, range_bound, years_of
 from tabflow_assets.sql.analysis.date_math import unwind
 from tabflow_assets.sql.analysis.parsing import BIGQUERY
@@ -47,7 +47,7 @@ class Guard(NamedTuple):
 
 
 def guard_for(
-    condition: Term, keys: Sequence[Term], sources: Sequence[Source], partition: Partition
+    condition: Term, keys: Sequence[Term], sources: Sequence[Source], partition: Daily
 ) -> Guard | None:
     """A range bound as it would be on the row's own day; None if we cannot write it."""
     candidates = [key for key in keys if is_over(key, sources)]
@@ -68,7 +68,7 @@ def guard_for(
 
 
 def _shortcut(
-    condition: Term, key: Term, sources: Sequence[Source], partition: Partition
+    condition: Term, key: Term, sources: Sequence[Source], partition: Daily
 ) -> str | None:
     """That the bounded date is the row's day in UTC, or else its own day."""
     bound = range_bound(condition, partition)

@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 
+from tabflow_assets.core.partitions import Daily
 from tabflow_assets.core.reads import Constant, Side, WholeDays
-from tabflow_assets.core.table import Partition
 from tabflow_assets.sql.analysis.bounds import parameter_steps
 from tabflow_assets.sql.analysis.calls import handed_on
 from tabflow_assets.sql.analysis.date_math import outermost_steps, whole_number
@@ -80,7 +80,7 @@ def _has_one_value(term: Term) -> bool:
 
 
 class Knowledge:
-    def __init__(self, partition: Partition) -> None:
+    def __init__(self, partition: Daily) -> None:
         self._partition = partition
         self.columns: Callable[[Relation, Ranges], Mapping[Path, Range]] = cache(self._columns)
 

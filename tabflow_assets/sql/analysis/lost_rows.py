@@ -9,7 +9,7 @@ from datetime import date, datetime, timedelta
 from functools import cache
 from typing import NamedTuple
 
-from tabflow_assets.core.partitions import ONE_DAY
+from tabflow_assets.core.partitions import ONE_DAY, Daily
 from tabflow_assets.core.reads import (
     TICK,
     AddMonths,
@@ -22,7 +22,6 @@ from tabflow_assets.core.reads import (
     WholeDays,
     bound_at,
 )
-from tabflow_assets.core.table import Partition
 from tabflow_assets.sql.analysis.bounds import comparisons, parameter_steps, years_of
 from tabflow_assets.sql.analysis.date_math import unwind
 from tabflow_assets.sql.analysis.day_keys import equated, usable
@@ -82,7 +81,7 @@ class _Filter(NamedTuple):
         return self.parameter.startswith((end, "partition_"))
 
 
-def lost_rows(query: Source, day: Term, partition: Partition) -> list[Loss]:
+def lost_rows(query: Source, day: Term, partition: Daily) -> list[Loss]:
     """`day` is the result's partition column, over the columns of `query`."""
     search = _Search(partition)
     found = list(search.along_the_day(query.relation, query, day, True))
@@ -98,7 +97,7 @@ _Found = tuple[Select, Loss]
 
 
 class _Search:
-    def __init__(self, partition: Partition) -> None:
+    def __init__(self, partition: Daily) -> None:
         self._partition = partition
         self._filters = cache(self._filters_in)
         self.along_the_day = cache(self._along_the_day)
@@ -186,7 +185,7 @@ class _Search:
         if source is None or not isinstance(source.relation, Scan):
             return None
         table = source.relation.table
-        if (theirs := table.partition) is None:
+        if not (theirs := table.partitioning):
             return None
         overlapped = self._instants.then(ToClock(theirs.zone), Floor())
         if [each.column] != matching(source.columns(), theirs.column):

@@ -47,7 +47,7 @@ def _template_message(table: Table, placeholder: str, name: str) -> str:
         fix = f"Write `{meant}`, with no quotes around it"
     else:
         fix = "Write the value itself, or for the day `BETWEEN @start_date AND @end_date`"
-    if table.partition is None:
+    if not table.partitioning:
         fix += f" (a parameter needs `partition` in {table.file('.yaml')})"
     return (
         f"{placeholder} is left over from a template, and nothing fills it in. {fix}. "
@@ -56,7 +56,7 @@ def _template_message(table: Table, placeholder: str, name: str) -> str:
 
 
 def parameter_problems(table: Table, query: Statement) -> Iterator[Problem]:
-    file, partition = table.file(".sql"), table.partition
+    file, partition = table.file(".sql"), table.partitioning
     used = [
         token
         for token in tokenize(query.placed_text)
@@ -66,7 +66,7 @@ def parameter_problems(table: Table, query: Statement) -> Iterator[Problem]:
         if token.text.strip("@`").lower() not in PARAMETER_TYPES:
             hint = suggestion(token.text, [f"@{name}" for name in PARAMETER_TYPES])
             yield Problem(file, token.line, f"There is no parameter {token.text}.{hint}")
-        elif partition is None:
+        elif not partition:
             yield Problem(
                 file,
                 token.line,

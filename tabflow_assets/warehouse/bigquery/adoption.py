@@ -20,7 +20,7 @@ def obstacles(holding: Holding) -> Iterator[str]:
     if (kind := stored.get("type", "TABLE")) != "TABLE":
         yield f"{place} is of type {kind}. Name a table with `table:` in {table.file('.yaml')}."
         return
-    day_column = table.partition.column.lower() if table.partition else None
+    day_column = table.partitioning.column.lower() if table.partitioning else None
     for change in schema_changes(holding.schema or (), table.schema):
         if change.breaking or (change.column.lower() == day_column and "new" in change.description):
             yield (
@@ -31,7 +31,7 @@ def obstacles(holding: Holding) -> Iterator[str]:
 
 
 def cautions(holding: Holding) -> Iterator[str]:
-    field, partition = daily_partition_field(holding.stored or {}), holding.table.partition
+    field, partition = daily_partition_field(holding.stored or {}), holding.table.partitioning
     if partition and (field or "").lower() != partition.column.lower():
         yield (
             f"{holding.place} is not partitioned by the day of {partition.column}, so each build "

@@ -45,8 +45,8 @@ def note_table(description: str) -> Resource:
 
 def new_table(table: Table, labels: dict[str, str]) -> Resource:
     resource: Resource = {"labels": {}}
-    if table.partition:
-        resource["timePartitioning"] = {"type": "DAY", "field": table.partition.column}
+    if table.partitioning:
+        resource["timePartitioning"] = {"type": "DAY", "field": table.partitioning.column}
     return resource | changes_to(resource, table, labels)
 
 

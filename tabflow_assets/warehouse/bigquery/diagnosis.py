@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 from tabflow_assets.core.bigquery import TableId
-from tabflow_assets.core.errors import Finding, InvalidCall, Outage, TabflowError
+from tabflow_assets.core.errors import Finding, TabflowError, TransientError, UsageError
 from tabflow_assets.core.project import Project
 from tabflow_assets.core.schema import find_column
 from tabflow_assets.core.table import Table
@@ -55,7 +55,7 @@ class Diagnosis:
         except AccessDenied as denied:
             if JOB_ROLE in str(denied):
                 raise
-            raise Outage(f"{denied} To run jobs, it needs {JOB_ROLE}.") from None
+            raise TransientError(f"{denied} To run jobs, it needs {JOB_ROLE}.") from None
         return f"Jobs can be run in {self._connection.location} ({JOB_ROLE})."
 
     def _write_in(self, project: str, name: str) -> str:
@@ -69,7 +69,7 @@ class Diagnosis:
     def _exists_here(self, project: str, name: str) -> bool:
         dataset, location = self._connection.dataset(project, name), self._connection.location
         if dataset and (dataset.location or location).lower() != location.lower():
-            raise InvalidCall(
+            raise UsageError(
                 f"The dataset {name} is in {dataset.location}, but jobs run in {location}, and "
                 "none can span locations. Correct bigquery.location, or move the dataset."
             )
@@ -96,9 +96,11 @@ class Diagnosis:
         place = self._connection.place_of(table)
         self._exists_here(place.project, place.dataset)
         if (stored := newest_stored(self._connection, place)) is None:
-            raise Outage(f"{place} does not exist. Check `external` in {table.file('.yaml')}.")
+            raise TransientError(
+                f"{place} does not exist. Check `external` in {table.file('.yaml')}."
+            )
         self._require(place._replace(name=stored["tableReference"]["tableId"]), _TO_READ, READ_ROLE)
-        day_column, schema = table.partition and table.partition.column, schema_of(stored)
+        day_column, schema = table.partitioning and table.partitioning.column, schema_of(stored)
         absent = [c.name for c in table.schema if not find_column(schema, c.name)]
         if absent := [name for name in absent if name != day_column]:
             return f"{place} can be read. It has no {', '.join(absent)}, which will be NULL."
@@ -108,7 +110,7 @@ class Diagnosis:
         ask = self._connection.client.test_iam_permissions
         held = self._connection.call(ask, reference(place), permissions).get("permissions", [])
         if lacking := [permission for permission in permissions if permission not in held]:
-            raise Outage(
+            raise TransientError(
                 f"The account lacks {', '.join(lacking)} on {place}. "
                 f"Give it {role} on the dataset {place.dataset}."
             )

@@ -4,10 +4,11 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from datetime import UTC, date, datetime
+from datetime import UTC, datetime
 
 from tabflow_assets.core.bigquery import TableId
-from tabflow_assets.core.errors import InvalidCall
+from tabflow_assets.core.errors import UsageError
+from tabflow_assets.core.partitions import PartitionKey
 from tabflow_assets.core.schema import TYPE_NAMES, Column, ColumnType, Schema, find_column
 from tabflow_assets.sql.quoting import quote_text
 from tabflow_assets.warehouse.bigquery.connection import Connection, Resource, in_parallel
@@ -33,7 +34,7 @@ class Discovered:
     place: TableId
     """A set of daily shards ends with *."""
     stored: Resource
-    first_day: date | None
+    first_day: PartitionKey | None
     """None unless it comes in days."""
 
     @property
@@ -83,11 +84,11 @@ def discover(
     connection: Connection, project: str, dataset: str, wanted: Callable[[TableId], bool]
 ) -> list[Discovered]:
     if connection.dataset(project, dataset) is None:
-        raise InvalidCall(
+        raise UsageError(
             f"The dataset {project}.{dataset} does not exist. Check its name, "
             "or write it as project.dataset if another project holds it."
         )
-    groups: dict[TableId, list[tuple[date | None, str]]] = defaultdict(list)
+    groups: dict[TableId, list[tuple[PartitionKey | None, str]]] = defaultdict(list)
     for name in sorted(connection.tables_in(project, dataset)):
         day = day_of_digits(name[-8:]) if name[:-8] else None
         groups[TableId(project, dataset, f"{name[:-8]}*" if day else name)].append((day, name))
@@ -98,12 +99,12 @@ def discover(
         p for p, stored in found.items() if stored.get("timePartitioning", {}).get("type") == "DAY"
     }
     names = sorted(place.name for place in daily)
-    starts: dict[str, date] = {}
+    starts: dict[str, PartitionKey] = {}
     for first in range(0, len(names), _TABLES_PER_QUERY):
         starts |= _first_partitions(
             connection, f"{project}.{dataset}", names[first : first + _TABLES_PER_QUERY]
         )
-    today = datetime.now(UTC).date()
+    today = PartitionKey.of(datetime.now(UTC).date())
     return [
         Discovered(
             p, stored, groups[p][0][0] or (starts.get(p.name, today) if p in daily else None)
@@ -112,7 +113,9 @@ def discover(
     ]
 
 
-def _first_partitions(connection: Connection, dataset: str, names: list[str]) -> dict[str, date]:
+def _first_partitions(
+    connection: Connection, dataset: str, names: list[str]
+) -> dict[str, PartitionKey]:
     listed = ", ".join(map(quote_text, names))
     sql = (
         "SELECT table_name, MIN(partition_id) AS earliest "

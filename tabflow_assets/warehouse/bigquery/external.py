@@ -1,12 +1,12 @@
 """Observes a table that another tool writes, and gives it records that move when it does."""
 
-from datetime import UTC, date, datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple, TypedDict
 
 from tabflow_assets.core.backoff import is_ahead
 from tabflow_assets.core.bigquery import TableId
-from tabflow_assets.core.errors import InvalidCall
-from tabflow_assets.core.partitions import DayKey, day_label, parse_day_label
+from tabflow_assets.core.errors import UsageError
+from tabflow_assets.core.partitions import WHOLE, PartitionKey
 from tabflow_assets.core.records import BuildRecord, Records, digest_of
 from tabflow_assets.core.schema import ColumnType, find_column
 from tabflow_assets.core.table import Table
@@ -31,7 +31,7 @@ OLD_SHARD_INTERVAL = timedelta(hours=1)
 _SHARDS_STAMP = "shards"
 
 
-class Sighting(NamedTuple):
+class Stamp(NamedTuple):
     version: str
     rows: int
     changed_at: float
@@ -43,13 +43,13 @@ class _ShardLook(TypedDict):
     created: str | None
     """By the listing, which shows a shard that was replaced without a request for it."""
     at: float
-    seen: Sighting
+    seen: Stamp
 
 
-def _sighting(stored: Resource) -> Sighting:
+def _stamp(stored: Resource) -> Stamp:
     keys = ("creationTime", "lastModifiedTime", "numRows", "numBytes")
     version = digest_of(str(stored.get(key)) for key in keys)
-    return Sighting(version, int(stored.get("numRows", 0)), int(stored["lastModifiedTime"]) / 1000)
+    return Stamp(version, int(stored.get("numRows", 0)), int(stored["lastModifiedTime"]) / 1000)
 
 
 class Observer:
@@ -62,10 +62,10 @@ class Observer:
 
     def records(self, now: datetime) -> Records:
         table = self._table
-        sightings = self._shards(now) if is_sharded(self._place) else self._partitions()
-        if table.partition and table.settings.load and table.settings.load.if_missing == "empty":
-            complete = (day for day in table.partition.days(now) if table.is_over(day, now))
-            sightings = {day: Sighting("empty", 0, 0.0) for day in complete} | sightings
+        stamps = self._shards(now) if is_sharded(self._place) else self._partitions()
+        if table.partitioning and table.settings.load and table.settings.load.if_missing == "empty":
+            complete = (day for day in table.partitioning.keys(now) if table.is_over(day, now))
+            stamps = {day: Stamp("empty", 0, 0.0) for day in complete} | stamps
         return {
             day: BuildRecord(
                 day=day,
@@ -75,16 +75,16 @@ class Observer:
                 complete=table.is_over(day, now),
                 rows=seen.rows,
             )
-            for day, seen in sightings.items()
+            for day, seen in stamps.items()
         }
 
-    def _shards(self, now: datetime) -> dict[DayKey, Sighting]:
+    def _shards(self, now: datetime) -> dict[PartitionKey, Stamp]:
         shards = shards_of(self._connection, self._place)
         recent = set(list(shards)[-RECENT_SHARDS:])
         known: dict[str, _ShardLook] = self._cache.get(self._key, _SHARDS_STAMP) or {}
         due = (now - OLD_SHARD_INTERVAL).timestamp()
 
-        def look(day: date) -> _ShardLook | None:
+        def look(day: PartitionKey) -> _ShardLook | None:
             shard, listed = shards[day]
             created, last = listed.get("creationTime"), known.get(str(day))
             lately = last is not None and last["at"] > due and not is_ahead(last["at"], now)
@@ -92,54 +92,54 @@ class Observer:
                 return last
             if (stored := self._connection.table(shard)) is None:
                 return None
-            return _ShardLook(created=created, at=now.timestamp(), seen=_sighting(stored))
+            return _ShardLook(created=created, at=now.timestamp(), seen=_stamp(stored))
 
         looks = {
             day: new for day, new in zip(shards, in_parallel(look, shards), strict=True) if new
         }
         self._cache.put(self._key, {str(day): new for day, new in looks.items()}, _SHARDS_STAMP)
-        sightings: dict[DayKey, Sighting] = {d: Sighting(*new["seen"]) for d, new in looks.items()}
-        if self._table.partition or not sightings:
-            return sightings
-        versions, rows, times = zip(*sightings.values(), strict=True)
-        return {None: Sighting(digest_of(versions), sum(rows), max(times))}
+        stamps: dict[PartitionKey, Stamp] = {d: Stamp(*new["seen"]) for d, new in looks.items()}
+        if self._table.partitioning or not stamps:
+            return stamps
+        versions, rows, times = zip(*stamps.values(), strict=True)
+        return {WHOLE: Stamp(digest_of(versions), sum(rows), max(times))}
 
-    def _partitions(self) -> dict[DayKey, Sighting]:
+    def _partitions(self) -> dict[PartitionKey, Stamp]:
         if (stored := self._connection.table(self._place)) is None:
             return {}
         if stored.get("type", "TABLE") != "TABLE":
-            raise InvalidCall(
+            raise UsageError(
                 f"{self._table.file('.yaml')}: {self._place} is of type {stored['type']}, whose "
                 "changes BigQuery does not report. Set `external` to a table that holds its rows."
             )
-        whole, partition = _sighting(stored), self._table.partition
-        if partition is None:
-            return {None: whole}
+        whole, partition = _stamp(stored), self._table.partitioning
+        if not partition:
+            return {WHOLE: whole}
         stamp = digest_of([whole.version, self._table.fingerprint, str(partition)])
         if (known := self._cache.get(self._key, stamp)) is None:
             days = self._from_metadata(stored) or self._from_rows(stored, whole.changed_at)
-            known = {day_label(day): seen for day, seen in days.items()}
+            known = {day.label: seen for day, seen in days.items()}
             self._cache.put(self._key, known, stamp)
-        return {parse_day_label(label): Sighting(*seen) for label, seen in known.items()}
+        return {PartitionKey.parse(label): Stamp(*seen) for label, seen in known.items()}
 
-    def _from_metadata(self, stored: Resource) -> dict[DayKey, Sighting]:
+    def _from_metadata(self, stored: Resource) -> dict[PartitionKey, Stamp]:
         """Empty unless BigQuery's partitions are the table's days, and it dates their changes."""
         if not self._partitions_are_days(stored):
             return {}
         view = f"`{self._place.project}.{self._place.dataset}`.INFORMATION_SCHEMA.PARTITIONS"
         sql = f"SELECT * FROM {view} WHERE table_name = @name"
-        sightings: dict[DayKey, Sighting] = {}
+        stamps: dict[PartitionKey, Stamp] = {}
         for row in self._query(sql, {"name": self._place.name}):
             if day := day_of_digits(row["partition_id"] or ""):
                 if (changed := row.get("last_modified_time")) is None:
                     return {}
                 # A deletion may leave the time as it was.
                 version = digest_of([changed.isoformat(), str(row["total_rows"])])
-                sightings[day] = Sighting(version, row["total_rows"], changed.timestamp())
-        return sightings
+                stamps[day] = Stamp(version, row["total_rows"], changed.timestamp())
+        return stamps
 
     def _partitions_are_days(self, stored: Resource) -> bool:
-        partition, schema = self._table.partition, schema_of(stored)
+        partition, schema = self._table.partitioning, schema_of(stored)
         if not partition or stored.get("timePartitioning", {}).get("type") != "DAY":
             return False
         field = find_column(schema, daily_partition_field(stored) or "")
@@ -147,18 +147,20 @@ class Observer:
             return own == field
         return not (field and field.type is ColumnType.TIMESTAMP) or partition.zone.key == "UTC"
 
-    def _from_rows(self, stored: Resource, changed_at: float) -> dict[DayKey, Sighting]:
+    def _from_rows(self, stored: Resource, changed_at: float) -> dict[PartitionKey, Stamp]:
         """Reads the declared columns of the whole table, and is billed for that."""
-        assert self._table.partition is not None
-        day = f"_row.{quote_name(self._table.partition.column)}"
+        assert self._table.partitioning
+        day = f"_row.{quote_name(self._table.partitioning.column)}"
         sql = (
             f"SELECT {day} AS day, COUNT(*) AS total, "
             "SUM(CAST(FARM_FINGERPRINT(TO_JSON_STRING(_row)) AS NUMERIC)) AS content "
             f"FROM {stored_relation(self._table, self._place, stored)} AS _row "
-            f"WHERE {day} >= {date_literal(self._table.partition.start)} GROUP BY 1"
+            f"WHERE {day} >= {date_literal(self._table.partitioning.start)} GROUP BY 1"
         )
         return {
-            row["day"]: Sighting(digest_of([str(row["content"])]), row["total"], changed_at)
+            PartitionKey.of(row["day"]): Stamp(
+                digest_of([str(row["content"])]), row["total"], changed_at
+            )
             for row in self._query(sql, {})
         }
 

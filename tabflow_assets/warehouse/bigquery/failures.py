@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 
-from tabflow_assets.core.errors import DataError, Outage, TabflowError
+from tabflow_assets.core.errors import DataError, TabflowError, TransientError
 
 JOB_ROLE = "roles/bigquery.jobUser"
 WRITE_ROLE = "roles/bigquery.dataEditor"
@@ -72,7 +72,7 @@ _REJECTIONS = {
 }
 
 
-class AccessDenied(Outage):
+class AccessDenied(TransientError):
     def __init__(self, cause: str, advice: str = "") -> None:
         super().__init__(f"{cause} {advice}".rstrip())
         self.cause = cause
@@ -102,4 +102,4 @@ def failure(reason: str, message: str, link: str = "") -> TabflowError:
     if reason == "accessDenied":
         role = next(role for sign, role in _ROLES if re.search(sign, message))
         return AccessDenied(f"BigQuery: {message}.", f"The account needs {role}.")
-    return Outage(" ".join(filter(None, [f"BigQuery: {message}.", advice, link])))
+    return TransientError(" ".join(filter(None, [f"BigQuery: {message}.", advice, link])))

@@ -15,7 +15,7 @@ from google.api_core.exceptions import Conflict
 from google.cloud import bigquery
 
 from tabflow_assets.core.bigquery import TableId
-from tabflow_assets.core.errors import Outage, TabflowError
+from tabflow_assets.core.errors import TabflowError, TransientError
 from tabflow_assets.core.schema import Schema, schema_to_json
 from tabflow_assets.core.settings import format_duration
 from tabflow_assets.core.table import Table
@@ -168,7 +168,7 @@ class Jobs:
             while job.state != "DONE":
                 if time.monotonic() > deadline:
                     self.cancel(job_id)
-                    raise Outage(
+                    raise TransientError(
                         f"BigQuery's job {job_id} was cancelled after "
                         f"{format_duration(self._settings.job_timeout)}. If it needs longer, "
                         f"raise bigquery.job_timeout in tabflow.yaml. {self._link(job)}"

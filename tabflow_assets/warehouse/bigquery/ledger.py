@@ -16,8 +16,8 @@ from functools import cached_property
 from typing import NamedTuple, Self
 
 from tabflow_assets.core.bigquery import TableId
-from tabflow_assets.core.errors import InvalidCall, Outage, TabflowError
-from tabflow_assets.core.partitions import DayKey, day_label
+from tabflow_assets.core.errors import TabflowError, TransientError, UsageError
+from tabflow_assets.core.partitions import PartitionKey
 from tabflow_assets.core.records import BuildRecord, Records
 from tabflow_assets.core.table import Table
 from tabflow_assets.state.bigquery_cache import BigQueryCache
@@ -61,7 +61,7 @@ class Head(NamedTuple):
     def from_json(cls, text: str) -> Self:
         stored = json.loads(text)
         if stored["format"] > LEDGER_FORMAT:
-            raise InvalidCall("A newer Tabflow stored these tables. Upgrade Tabflow to use them.")
+            raise UsageError("A newer Tabflow stored these tables. Upgrade Tabflow to use them.")
         return cls(TableId(*stored["place"]), stored["day_column"])
 
     def to_json(self) -> str:
@@ -123,7 +123,7 @@ class Ledger:
         records: Sequence[BuildRecord],
         statements_for: Callable[[Sequence[BuildRecord]], str] = lambda records: "",
         new_head: Head | None = None,
-        without: Collection[DayKey] = (),
+        without: Collection[PartitionKey] = (),
     ) -> None:
         """Stores the records, each in one transaction with the statements that write its day.
 
@@ -132,10 +132,10 @@ class Ledger:
         if abandoned := self._cache.get(self._job_key):
             # It could do no harm, but BigQuery would cancel our transaction while it runs.
             jobs.cancel(abandoned)
-        removed = set(map(day_label, without))
+        removed = set(map(str, without))
         for batch in _batches(records):
             seen = self._required()
-            texts = {day_label(record.day): record.to_json() for record in batch}
+            texts = {record.day.label: record.to_json() for record in batch}
             texts[_HEAD] = (new_head or seen.head).to_json()
             sql = _COMMIT.format(ledger=self.id.sql, statements=statements_for(batch))
             self._transact(jobs, sql, seen, Entries(uuid.uuid4().hex, texts), removed)
@@ -162,14 +162,18 @@ class Ledger:
                 kept = {day: text for day, text in seen.texts.items() if day not in removed}
                 self._remembered(Entries(new.revision, kept | new.texts))
                 return
-        raise Outage("Something else keeps changing the table in BigQuery. Run again later.")
+        raise TransientError(
+            "Something else keeps changing the table in BigQuery. Run again later."
+        )
 
     def _note_job(self, job_id: str) -> None:
         self._cache.put(self._job_key, job_id)
 
     def _required(self) -> Entries:
         if (entries := self.read()) is None:
-            raise Outage(f"The build records in {self.id} were removed in mid-run. Run again.")
+            raise TransientError(
+                f"The build records in {self.id} were removed in mid-run. Run again."
+            )
         return entries
 
     def _remembered(self, entries: Entries) -> Entries:

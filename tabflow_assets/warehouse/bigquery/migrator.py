@@ -15,7 +15,7 @@ from typing import Any, NamedTuple, Self
 from google.cloud.bigquery import SchemaField
 
 from tabflow_assets.core.bigquery import TableId
-from tabflow_assets.core.errors import InvalidCall, TabflowError
+from tabflow_assets.core.errors import TabflowError, UsageError
 from tabflow_assets.core.migration import ColumnsByPath, OutsideReader, StoredTable
 from tabflow_assets.core.project import Project
 from tabflow_assets.core.schema import Column, Schema
@@ -97,7 +97,7 @@ def migrated_definition(connection: Connection, stored: Resource, table: Table) 
     old, labels = schema_of(stored), owner_label(connection.settings)
     table = replace(table, schema=_inherited(old, table.schema, table.settings.columns))
     resource = new_table(table, labels) | {key: stored[key] for key in _ANY_LAYOUT if key in stored}
-    if table.partition and (partitioning := stored.get("timePartitioning")):
+    if table.partitioning and (partitioning := stored.get("timePartitioning")):
         resource["requirePartitionFilter"] = stored.get("requirePartitionFilter", False)
         if expiry := partitioning.get("expirationMs"):
             resource["timePartitioning"]["expirationMs"] = expiry
@@ -156,13 +156,13 @@ def require_renamable(connection: Connection, place: TableId, stored: Resource) 
     for project, name in (place[:2], records_dataset(connection.settings)):
         dataset = connection.dataset(project, name)
         if dataset and dataset.default_table_expiration_ms:
-            raise InvalidCall(
+            raise UsageError(
                 f"The dataset {name} has a default table expiration, under which BigQuery may "
                 "delete a table as soon as it is renamed. Lift that for now, with "
                 f"`bq update --default_table_expiration 0 {project}:{name}`."
             )
     if "streamingBuffer" in stored:
-        raise InvalidCall(
+        raise UsageError(
             f"Something streams into {place}, so BigQuery cannot rename it. Stop that, and try "
             "again once its streaming buffer is gone."
         )
@@ -241,7 +241,7 @@ class Swap:
             return None
         note = json.loads(marker["description"])
         if note["format"] > MARKER_FORMAT:
-            raise InvalidCall(f"A newer Tabflow is migrating {self._name}. Upgrade Tabflow.")
+            raise UsageError(f"A newer Tabflow is migrating {self._name}. Upgrade Tabflow.")
         return TableId(*note["place"])
 
 
@@ -384,7 +384,7 @@ class BigQueryMigrator(Migrator):
         if self._ours(place):
             self._connection.delete_table(place)
         elif self._connection.table(place):
-            raise InvalidCall(f"{place} is not Tabflow's, and it needs that name. Rename it.")
+            raise UsageError(f"{place} is not Tabflow's, and it needs that name. Rename it.")
 
     def _move(self, jobs: Jobs, stored: Resource, old: TableId, new: TableId) -> None:
         if old == new:

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from tabflow_assets.core.bigquery import BigQuerySettings, TableId
-from tabflow_assets.core.errors import InvalidCall
-from tabflow_assets.core.partitions import DayKey, describe_days
+from tabflow_assets.core.errors import UsageError
+from tabflow_assets.core.partitions import PartitionKey, describe_keys
 from tabflow_assets.core.project import Project
 from tabflow_assets.core.records import Records, digest_of
 from tabflow_assets.core.schema import Schema
@@ -31,7 +31,7 @@ def require_distinct_places(project: Project, connection: Connection) -> None:
     for table in project.tables.values():
         place = connection.place_of(table)
         if not table.settings.external and names.setdefault(place, table.name) != table.name:
-            raise InvalidCall(
+            raise UsageError(
                 f"{names[place]} and {table.name} would both be stored as {place}. "
                 f"Name another table with `table:` in {table.file('.yaml')}."
             )
@@ -59,7 +59,7 @@ class Holding:
 
     def require_ours(self) -> None:
         if self.objection:
-            raise InvalidCall(self.objection)
+            raise UsageError(self.objection)
 
 
 def holding_of(connection: Connection, ledger: Ledger, table: Table) -> Holding:
@@ -85,12 +85,12 @@ def holding_of(connection: Connection, ledger: Ledger, table: Table) -> Holding:
     elif entries and not stored and (frozen := _frozen_days(table, entries)):
         objection = (
             f"{place} is gone from BigQuery, and {table.name} is frozen on "
-            f"{describe_days(frozen)}, so a new build might give other figures. Restore it and "
+            f"{describe_keys(frozen)}, so a new build might give other figures. Restore it and "
             f"run {adopt}, or run `tabflow drop {table.name}` to build it afresh."
         )
     return Holding(table, place, stored, entries, objection)
 
 
-def _frozen_days(table: Table, entries: Entries) -> list[DayKey]:
+def _frozen_days(table: Table, entries: Entries) -> list[PartitionKey]:
     now, records = datetime.now(UTC), entries.records.items()
     return [day for day, record in records if record.complete and table.is_past_freeze(day, now)]

@@ -4,10 +4,10 @@ import re
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
-from datetime import date
 from itertools import pairwise
 
-from tabflow_assets.core.errors import DataError, InvalidCall, TabflowError, suggestion
+from tabflow_assets.core.errors import DataError, TabflowError, UsageError, suggestion
+from tabflow_assets.core.partitions import PartitionKey
 from tabflow_assets.core.project import Project
 from tabflow_assets.core.table import SqlSource, Table
 from tabflow_assets.sql.expressions import on_days
@@ -73,13 +73,13 @@ def user_sql(
         script = split_script(sql, shared)
     except SqlError as error:
         line = f", line {error.line}" if error.line else ""
-        raise InvalidCall(f"{error.file or file}{line}: {error.message}") from None
+        raise UsageError(f"{error.file or file}{line}: {error.message}") from None
     parts = [*((part, part.file or file) for part in script.functions), (script.query, file)]
     relations: dict[str, str] = {}
     for part, source in parts:
         for named in referenced_tables(part.text):
             if named.name not in tables:
-                raise InvalidCall(
+                raise UsageError(
                     f'{source}, line {part.line + named.line - 1}: "{named.name}" is not a '
                     f"table of this project.{suggestion(named.name, tables)}"
                 )
@@ -119,7 +119,9 @@ class Queries:
         self._tables = project.stored_tables | {n: t for n, (t, _) in (stand_ins or {}).items()}
         self._relations = {name: sql for name, (_, sql) in (stand_ins or {}).items()}
 
-    def of_table(self, table: Table, only: Mapping[str, Collection[date]] | None = None) -> UserSql:
+    def of_table(
+        self, table: Table, only: Mapping[str, Collection[PartitionKey]] | None = None
+    ) -> UserSql:
         """`only` gives the days of some inputs outside which the query can use no row."""
         source = table.source
         assert isinstance(source, SqlSource)
@@ -149,7 +151,7 @@ class Queries:
             # Functions and an INSERT make a script, whose dry run stops at the first function.
             self._jobs.dry_run(query.text() if query.functions else sent, parameters)
         except Rejected as invalid:
-            return InvalidCall(query.placed(str(invalid)))
+            return UsageError(query.placed(str(invalid)))
         except TabflowError:
             pass
         return DataError(query.placed(withheld(error, any(t.personal for t in query.reads))))

@@ -5,7 +5,8 @@ import time
 from datetime import date
 
 from tabflow_assets.core.bigquery import TableId
-from tabflow_assets.core.errors import Outage
+from tabflow_assets.core.errors import TransientError
+from tabflow_assets.core.partitions import PartitionKey
 from tabflow_assets.core.schema import ColumnType, find_column
 from tabflow_assets.core.table import Table
 from tabflow_assets.sql.expressions import (
@@ -34,15 +35,17 @@ def is_sharded(place: TableId) -> bool:
     return place.name.endswith("*")
 
 
-def day_of_digits(text: str) -> date | None:
+def day_of_digits(text: str) -> PartitionKey | None:
     """As a shard's suffix or a partition's id spells it."""
     try:
-        return date.fromisoformat(text) if re.fullmatch("[0-9]{8}", text) else None
+        return PartitionKey.of(date.fromisoformat(text)) if re.fullmatch("[0-9]{8}", text) else None
     except ValueError:
         return None
 
 
-def shards_of(connection: Connection, place: TableId) -> dict[date, tuple[TableId, Resource]]:
+def shards_of(
+    connection: Connection, place: TableId
+) -> dict[PartitionKey, tuple[TableId, Resource]]:
     """Each day's shard as it is listed, oldest first. `events_intraday_20260101` is none."""
     shards, prefix = {}, place.name.removesuffix("*")
     for name, listed in sorted(connection.tables_in(*place[:2]).items()):
@@ -72,7 +75,7 @@ def _after_any_swap(connection: Connection, table: Table, place: TableId) -> Res
         if stored or not is_swapping:
             return stored
         if time.monotonic() >= deadline:
-            raise Outage(
+            raise TransientError(
                 f"{table.name} is being migrated, so it cannot be read just now. Try again. "
                 "If the migration was interrupted, `tabflow run` finishes it."
             )
@@ -90,17 +93,17 @@ def stored_relation(table: Table, place: TableId, stored: Resource) -> str:
 def _derived_day(table: Table, stored: Resource) -> dict[str, str]:
     """Another tool's table may be partitioned by time, and have no column for the day."""
     schema, partitioning = schema_of(stored), stored.get("timePartitioning")
-    if not (table.partition and partitioning) or find_column(schema, table.partition.column):
+    if not (table.partitioning and partitioning) or find_column(schema, table.partitioning.column):
         return {}
     if (field := find_column(schema, partitioning.get("field", ""))) is None:
-        return {table.partition.column: "DATE(_PARTITIONTIME)"}
-    zone = f", '{table.partition.zone.key}'" if field.type is ColumnType.TIMESTAMP else ""
-    return {table.partition.column: f"DATE({quote_name(field.name)}{zone})"}
+        return {table.partitioning.column: "DATE(_PARTITIONTIME)"}
+    zone = f", '{table.partitioning.zone.key}'" if field.type is ColumnType.TIMESTAMP else ""
+    return {table.partitioning.column: f"DATE({quote_name(field.name)}{zone})"}
 
 
 def _shards_relation(connection: Connection, table: Table, place: TableId) -> str:
     def select(source: TableId, stored: Resource, day: str) -> str:
-        given = {table.partition.column: day} if table.partition else {}
+        given = {table.partitioning.column: day} if table.partitioning else {}
         columns = select_list(table.schema, schema_of(stored), given=given)
         return f"SELECT {columns} FROM {source.sql}"
 

@@ -9,8 +9,8 @@ from google.cloud import bigquery
 
 from tabflow_assets.core.arrow import arrow_schema
 from tabflow_assets.core.bigquery import TableId
-from tabflow_assets.core.errors import Outage
-from tabflow_assets.core.partitions import DayKey
+from tabflow_assets.core.errors import TransientError
+from tabflow_assets.core.partitions import PartitionKey
 from tabflow_assets.core.records import Measures, Tally, columns_at, in_digest_order
 from tabflow_assets.core.schema import ColumnType, Schema, schema_to_json
 from tabflow_assets.core.table import Table
@@ -29,7 +29,7 @@ def rows_of(connection: Connection, job: bigquery.QueryJob) -> Rows:
     result = job.destination
     place = result and TableId(result.project, result.dataset_id, result.table_id)
     if not (stored := place and connection.table(place)):
-        raise Outage(f"BigQuery kept no result for its job {job.job_id}. Run again.")
+        raise TransientError(f"BigQuery kept no result for its job {job.job_id}. Run again.")
     schema = schema_of(stored)
     return Rows(schema, _batches(connection, place, schema))
 
@@ -63,20 +63,23 @@ def _batches(connection: Connection, place: TableId, schema: Schema) -> Iterator
 
 def rows_by_day(
     connection: Connection, jobs: Jobs, step: str, table: Table, place: TableId
-) -> dict[DayKey, int]:
+) -> dict[PartitionKey, int]:
     """A day with no rows is absent."""
-    day = quote_name(table.partition.column) if table.partition else "NULL"
+    day = quote_name(table.partitioning.column) if table.partitioning else "NULL"
     sql = (
         f"SELECT day, COUNT(*) AS total FROM (SELECT {day} AS day FROM {place.sql} "
         f"WHERE {on_every_day(table)}) GROUP BY day ORDER BY day"
     )
-    return {row["day"]: row["total"] for row in dicts_of(connection, jobs.query(step, sql))}
+    return {
+        PartitionKey.of(row["day"]): row["total"]
+        for row in dicts_of(connection, jobs.query(step, sql))
+    }
 
 
 def measuring_query(
     table: Table,
     relation: str,
-    days: Sequence[DayKey],
+    days: Sequence[PartitionKey],
     broken_when: str = "FALSE",
     *,
     content: bool,
@@ -103,11 +106,11 @@ def measuring_query(
 
 
 def measures_of(
-    table: Table, days: Iterable[DayKey], groups: Iterable[Mapping[str, Any]]
-) -> dict[DayKey, Measures]:
+    table: Table, days: Iterable[PartitionKey], groups: Iterable[Mapping[str, Any]]
+) -> dict[PartitionKey, Measures]:
     """From the rows of that query."""
     tallies = {day: Tally(table.schema, table.event_columns) for day in days}
     for group in groups:
         day, count, hashes, _, *extremes = group.values()
-        tallies[day].add(count, int(hashes), *extremes)
+        tallies[PartitionKey.of(day)].add(count, int(hashes), *extremes)
     return {day: tally.measures() for day, tally in tallies.items()}

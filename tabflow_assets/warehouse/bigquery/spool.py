@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from tabflow_assets.core.arrow import arrow_schema
-from tabflow_assets.core.errors import Outage
+from tabflow_assets.core.errors import TransientError
 from tabflow_assets.core.schema import ColumnType, Schema
 from tabflow_assets.sql.expressions import relaxed
 from tabflow_assets.warehouse.bigquery.results import TEXT_IN_ARROW
@@ -41,7 +41,7 @@ def _on_disk(folder: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise Outage(
+        raise TransientError(
             f"Rows cannot be kept in {folder} on their way to BigQuery: {error.strerror}. "
             "Free some space, or set TMPDIR."
         ) from None

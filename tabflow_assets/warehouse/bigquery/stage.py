@@ -9,16 +9,16 @@ import threading
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
-from datetime import date, timedelta
+from datetime import timedelta
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import pyarrow as pa
 
 from tabflow_assets.core.bigquery import TableId
-from tabflow_assets.core.errors import DataError, InvalidCall, TabflowError, as_failure
+from tabflow_assets.core.errors import DataError, TabflowError, UsageError, as_failure
 from tabflow_assets.core.files import StoredFile
-from tabflow_assets.core.partitions import DayKey, DayRange
+from tabflow_assets.core.partitions import KeyRange, PartitionKey
 from tabflow_assets.core.project import Project
 from tabflow_assets.core.records import BuildRecord, Measures
 from tabflow_assets.core.schema import (
@@ -186,40 +186,40 @@ class Staging:
             self._copy(loaded, schema, {})
 
     @contextmanager
-    def loading(self, load: DirectLoad, day: date | None) -> Iterator[tuple[TableId, int]]:
+    def loading(self, load: DirectLoad, day: PartitionKey) -> Iterator[tuple[TableId, int]]:
         """Yields where the rows are and how many, and stages them unless the block raises."""
         with temporary_table(self._connection, self._table, load.schema) as loaded:
             yield loaded, self._jobs.load(load.uris, load.kind, load.schema, loaded)
             given = {}
-            if day and (partition := self._table.partition):
+            if day and (partition := self._table.partitioning):
                 given[partition.column] = date_literal(day)
                 if find_column(load.schema, partition.column):
                     filled = f"COALESCE({quote_name(partition.column)}, {date_literal(day)})"
-                    given[partition.column] = _only_within(filled, DayRange(day, day))
+                    given[partition.column] = _only_within(filled, KeyRange(day, day))
             self._copy(loaded, load.schema, given)
 
-    def inserting(self, query: UserSql, days: DayRange | None, result: Schema) -> str:
+    def inserting(self, query: UserSql, days: KeyRange | None, result: Schema) -> str:
         """The statement that stages a query's rows, matching its columns by name.
 
         `result` holds the query's columns, if their types have to be adjusted.
         """
-        schema, partition = self._table.schema, self._table.partition
+        schema, partition = self._table.schema, self._table.partitioning
         given = retyped_columns(schema, result or self._result_with_records(query, days))
         if partition and days:
             day = given.get(partition.column, quote_name(partition.column))
             given[partition.column] = _only_within(day, days)
         return query.inserted(self._insert(), select_list(schema, schema, given=given))
 
-    def _result_with_records(self, query: UserSql, days: DayRange | None) -> Schema:
+    def _result_with_records(self, query: UserSql, days: KeyRange | None) -> Schema:
         """The query's columns, if BigQuery could put a field in another's place without a word."""
         if not self._result and any(column.fields for column in self._table.schema):
-            partition = self._table.partition
+            partition = self._table.partitioning
             parameters = partition.parameters(days) if partition and days else {}
             with suppress(Rejected):  # The build is then rejected too, and says why.
                 self._result = self._jobs.result_columns(query.text(), parameters)
         return self._result
 
-    def replacing(self, target: TableId, days: Sequence[date | None]) -> str:
+    def replacing(self, target: TableId, days: Sequence[PartitionKey]) -> str:
         """The statements that replace these days of the target with the staged ones."""
         condition, schema = on_days(self._table, days), self._table.schema
         columns = select_list(self._with_stored_fields(target), schema)
@@ -249,7 +249,7 @@ def _from_text(value: str, column: Column) -> str:
     return _FROM_TEXT[column.type].format(value)
 
 
-def _only_within(day: str, days: DayRange) -> str:
+def _only_within(day: str, days: KeyRange) -> str:
     within = f"{day} BETWEEN {date_literal(days.first)} AND {date_literal(days.last)}"
     stray = f"CONCAT('{STRAY_ROW} ', COALESCE(CAST({day} AS STRING), 'NULL'))"
     return f"IF({within}, {day}, ERROR({stray}))"
@@ -276,7 +276,7 @@ class BigQueryStage(Stage):
         self._table = table
         self._jobs = Jobs(connection, table, run_id)
         self._inputs = Queries(connection, project, self._jobs)
-        self._counts: dict[DayKey, int | None] = {}
+        self._counts: dict[PartitionKey, int | None] = {}
         self._loading = threading.Lock()
         self._lost_rows: TabflowError | None = None
         self._unrunnable: DataError | None = None
@@ -303,7 +303,9 @@ class BigQueryStage(Stage):
             self._load_spooled()
         self._counts[record.day] = rows
 
-    def add_files(self, days: Sequence[tuple[BuildRecord, Sequence[StoredFile]]]) -> set[DayKey]:
+    def add_files(
+        self, days: Sequence[tuple[BuildRecord, Sequence[StoredFile]]]
+    ) -> set[PartitionKey]:
         in_parallel(lambda day: self._try_direct_load(*day), days)
         return {record.day for record, _ in days if record.day in self._counts}
 
@@ -323,8 +325,8 @@ class BigQueryStage(Stage):
         if self._unrunnable:
             # Spares a job for each half of a range that is being split to no purpose.
             raise self._unrunnable
-        partition, first, last = self._table.partition, records[0].day, records[-1].day
-        days = DayRange(first, last) if first and last else None
+        partition, first, last = self._table.partitioning, records[0].day, records[-1].day
+        days = KeyRange(first, last) if first and last else None
         parameters = partition.parameters(days) if partition and days else {}
         query = self._inputs.of_table(
             self._table, self._table.days_to_open(records, by_events=True)
@@ -340,7 +342,7 @@ class BigQueryStage(Stage):
                 stray = stray_row(self._table, error.day, days)
                 raise DataError(f"{self._table.file('.sql')}: {stray}") from None
             cause = self._inputs.explained(error, query, sql, parameters)
-            if isinstance(cause, InvalidCall):
+            if isinstance(cause, UsageError):
                 cause = self._unrunnable = DataError(str(cause))
             raise cause from None
         rows = job.num_dml_affected_rows if len(records) == 1 else None
@@ -354,7 +356,7 @@ class BigQueryStage(Stage):
             self._result = self._jobs.result_columns(query.text(), parameters)
         return bool(self._result)
 
-    def row_counts(self) -> dict[DayKey, int]:
+    def row_counts(self) -> dict[PartitionKey, int]:
         self._load_spooled()
         if None in self._counts.values():
             place = self._staging.place
@@ -362,7 +364,7 @@ class BigQueryStage(Stage):
             self._counts = {day: found.get(day, 0) for day in self._counts}
         return {day: rows or 0 for day, rows in self._counts.items()}
 
-    def measures(self, broken_when: str = "FALSE") -> dict[DayKey, Measures]:
+    def measures(self, broken_when: str = "FALSE") -> dict[PartitionKey, Measures]:
         self._load_spooled()
         table, days = self._table, list(self._counts)
         if all(rows == 0 for rows in self._counts.values()):

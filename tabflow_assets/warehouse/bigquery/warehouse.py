@@ -4,16 +4,16 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from datetime import datetime
 
-from tabflow_assets.core.errors import InvalidCall
+from tabflow_assets.core.errors import UsageError
 from tabflow_assets.core.migration import StoredTable
-from tabflow_assets.core.partitions import DayKey, DayRange
+from tabflow_assets.core.partitions import KeyRange, PartitionKey
 from tabflow_assets.core.project import Project
 from tabflow_assets.core.records import BuildRecord, Measures, Records
 from tabflow_assets.core.schema_changes import require_safe
 from tabflow_assets.core.table import SqlSource, Table
 from tabflow_assets.sql.expressions import on_days, on_every_day
 from tabflow_assets.state.bigquery_cache import BigQueryCache
-from tabflow_assets.state.database import StateDatabase
+from tabflow_assets.state.database import StateStore
 from tabflow_assets.storage.root import Storage
 from tabflow_assets.warehouse.bigquery.connection import (
     Connection,
@@ -53,7 +53,7 @@ class BigQueryWarehouse(Warehouse):
     def __init__(
         self,
         project: Project,
-        state: StateDatabase,
+        state: StateStore,
         storage: Storage,
         clock: Callable[[], datetime],
     ) -> None:
@@ -81,8 +81,8 @@ class BigQueryWarehouse(Warehouse):
         return dict(in_parallel(of, tables))
 
     def measure(
-        self, table: Table, days: Sequence[DayKey], *, content: bool
-    ) -> dict[DayKey, Measures]:
+        self, table: Table, days: Sequence[PartitionKey], *, content: bool
+    ) -> dict[PartitionKey, Measures]:
         sql = measuring_query(table, relation(self.connection, table), days, content=content)
         job = Jobs(self.connection, table).query("measure", sql)
         return measures_of(table, days, dicts_of(self.connection, job))
@@ -98,7 +98,7 @@ class BigQueryWarehouse(Warehouse):
         # A second look, since another run may just have been creating or swapping the table.
         holdings = [self.holding(h.table) if h.objection else h for h in holdings]
         if objections := [holding.objection for holding in holdings if holding.objection]:
-            raise InvalidCall("\n".join([*objections, "Nothing was written."]))
+            raise UsageError("\n".join([*objections, "Nothing was written."]))
         return {h.table.name: layout for h in holdings if (layout := _layout(h))}
 
     def prepare(self, table: Table) -> None:
@@ -120,7 +120,7 @@ class BigQueryWarehouse(Warehouse):
                 f"Correct {table.schema_file} or {table.file('.yaml')}."
             ) from None
 
-    def amend(self, table: Table, records: Sequence[BuildRecord]) -> None:
+    def update_records(self, table: Table, records: Sequence[BuildRecord]) -> None:
         if records:
             self._writable(table)
             self.ledger(table.name).commit(Jobs(self.connection, table), records)
@@ -134,18 +134,18 @@ class BigQueryWarehouse(Warehouse):
         return Queries(self.connection, self._project, Jobs(self.connection)).run(sql, parameters)
 
     @contextmanager
-    def read(self, table: Table, days: DayRange | None) -> Iterator[Rows]:
+    def read(self, table: Table, days: KeyRange | None) -> Iterator[Rows]:
         condition = on_every_day(table) if days is None else on_days(table, days)
         sql = f"SELECT * FROM {relation(self.connection, table)} WHERE {condition}"
         rows = rows_of(self.connection, Jobs(self.connection, table).query("read", sql))
         yield Rows(table.schema, rows.batches)
 
-    def estimate_bytes(self, table: Table, days: DayRange | None) -> int | None:
+    def estimate_bytes(self, table: Table, days: KeyRange | None) -> int | None:
         if not isinstance(table.source, SqlSource):
             return None
         jobs = Jobs(self.connection, table)
         sql = Queries(self.connection, self._project, jobs).of_table(table).text()
-        parameters = table.partition.parameters(days) if table.partition and days else {}
+        parameters = table.partitioning.parameters(days) if table.partitioning and days else {}
         try:
             return jobs.dry_run(sql, parameters)
         except Rejected:

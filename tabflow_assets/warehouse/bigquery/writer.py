@@ -6,9 +6,9 @@ from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
 
-from tabflow_assets.core.errors import InvalidCall
+from tabflow_assets.core.errors import UsageError
 from tabflow_assets.core.project import Project
-from tabflow_assets.state.database import StateDatabase, store_token
+from tabflow_assets.state.database import StateStore, store_token
 from tabflow_assets.warehouse.bigquery.connection import Connection, Resource
 from tabflow_assets.warehouse.bigquery.definition import note_table
 
@@ -16,7 +16,7 @@ WRITER_FORMAT = 1
 
 
 @dataclass(frozen=True)
-class StateStore:
+class Claimant:
     token: str
     host: str
     folder: str
@@ -25,7 +25,7 @@ class StateStore:
     def __str__(self) -> str:
         return f"the state in {self.folder} on {self.host}" if self.folder else "a Postgres state"
 
-    def succeeds(self, earlier: "StateStore") -> bool:
+    def succeeds(self, earlier: "Claimant") -> bool:
         """Whether this is that store still, so that the two can never run side by side."""
         if not (self.folder and earlier.folder):
             return self.token == earlier.token
@@ -39,27 +39,27 @@ class StateStore:
 class Writer:
     """The writer is named in the description of an empty table, which is free to read."""
 
-    def __init__(self, connection: Connection, project: Project, state: StateDatabase) -> None:
+    def __init__(self, connection: Connection, project: Project, state: StateStore) -> None:
         self._connection = connection
         self._project = project
         self._state = state
         self._id = connection.settings.internal_id("writer")
 
     @cached_property
-    def _own(self) -> StateStore:
+    def _own(self) -> Claimant:
         token = store_token(self._state)
         if self._project.environment.state:
-            return StateStore(token, "", "")
-        return StateStore(token, socket.gethostname(), str(self._project.home.resolve()))
+            return Claimant(token, "", "")
+        return Claimant(token, socket.gethostname(), str(self._project.home.resolve()))
 
-    def other(self) -> StateStore | None:
+    def other(self) -> Claimant | None:
         """The store that writes here, unless that is ours or there is none yet."""
         stored = self._stored()
         return None if stored is None or self._own.succeeds(stored) else stored
 
     def require(self) -> None:
         if other := self.other():
-            raise InvalidCall(
+            raise UsageError(
                 f'The environment "{self._project.env_name}" is written from {other}, and only '
                 "one state store may write to it. You can still read it. To write too, share one "
                 "Postgres database through `state:` in tabflow.yaml. To take over, stop the other "
@@ -88,16 +88,16 @@ class Writer:
     def _note(self) -> str:
         return json.dumps({"format": WRITER_FORMAT, "store": asdict(self._own)})
 
-    def _stored(self) -> StateStore | None:
+    def _stored(self) -> Claimant | None:
         if not (description := (self._connection.table(self._id) or {}).get("description")):
             return None
         try:
             note = json.loads(description)
             if note["format"] <= WRITER_FORMAT:
-                return StateStore(**note["store"])
+                return Claimant(**note["store"])
         except (ValueError, KeyError, TypeError):
-            raise InvalidCall(
+            raise UsageError(
                 f"The description of {self._id} should name the state store that writes here, "
                 "and it was changed. Delete that table, which holds no data."
             ) from None
-        raise InvalidCall("A newer Tabflow writes this environment. Upgrade Tabflow to use it.")
+        raise UsageError("A newer Tabflow writes this environment. Upgrade Tabflow to use it.")

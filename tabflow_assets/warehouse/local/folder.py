@@ -15,8 +15,8 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
 
-from tabflow_assets.core.errors import InvalidCall
-from tabflow_assets.core.partitions import DayKey, day_label, parse_day_label
+from tabflow_assets.core.errors import UsageError
+from tabflow_assets.core.partitions import PartitionKey
 from tabflow_assets.core.records import BuildRecord
 from tabflow_assets.core.schema import Schema, schema_from_json, schema_to_json
 from tabflow_assets.state.record_cache import StoredDay
@@ -42,21 +42,21 @@ class TableFolder:
         self.name = name
         self.path = root.joinpath(*name.split(".", 1))
 
-    def day_file(self, day: DayKey) -> Path:
-        return self.path / f"{day_label(day)}.parquet"
+    def day_file(self, day: PartitionKey) -> Path:
+        return self.path / f"{day.label}.parquet"
 
     def layout(self) -> Layout | None:
         file = self.path / "table.json"
         try:
             stored = json.loads(file.read_bytes())
             if stored["format"] > LAYOUT_FORMAT:
-                raise InvalidCall(f"A newer Tabflow stored {self.name}. Upgrade Tabflow to use it.")
+                raise UsageError(f"A newer Tabflow stored {self.name}. Upgrade Tabflow to use it.")
             schema = schema_from_json(stored["schema"])
             return Layout(schema, stored["partition_column"], stored["mixed"])
         except FileNotFoundError:
             return None
         except _GARBLED:
-            raise InvalidCall(
+            raise UsageError(
                 f"{file} is damaged. Delete it, and the next run rewrites it."
             ) from None
 
@@ -124,12 +124,12 @@ class TableFolder:
         for draft in self.path.glob(".*.tmp"):
             draft.unlink(missing_ok=True)
 
-    def amend(self, record: BuildRecord) -> None:
-        self._write(f"{day_label(record.day)}.amended.json", record.to_json())
+    def update_record(self, record: BuildRecord) -> None:
+        self._write(f"{record.day.label}.amended.json", record.to_json())
 
-    def replace_day(self, day: DayKey, staged: Path) -> None:
+    def replace_day(self, day: PartitionKey, staged: Path) -> None:
         staged.replace(self.day_file(day))
-        (self.path / f"{day_label(day)}.amended.json").unlink(missing_ok=True)
+        (self.path / f"{day.label}.amended.json").unlink(missing_ok=True)
 
     def _footer(self, label: str) -> dict[bytes, bytes]:
         import pyarrow.parquet as pq
@@ -158,7 +158,7 @@ class TableFolder:
             if sealed and checksum.encode() != footer[CHECKSUM_KEY]:
                 return None
             record = BuildRecord.from_json(footer[RECORD_KEY])
-            if day_label(record.day) != label:
+            if record.day.label != label:
                 return None
             if sealed:
                 return record, ""
@@ -193,7 +193,7 @@ class TableFolder:
         else:
             # It counts as complete, so that a day which may have been frozen stays so.
             never = datetime.fromtimestamp(0, UTC)
-            record = BuildRecord(parse_day_label(label), "damaged", "", never, complete=True)
+            record = BuildRecord(PartitionKey.parse(label), "damaged", "", never, complete=True)
         damaged = replace(record, damage=f"{self._shown(label)}.parquet {cause}")
         return StoredDay(stamp, damaged, before.checksum if before else "", readable=False)
 
@@ -224,7 +224,7 @@ class TableFolder:
 def _is_a_days_file(name: str) -> bool:
     label, _, kind = name.partition(".")
     try:
-        return kind in ("parquet", "amended.json") and day_label(parse_day_label(label)) == label
+        return kind in ("parquet", "amended.json") and PartitionKey.parse(label).label == label
     except ValueError:
         return False
 

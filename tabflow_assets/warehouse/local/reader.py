@@ -5,7 +5,6 @@ import re
 import shutil
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
-from datetime import date
 from itertools import chain
 from pathlib import Path
 
@@ -14,8 +13,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from tabflow_assets.core.arrow import arrow_schema
-from tabflow_assets.core.errors import DataError, InvalidCall, Outage
-from tabflow_assets.core.partitions import DayRange, day_label
+from tabflow_assets.core.errors import DataError, TransientError, UsageError
+from tabflow_assets.core.partitions import WHOLE, KeyRange, PartitionKey
 from tabflow_assets.core.project import Project
 from tabflow_assets.core.schema import Column, Schema, walk_columns
 from tabflow_assets.core.table import Table
@@ -31,7 +30,7 @@ _FILE_COLUMN = "_tabflow_file"
 _DAMAGE_MARK = "tabflow damage: "
 
 
-class OutOfMemory(Outage):
+class OutOfMemory(TransientError):
     pass
 
 
@@ -73,7 +72,7 @@ class Snapshot:
             try:
                 os.link(original, link)
             except FileNotFoundError:
-                raise Outage(f"{name} was removed while it was being read.") from None
+                raise TransientError(f"{name} was removed while it was being read.") from None
             except OSError:
                 if not Path(link).exists():
                     shutil.copyfile(original, link)
@@ -130,7 +129,7 @@ class Snapshot:
 
 def _trap(name: str, layout: Layout, label: str, damage: str) -> str:
     """A query that stands for a damaged day. It fails, unless a filter on the day rules it out."""
-    whole = label == day_label(None)
+    whole = label == WHOLE.label
     message = (
         f"{name if whole else f'{name} {label}'} cannot be read, since {damage}. "
         "Put the file back from a backup, or `tabflow run` builds it again if it may."
@@ -172,14 +171,14 @@ def plain_errors() -> Iterator[None]:
         yield
     except (duckdb.Error, OSError, pa.ArrowException) as error:
         if damage := re.search(f"Invalid Input Error: {_DAMAGE_MARK}(.*)", str(error)):
-            raise Outage(damage[1]) from None
+            raise TransientError(damage[1]) from None
         # Once rows are streaming, DuckDB's errors come wrapped in Arrow's.
         failure = error if isinstance(error, duckdb.Error) else duckdb.Error(str(error))
         if "Out of Memory Error" in str(error):
             raise OutOfMemory("the query needs more memory than this machine has") from None
         if isinstance(error, duckdb.InterruptException):
             raise KeyboardInterrupt from None
-        kind = Outage if str(error).startswith("IO Error") else DataError
+        kind = TransientError if str(error).startswith("IO Error") else DataError
         raise kind(explain_failure(failure)) from None
 
 
@@ -198,7 +197,7 @@ class Reader:
         links = self.snapshot.link(table.name, folder, labels)
         self.snapshot.create_view(table.name, layout, links, labels)
 
-    def see_days(self, table: Table, days: Collection[date]) -> None:
+    def see_days(self, table: Table, days: Collection[PartitionKey]) -> None:
         """Opens only these days of the table, or adds them to those that were opened so."""
         if table.name not in self._layouts:
             stored = self._store.layout(table.name)
@@ -212,7 +211,7 @@ class Reader:
 
     def translate(self, sql: str, into: Table | None = None) -> LocalQuery:
         """Also opens the tables that the query reads, whose stored columns are what it sees."""
-        catalog = dict(self._project.catalog)
+        catalog = dict(self._project.schemas)
         for reference in referenced_tables(sql):
             if layout := self._open(reference.name):
                 catalog[reference.name] = layout.schema
@@ -232,11 +231,11 @@ class Reader:
         query = self.translate(sql, into)
         assert query.schema is not None
         if unknown := sorted(query.parameters - parameters.keys()):
-            raise InvalidCall(f"@{unknown[0]} has no value here. Write a date in its place.")
+            raise UsageError(f"@{unknown[0]} has no value here. Write a date in its place.")
         values = {name: parameters[name] for name in query.parameters}
         return self._rows(query.sql, values, query.schema)
 
-    def read(self, table: Table, days: DayRange | None) -> Rows:
+    def read(self, table: Table, days: KeyRange | None) -> Rows:
         self._open(table.name, days, declared=table.schema)
         name = ".".join(map(quoted, table.name.split(".", 1)))
         return self._rows(f"SELECT * FROM {name}", {}, table.schema)
@@ -248,7 +247,10 @@ class Reader:
         return Rows(schema, chain([] if first is None else [first], batches))
 
     def _open(
-        self, name: str, days: Collection[date] | None = None, declared: Schema | None = None
+        self,
+        name: str,
+        days: Collection[PartitionKey] | None = None,
+        declared: Schema | None = None,
     ) -> Layout | None:
         if name in self._layouts:
             return self._layouts[name]
@@ -269,13 +271,13 @@ class Reader:
         self._layouts[name] = layout
         return layout
 
-    def _bar_damaged_days(self, name: str, days: Collection[date] | None) -> None:
+    def _bar_damaged_days(self, name: str, days: Collection[PartitionKey] | None) -> None:
         damage = self._store.unreadable(name)
         labels = list(damage) if days is None else _within(list(damage), days)
         self.snapshot.bar(name, {label: damage[label] for label in labels})
 
 
-def _within(labels: list[str], days: Collection[date]) -> list[str]:
+def _within(labels: list[str], days: Collection[PartitionKey]) -> list[str]:
     wanted = set(map(str, days))
     return [label for label in labels if label in wanted]
 

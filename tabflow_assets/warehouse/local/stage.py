@@ -18,7 +18,7 @@ import pyarrow.parquet as pq
 
 from tabflow_assets.core.arrow import arrow_schema
 from tabflow_assets.core.errors import DataError
-from tabflow_assets.core.partitions import DayKey, DayRange, day_label
+from tabflow_assets.core.partitions import WHOLE, KeyRange, PartitionKey
 from tabflow_assets.core.project import Project
 from tabflow_assets.core.records import BuildRecord, Measures, Tally, columns_at, in_digest_order
 from tabflow_assets.core.schema import Column, ColumnType, Schema
@@ -195,7 +195,7 @@ class LocalStage(Stage):
         self._schema = arrow_schema(table.schema)
         self._folder = folder
         self._cleanup = cleanup
-        self._staged: dict[DayKey, BuildRecord] = {}
+        self._staged: dict[PartitionKey, BuildRecord] = {}
         self._with_nulls: set[str] = set()
 
     def add_rows(self, record: BuildRecord, batches: Iterable[pa.RecordBatch]) -> None:
@@ -216,10 +216,10 @@ class LocalStage(Stage):
             raise DataError(f"{self._table.file('.sql')}: {error}") from None
         self._staged.update(written)
 
-    def row_counts(self) -> dict[DayKey, int]:
+    def row_counts(self) -> dict[PartitionKey, int]:
         return {day: record.rows for day, record in self._staged.items()}
 
-    def measures(self, broken_when: str = "FALSE") -> dict[DayKey, Measures]:
+    def measures(self, broken_when: str = "FALSE") -> dict[PartitionKey, Measures]:
         return {day: Measures(r.rows, r.content, r.spans) for day, r in self._staged.items()}
 
     def may_hold_null(self, column: str) -> bool:
@@ -229,7 +229,7 @@ class LocalStage(Stage):
     def query(self, sql: str, parameters: Parameters | None = None) -> Iterator[Rows]:
         with open_reader(self._project, self._store) as reader:
             reader.snapshot.keep_small()
-            reader.substitute(self._table, self._folder, list(map(day_label, self._staged)))
+            reader.substitute(self._table, self._folder, list(map(str, self._staged)))
             yield reader.query(sql, parameters or {})
 
     def publish(self, records: Sequence[BuildRecord]) -> None:
@@ -239,7 +239,7 @@ class LocalStage(Stage):
             # The footer was written before the caller knew everything, such as rejected rows.
             for record in records:
                 if record != self._staged[record.day]:
-                    self._store.folder(self._table.name).amend(record)
+                    self._store.folder(self._table.name).update_record(record)
 
     @cached_property
     def _reader(self) -> Reader:
@@ -252,24 +252,24 @@ class LocalStage(Stage):
         assert isinstance(self._table.source, SqlSource)
         return self._reader.translate(self._table.source.text, into=self._table)
 
-    def _run_query(self, records: Sequence[BuildRecord]) -> dict[DayKey, BuildRecord]:
+    def _run_query(self, records: Sequence[BuildRecord]) -> dict[PartitionKey, BuildRecord]:
         first, last = records[0].day, records[-1].day
         # So that one more day costs no more after years of history.
         for name, read in self._table.days_to_open(records).items():
             self._reader.see_days(self._project.tables[name], read)
-        partition, query = self._table.partition, self._query
-        if partition is None or first is None or last is None:
+        partition, query = self._table.partitioning, self._query
+        if not partition:
             batches = self._reader.snapshot.stream(query.sql, {}, self._schema)
-            return {None: self._write(records[0], batches)}
+            return {WHOLE: self._write(records[0], batches)}
 
-        days = DayRange(first, last)
+        days = KeyRange(first, last)
         values = {name: partition.parameters(days)[name] for name in query.parameters}
         order = f" ORDER BY {quoted(partition.column)}" if len(days) > 1 else ""
         sql = f"SELECT * FROM (\n{query.sql}\n){order}"
         pieces = _split_by_day(self._reader.snapshot.stream(sql, values, self._schema), self._table)
         by_day, written = {record.day: record for record in records}, {}
         for day, run in groupby(pieces, key=itemgetter(0)):
-            if day is None or day not in days:
+            if day is WHOLE or day not in days:
                 raise stray_row(self._table, str(day or "NULL"), days)
             written[day] = self._write(by_day[day], map(itemgetter(1), run))
         return {day: written.get(day) or self._write(by_day[day], ()) for day in days}
@@ -289,20 +289,20 @@ class LocalStage(Stage):
         self._with_nulls.update([name for name, values in columns if values.null_count])
         return batch
 
-    def _file(self, day: DayKey) -> Path:
-        return self._folder / f"{day_label(day)}.parquet"
+    def _file(self, day: PartitionKey) -> Path:
+        return self._folder / f"{day.label}.parquet"
 
 
 def _split_by_day(
     batches: Iterable[pa.RecordBatch], table: Table
-) -> Iterator[tuple[DayKey, pa.RecordBatch]]:
+) -> Iterator[tuple[PartitionKey, pa.RecordBatch]]:
     """Cuts the batches wherever the day changes."""
-    assert table.partition is not None
+    assert table.partitioning
     for batch in batches:
-        column = batch.column(table.partition.column)
+        column = batch.column(table.partitioning.column)
         start = 0
         for end in pc.call_function("run_end_encode", [column]).run_ends.to_pylist():
-            yield column[start].as_py(), batch.slice(start, end - start)
+            yield PartitionKey.of(column[start].as_py()), batch.slice(start, end - start)
             start = end
 
 
@@ -323,4 +323,4 @@ class ReplacementStage(LocalStage):
         for record in records:
             self._target.replace_day(record.day, self._file(record.day))
             if record != self._staged[record.day]:
-                self._target.amend(record)
+                self._target.update_record(record)

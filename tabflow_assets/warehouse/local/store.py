@@ -13,11 +13,11 @@ from typing import TypeVar
 
 from filelock import FileLock, Timeout
 
-from tabflow_assets.core.errors import Outage, disk_failure
-from tabflow_assets.core.partitions import DayKey, day_label
+from tabflow_assets.core.errors import TransientError, disk_failure
+from tabflow_assets.core.partitions import PartitionKey
 from tabflow_assets.core.records import BuildRecord, Records
 from tabflow_assets.core.table import Table
-from tabflow_assets.state.database import StateDatabase
+from tabflow_assets.state.database import StateStore
 from tabflow_assets.state.record_cache import RecordCache, StoredDay
 from tabflow_assets.warehouse.local.folder import GONE, Layout, TableFolder
 
@@ -56,7 +56,7 @@ def declared_layout(table: Table, *, mixed: bool = False) -> Layout:
 
 
 class TableStore:
-    def __init__(self, home: Path, state: StateDatabase) -> None:
+    def __init__(self, home: Path, state: StateStore) -> None:
         self.scratch = home / "scratch"
         self._root = home / "warehouse"
         self._incoming = home / "incoming"
@@ -110,25 +110,25 @@ class TableStore:
         days = self._days(name).items()
         return {label: day.record.damage for label, day in days if not day.readable}
 
-    def publish(self, name: str, days: Mapping[DayKey, tuple[Path, BuildRecord]]) -> None:
+    def publish(self, name: str, days: Mapping[PartitionKey, tuple[Path, BuildRecord]]) -> None:
         folder = self.folder(name)
         with self.steady(name):
             for day, (file, _) in days.items():
                 folder.replace_day(day, file)
-            stamps = folder.stamps(set(map(day_label, days)))
-            labelled = {day_label(day): record for day, (_, record) in days.items()}
+            stamps = folder.stamps(set(map(str, days)))
+            labelled = {day.label: record for day, (_, record) in days.items()}
             learned = {label: StoredDay(stamps[label], new) for label, new in labelled.items()}
             self._cache.remember(name, learned)
         if name in self._known:
             self._known[name] = {**self._known[name], **learned}
 
-    def amend(self, name: str, records: Sequence[BuildRecord]) -> None:
+    def update_records(self, name: str, records: Sequence[BuildRecord]) -> None:
         """The caller holds the table's lock."""
         folder = self.folder(name)
         with writing(name):
             folder.remove_drafts()
             for record in records:
-                folder.amend(record)
+                folder.update_record(record)
 
     def _days(self, name: str) -> dict[str, StoredDay]:
         """Opens only the files whose stamps have moved since they were written or examined."""
@@ -200,4 +200,4 @@ def writing(name: str) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise disk_failure(error) or Outage(f"{name} cannot be written: {error}.") from None
+        raise disk_failure(error) or TransientError(f"{name} cannot be written: {error}.") from None

@@ -4,20 +4,20 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 
 from tabflow_assets.core.migration import StoredTable
-from tabflow_assets.core.partitions import DayKey, DayRange
+from tabflow_assets.core.partitions import KeyRange, PartitionKey
 from tabflow_assets.core.project import Project
 from tabflow_assets.core.records import BuildRecord, Measures, Records
 from tabflow_assets.core.schema import Schema
 from tabflow_assets.core.schema_changes import require_safe
 from tabflow_assets.core.table import Table
-from tabflow_assets.state.database import StateDatabase
+from tabflow_assets.state.database import StateStore
 from tabflow_assets.warehouse.interface import Migrator, Parameters, Rows, Stage, Warehouse
 from tabflow_assets.warehouse.local.folder import TableFolder
 from tabflow_assets.warehouse.local.store import TableStore, declared_layout, writing
 
 
 class LocalMigrator(Migrator):
-    def __init__(self, project: Project, state: StateDatabase) -> None:
+    def __init__(self, project: Project, state: StateStore) -> None:
         self._project = project
         self._store = TableStore(project.home, state)
 
@@ -79,7 +79,7 @@ class LocalWarehouse(Warehouse):
     rebuilds_outdated = True
     days_per_stage = 128
 
-    def __init__(self, project: Project, state: StateDatabase) -> None:
+    def __init__(self, project: Project, state: StateStore) -> None:
         self._project = project
         self._store = TableStore(project.home, state)
 
@@ -87,15 +87,15 @@ class LocalWarehouse(Warehouse):
         return {table.name: self._store.records(table.name) for table in tables}
 
     def measure(
-        self, table: Table, days: Sequence[DayKey], *, content: bool
-    ) -> dict[DayKey, Measures]:
+        self, table: Table, days: Sequence[PartitionKey], *, content: bool
+    ) -> dict[PartitionKey, Measures]:
         from tabflow_assets.warehouse.local.stage import measure_file
 
         file = self._store.folder(table.name).day_file
         return {day: measure_file(file(day), table.schema, table.event_columns) for day in days}
 
-    def amend(self, table: Table, records: Sequence[BuildRecord]) -> None:
-        self._store.amend(table.name, records)
+    def update_records(self, table: Table, records: Sequence[BuildRecord]) -> None:
+        self._store.update_records(table.name, records)
 
     def layouts(self, tables: Sequence[Table]) -> dict[str, StoredTable]:
         return {
@@ -140,7 +140,7 @@ class LocalWarehouse(Warehouse):
             yield reader.query(sql, parameters, into=table)
 
     @contextmanager
-    def read(self, table: Table, days: DayRange | None) -> Iterator[Rows]:
+    def read(self, table: Table, days: KeyRange | None) -> Iterator[Rows]:
         from tabflow_assets.warehouse.local.reader import open_reader
 
         with open_reader(self._project, self._store) as reader:

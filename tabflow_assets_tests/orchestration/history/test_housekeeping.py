@@ -19,7 +19,7 @@ from dagster._core.scheduler.instigation import (
 from dagster._daemon.sensor import get_elapsed
 
 from tabflow_assets.core.request import Request
-from tabflow_assets.operations.run import bring_up_to_date, open_run
+from tabflow_assets.engine.runner import bring_up_to_date, open_runner
 from tabflow_assets.orchestration.execute import execute
 from tabflow_assets.orchestration.history.housekeeping import forget_future_ticks, forget_old_runs
 from tabflow_assets.orchestration.history.instance import dagster_home, open_instance
@@ -34,7 +34,7 @@ def test_old_runs_go_and_the_days_that_they_built_still_show(sandbox, storage, r
         sandbox.configure(state=request.getfixturevalue("postgres").new_database())
     define_feed(sandbox, last=day(2))
     deliver(sandbox, day(1))
-    with sandbox.session() as session, open_run(session, Request(("lake.orders",))) as run:
+    with sandbox.session() as session, open_runner(session, Request(("lake.orders",))) as run:
         bring_up_to_date(run, execute)
 
     with open_instance(sandbox.load()) as instance:

@@ -4,7 +4,7 @@ from datetime import date, timedelta
 from zoneinfo import ZoneInfo
 
 from tabflow_assets.core.schema import Column, ColumnType, Mode
-from tabflow_assets.core.table import Input, Partition, SqlSource, Table
+from tabflow_assets.core.table import Daily, Input, SqlSource, Table
 from tabflow_assets.core.table_settings import TableSettings
 
 TOKYO = "Asia/Tokyo"
@@ -16,7 +16,7 @@ def columns(text):
 
 
 def by_day(column, zone):
-    return Partition(column, ZoneInfo(zone), date(2026, 1, 1), date(2026, 12, 31))
+    return Daily(column, ZoneInfo(zone), date(2026, 1, 1), date(2026, 12, 31))
 
 
 def lake_table(name, schema, partition=None):

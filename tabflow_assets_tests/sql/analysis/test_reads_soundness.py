@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from tabflow_assets.core.partitions import DayRange
+from tabflow_assets.core.partitions import KeyRange
 from tabflow_assets.core.reads import (
     TICK,
     AddMonths,
@@ -140,7 +140,7 @@ def engine():
         ]
     }
     for name in "ab":
-        days = [f"'{day}'" for day in DayRange(date(2026, 1, 26), date(2026, 4, 2))]
+        days = [f"'{day}'" for day in KeyRange(date(2026, 1, 26), date(2026, 4, 2))]
         tables[f"{name} (day DATE"] = ["NULL", *draw.sample(days * 3, 110)]
     for head, rows in tables.items():
         values = ", ".join(f"({row}, {draw.randrange(3)}, {draw.randrange(9)})" for row in rows)
@@ -161,7 +161,7 @@ def condition_for(scan, read, day):
 
 
 def rows_of(engine, query, partition, day):
-    values = partition.parameters(DayRange(day, day))
+    values = partition.parameters(KeyRange(day, day))
     return Counter(engine.execute(query.sql, {n: values[n] for n in query.parameters}).fetchall())
 
 

@@ -4,7 +4,7 @@ import copy
 import shutil
 
 from tabflow_assets.core.request import Request
-from tabflow_assets.operations.run import bring_up_to_date, open_run
+from tabflow_assets.engine.runner import bring_up_to_date, open_runner
 from tabflow_assets_tests.sandbox import Sandbox, days_in, run_steps
 
 DAYS = {"column": "day", "start": "2026-01-01", "end": "2026-01-03"}
@@ -56,7 +56,7 @@ class Site(Sandbox):
 
     def outcome(self, name):
         """Of one table, in a run of everything."""
-        with self.session() as session, open_run(session, Request()) as run:
+        with self.session() as session, open_runner(session, Request()) as run:
             return bring_up_to_date(run, run_steps).tables[name]
 
     def built(self):

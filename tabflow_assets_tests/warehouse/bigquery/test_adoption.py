@@ -1,7 +1,7 @@
 import pytest
 from google.cloud import bigquery
 
-from tabflow_assets.core.errors import InvalidCall
+from tabflow_assets.core.errors import UsageError
 from tabflow_assets.tools.adopt import adopt, plan_adoption
 from tabflow_assets.warehouse.bigquery.writer import StateStore
 
@@ -32,7 +32,7 @@ def existing(site):
 
 
 def test_nothing_is_written_before_adoption(existing):
-    with pytest.raises(InvalidCall, match=r"tabflow adopt lake\.orders"):
+    with pytest.raises(UsageError, match=r"tabflow adopt lake\.orders"):
         existing.run()
 
     assert {request.method for request in existing.proxy.requests} == {"GET"}
@@ -55,9 +55,9 @@ def test_adoption_keeps_rows_and_policy_tags_and_rebuilds_nothing(existing):
 def test_a_table_whose_columns_differ_is_not_adopted(existing):
     existing.define_orders("day DATE, id STRING")
 
-    with pytest.raises(InvalidCall, match='"id" changes from INT64 to STRING'):
+    with pytest.raises(UsageError, match='"id" changes from INT64 to STRING'):
         adopted(existing, "lake.orders")
-    with pytest.raises(InvalidCall, match=r'Did you mean "lake\.orders"'):
+    with pytest.raises(UsageError, match=r'Did you mean "lake\.orders"'):
         adopted(existing, "lake.order")
 
 
@@ -66,13 +66,13 @@ def test_another_state_store_may_read_but_must_adopt_to_write(orders):
     orders.deliver_day(2, "id\n2\n")
 
     assert teammate.dicts("SELECT id FROM lake.orders") == [{"id": 1}]
-    with pytest.raises(InvalidCall, match=r"`state:`.*tabflow adopt"):
+    with pytest.raises(UsageError, match=r"`state:`.*tabflow adopt"):
         teammate.run()
 
     adopted(teammate)
 
     assert teammate.built() == {"lake.orders": [2]}
-    with pytest.raises(InvalidCall, match="teammate"):
+    with pytest.raises(UsageError, match="teammate"):
         orders.run()
 
 
@@ -80,7 +80,7 @@ def test_a_table_that_another_tool_replaced_is_no_longer_ours(orders):
     orders.sql("DROP TABLE {lake}.orders")
     orders.sql("CREATE TABLE {lake}.orders AS SELECT DATE '2026-01-02' AS day, 7 AS id")
 
-    with pytest.raises(InvalidCall, match="did not create"):
+    with pytest.raises(UsageError, match="did not create"):
         orders.run()
     assert adopted(orders) == {"lake.orders": 1}
     assert orders.built() == {"lake.orders": [1]}
@@ -89,7 +89,7 @@ def test_a_table_that_another_tool_replaced_is_no_longer_ours(orders):
 
 def test_a_moved_table_is_not_abandoned_and_keeps_its_records_once_adopted(orders):
     orders.define_orders(table=f"{orders.dataset('lake')}.orders_v2")
-    with pytest.raises(InvalidCall, match="settings now name"):
+    with pytest.raises(UsageError, match="settings now name"):
         orders.run()
 
     orders.sql("CREATE TABLE {lake}.orders_v2 AS SELECT * FROM {lake}.orders")
@@ -104,7 +104,7 @@ def test_two_tables_may_not_share_a_place(site):
     site.define_orders()
     site.table("mart.one", "n INT64", "SELECT 1 AS n", table=f"{site.dataset('lake')}.orders")
 
-    with pytest.raises(InvalidCall, match="would both be stored as"):
+    with pytest.raises(UsageError, match="would both be stored as"):
         site.run()
 
 

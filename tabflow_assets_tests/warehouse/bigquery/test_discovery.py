@@ -1,7 +1,7 @@
 import pytest
 import yaml
 
-from tabflow_assets.core.errors import InvalidCall
+from tabflow_assets.core.errors import UsageError
 from tabflow_assets.tools.import_bigquery import import_bigquery
 from tabflow_assets.warehouse.bigquery import discovery
 
@@ -41,7 +41,7 @@ def test_a_dataset_becomes_lake_tables_that_can_be_queried_at_once(dataset):
     )
     assert [day.day for row in days for day in row.values()] == [5, 2, 7]
     with dataset.session() as session:
-        assert [t.partition.start.day for t in session.project.tables.values()] == [7, 5, 2]
+        assert [t.partitioning.start.day for t in session.project.tables.values()] == [7, 5, 2]
     assert set(imported(dataset).values()) == {None}
 
 
@@ -67,5 +67,5 @@ def test_a_mart_table_keeps_the_name_that_readers_know(dataset):
     ("name", "fault"), [("absent", "does not exist"), ("a`b", "not a dataset")]
 )
 def test_a_wrong_dataset_is_named(site, name, fault):
-    with pytest.raises(InvalidCall, match=fault):
+    with pytest.raises(UsageError, match=fault):
         imported(site, dataset=name)

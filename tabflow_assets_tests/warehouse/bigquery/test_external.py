@@ -1,6 +1,6 @@
 import pytest
 
-from tabflow_assets.core.errors import InvalidCall
+from tabflow_assets.core.errors import UsageError
 from tabflow_assets.warehouse.bigquery import external, relations
 from tabflow_assets_tests.warehouse.bigquery.site import DAYS, columns
 
@@ -97,5 +97,5 @@ def test_a_view_is_refused_because_its_changes_cannot_be_seen(site):
     observe(site, "events")
     site.sql("CREATE VIEW {warehouse}.events AS SELECT DATE '2026-01-01' AS day, 1 AS id")
 
-    with pytest.raises(InvalidCall, match=r"lake/events\.yaml.*VIEW"):
+    with pytest.raises(UsageError, match=r"lake/events\.yaml.*VIEW"):
         site.run()

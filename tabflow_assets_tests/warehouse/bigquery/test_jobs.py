@@ -2,8 +2,8 @@ from datetime import date
 
 import pytest
 
-from tabflow_assets.core.errors import Outage
-from tabflow_assets.core.partitions import DayRange
+from tabflow_assets.core.errors import TransientError
+from tabflow_assets.core.partitions import KeyRange
 from tabflow_assets.storage import google_service
 from tabflow_assets_tests.servers.google_proxy import HANG_UP, failed_job, job_in_state, refusal
 from tabflow_assets_tests.servers.tools import free_port
@@ -118,7 +118,7 @@ def test_a_job_past_its_deadline_is_cancelled(site):
 
     site.proxy.intercept = never_finish
 
-    with pytest.raises(Outage, match=r"cancelled after 1s.*job_timeout"):
+    with pytest.raises(TransientError, match=r"cancelled after 1s.*job_timeout"):
         site.dicts("SELECT 1")
     assert "/cancel" in site.proxy.requests[-1].path
 
@@ -137,7 +137,7 @@ def test_bytes_come_from_a_dry_run_and_from_the_finished_jobs(two_days_to_derive
 
     site.proxy.intercept = bill
     with site.session() as session:
-        days = DayRange(date(2026, 1, 1), date(2026, 1, 2))
+        days = KeyRange(date(2026, 1, 1), date(2026, 1, 2))
         assert session.warehouse.estimate_bytes(session.project.tables["mart.ids"], days) == 70
 
     facts = site.outcome("mart.ids").facts
@@ -151,5 +151,5 @@ def test_an_unreachable_endpoint_says_what_to_set(site, monkeypatch):
     site.define_orders()
     site.set_bigquery(endpoint=f"http://127.0.0.1:{free_port()}")
 
-    with pytest.raises(Outage, match=r"cannot be reached.*bigquery\.endpoint"):
+    with pytest.raises(TransientError, match=r"cannot be reached.*bigquery\.endpoint"):
         site.run()

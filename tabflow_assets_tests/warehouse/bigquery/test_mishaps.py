@@ -7,7 +7,7 @@ from datetime import date
 import pyarrow as pa
 import pytest
 
-from tabflow_assets.core.errors import Outage
+from tabflow_assets.core.errors import TransientError
 from tabflow_assets.warehouse.bigquery import relations, stage
 from tabflow_assets_tests.projects.orders_and_totals import migrate
 
@@ -27,7 +27,7 @@ def test_nothing_is_published_after_an_unexpected_error_lost_spooled_rows(orders
             monkeypatch.setattr(stage, "SPOOLED_BYTES_PER_LOAD", 1)
             with suppress(Exception):
                 staged.add_rows(second, rows(second))
-            with pytest.raises(Outage, match="unexpected"):
+            with pytest.raises(TransientError, match="unexpected"):
                 staged.publish([first])
 
     assert orders.ids() == [1]
@@ -39,7 +39,7 @@ def test_a_reader_between_a_swaps_renames_waits_and_never_sees_no_rows(orders, m
     def read():
         try:
             seen.append(orders.dicts("SELECT COUNT(*) AS n FROM lake.orders"))
-        except Outage as error:
+        except TransientError as error:
             seen.append(str(error))
 
     def come_back(request):

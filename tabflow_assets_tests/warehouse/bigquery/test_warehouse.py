@@ -6,7 +6,7 @@ from decimal import Decimal
 
 import pytest
 
-from tabflow_assets.core.errors import DataError, InvalidCall
+from tabflow_assets.core.errors import DataError, UsageError
 from tabflow_assets.warehouse.bigquery import results, stage
 from tabflow_assets_tests.warehouse.bigquery.site import DAYS, columns
 
@@ -159,11 +159,11 @@ def test_queries_tell_bad_sql_from_bad_rows_and_withhold_personal_values(site):
     site.deliver_day(1, "id,email\n1,ann@example.com\n")
     site.built()
 
-    with pytest.raises(InvalidCall, match="nothing"):
+    with pytest.raises(UsageError, match="nothing"):
         site.dicts("SELECT nothing FROM lake.orders")
-    with pytest.raises(InvalidCall, match=r'Did you mean "lake\.orders"'):
+    with pytest.raises(UsageError, match=r'Did you mean "lake\.orders"'):
         site.dicts("SELECT * FROM lake.order")
-    with pytest.raises(InvalidCall, match="only reads"):
+    with pytest.raises(UsageError, match="only reads"):
         site.dicts("DELETE FROM lake.orders WHERE TRUE")
     with pytest.raises(DataError, match="personal") as failure:
         site.dicts("SELECT CAST(email AS INT64) AS n FROM lake.orders")

@@ -11,6 +11,7 @@ from xml.etree.ElementTree import Element
 from defusedxml.ElementTree import fromstring
 
 from tabflow_assets.assets.datasource.simulator import messages
+from tabflow_assets.assets.datasource.simulator.accounts import Accounts
 from tabflow_assets.assets.datasource.simulator.messages import (
     Refusal,
     Reply,
@@ -19,7 +20,6 @@ from tabflow_assets.assets.datasource.simulator.messages import (
     xml_reply,
 )
 from tabflow_assets.assets.datasource.simulator.site import (
-    Accounts,
     Published,
     SimulatedJob,
     Site,

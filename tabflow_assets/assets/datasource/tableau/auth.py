@@ -26,7 +26,7 @@ from tabflow_assets.assets.datasource.state import SiteMemory
 from tabflow_assets.assets.datasource.tableau import errors
 from tabflow_assets.assets.datasource.tableau.errors import error_in
 from tabflow_assets.core.tableau import ConnectedApp, TableauSettings
-from tabflow_assets.state.database import StateDatabase
+from tabflow_assets.state.database import StateStore
 
 _SCOPES = ("content:read", "tasks:read", "tasks:run", "jobs:read", "jobs:update")
 _VERIFY_SCOPES = ("viz_data_service:read",)
@@ -121,7 +121,7 @@ class SharedSession:
         self,
         settings: TableauSettings,
         credentials: Credentials,
-        state: StateDatabase,
+        state: StateStore,
         memory: SiteMemory,
         policy: Policy,
         ca_file: Path | None,

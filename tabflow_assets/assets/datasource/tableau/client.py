@@ -20,7 +20,7 @@ from tabflow_assets.assets.datasource.tableau.errors import one_line
 from tabflow_assets.assets.datasource.tableau.jobs import Jobs
 from tabflow_assets.core.project import Project
 from tabflow_assets.core.tableau import ContentKind, TableauSettings
-from tabflow_assets.state.database import StateDatabase
+from tabflow_assets.state.database import StateStore
 
 _TIME_QUERIES: dict[ContentKind, str] = {
     "datasource": """query extractTimes($luids: [String]) {
@@ -144,7 +144,7 @@ def _base(server: tsc.Server) -> str:
 class TableauClient:
     """Making one sends nothing: the first request signs in."""
 
-    def __init__(self, project: Project, settings: TableauSettings, state: StateDatabase) -> None:
+    def __init__(self, project: Project, settings: TableauSettings, state: StateStore) -> None:
         self.settings = settings
         self.simulated = project.environment.tableau is None
         self.policy = Policy.of(settings)

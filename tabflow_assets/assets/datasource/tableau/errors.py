@@ -12,7 +12,7 @@ import requests
 from defusedxml.ElementTree import fromstring
 from urllib3.exceptions import NewConnectionError
 
-from tabflow_assets.core.errors import Outage, TabflowError
+from tabflow_assets.core.errors import TabflowError, TransientError
 
 _LONGEST_TEXT = 600
 _LONGEST_WAIT = 86400.0
@@ -32,7 +32,7 @@ class TableauError(TabflowError):
         """Tableau's code, such as 409093, or else the HTTP status."""
 
 
-class Transient(TableauError, Outage):
+class Transient(TableauError, TransientError):
     """The same request may succeed later."""
 
 

@@ -27,9 +27,9 @@ from tabflow_assets.assets.extraction.sources.source import (
     is_secret_name,
     secrets_in,
 )
-from tabflow_assets.core.errors import DataError, Outage
+from tabflow_assets.core.errors import DataError, TransientError
 from tabflow_assets.core.extract import HttpSource, Paging, fill_day
-from tabflow_assets.core.partitions import DayKey
+from tabflow_assets.core.partitions import WHOLE, PartitionKey
 from tabflow_assets.core.table import Table
 from tabflow_assets.ingest.values.json_text import RepeatedKey
 
@@ -121,7 +121,7 @@ class Pager:
                 "Check `paging`."
             )
         if following is None and self._total not in (None, self._records):
-            raise Outage(
+            raise TransientError(
                 f"the pages held {self._records} records, but the API counted {self._total}. "
                 "If they were changing meanwhile, run again; otherwise check `paging`."
             )
@@ -190,7 +190,7 @@ class ApiSource:
         self._client = HttpClient(settings, self._redactor, show_replies=not table.personal)
         self._credentials = credentials_for(settings, self._client, vault, self._redactor)
 
-    def fetch(self, day: DayKey, target: Path) -> Fetched:
+    def fetch(self, day: PartitionKey, target: Path) -> Fetched:
         request = self._request(day)
         try:
             if self._settings.records is not None:
@@ -199,7 +199,7 @@ class ApiSource:
         finally:
             self._client.close()
 
-    def probe(self, day: DayKey) -> str:
+    def probe(self, day: PartitionKey) -> str:
         request = self._request(day)
         try:
             if self._settings.records is None:
@@ -210,12 +210,12 @@ class ApiSource:
         finally:
             self._client.close()
 
-    def _request(self, day: DayKey) -> PageRequest:
+    def _request(self, day: PartitionKey) -> PageRequest:
         settings = self._settings
         headers = {name: value.get_secret_value() for name, value in settings.headers.items()}
         parts = [settings.url.get_secret_value(), settings.params, headers, settings.body]
-        if day is not None and self._table.partition is not None:
-            parts = fill_day(parts, day, self._table.partition.zone)
+        if day is not WHOLE and self._table.partitioning:
+            parts = fill_day(parts, day, self._table.partitioning.zone)
         return PageRequest(*parts)  # type: ignore[arg-type]
 
     def _pages(self, first: PageRequest, path: str) -> Iterator[list[str]]:
@@ -238,7 +238,7 @@ class ApiSource:
                 request = pager.after(page, len(lines))
             except RecursionError:
                 raise DataError(f"Page {number}: the reply is nested too deeply.") from None
-            except (DataError, Outage) as error:
+            except (DataError, TransientError) as error:
                 kind = DataError if isinstance(error, Refused) else type(error)
                 raise kind(f"Page {number}: {error}") from None
             yield lines

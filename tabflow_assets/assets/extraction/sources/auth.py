@@ -30,7 +30,7 @@ from tabflow_assets.assets.extraction.sources.http_client import (
 )
 from tabflow_assets.assets.extraction.sources.source import Redactor, SourceDown
 from tabflow_assets.assets.extraction.state import Extractions
-from tabflow_assets.core.errors import Outage
+from tabflow_assets.core.errors import TransientError
 from tabflow_assets.core.extract import HttpSource, OAuth
 
 _TOKEN_FORMAT = 1
@@ -60,7 +60,7 @@ class KeptToken:
         sealed = self._cipher.encrypt(json.dumps(stored).encode()).decode()
         self._store.keep_sealed_token(self._name, sealed)
         # One copy is safe already, and landing the day will report the same outage.
-        with suppress(Outage):
+        with suppress(TransientError):
             self._notes.write(f"tokens/{self._name}", sealed)
 
 

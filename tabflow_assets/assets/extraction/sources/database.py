@@ -15,9 +15,9 @@ from tabflow_assets.assets.extraction.sources.json_lines import write_lines
 from tabflow_assets.assets.extraction.sources.source import Fetched, Redactor
 from tabflow_assets.core.errors import DataError, suggestion
 from tabflow_assets.core.extract import DatabaseSource, fill_sql
-from tabflow_assets.core.partitions import ONE_DAY, DayKey, DayRange, day_end, day_start
+from tabflow_assets.core.partitions import WHOLE, Daily, KeyRange, PartitionKey
 from tabflow_assets.core.schema import Column, find_column
-from tabflow_assets.core.table import Partition, Table
+from tabflow_assets.core.table import Table
 
 _FIRST_BATCH_ROWS = 50
 _MOST_BATCH_ROWS = 2000
@@ -73,11 +73,11 @@ class Database(ABC):
     def _instant(self, moment: datetime) -> str:
         """A literal for a time in UTC."""
 
-    def fetch(self, day: DayKey, target: Path) -> Fetched:
+    def fetch(self, day: PartitionKey, target: Path) -> Fetched:
         with self._connect() as connection:
             return write_lines(self._rows(connection, self._query(connection, day)), target)
 
-    def probe(self, day: DayKey) -> str:
+    def probe(self, day: PartitionKey) -> str:
         with self._connect() as connection:
             columns = self._describe(connection, self._query(connection, day))
         return f"{self._server} accepts the query. Columns: {len(columns)}."
@@ -102,26 +102,26 @@ class Database(ABC):
             if count > 1:
                 raise DataError(f'The query gives "{name}" {count} times. Rename one with AS.')
 
-    def _query(self, connection: Any, day: DayKey) -> str:
-        settings, partition = self._settings, self._table.partition
+    def _query(self, connection: Any, day: PartitionKey) -> str:
+        settings, partition = self._settings, self._table.partitioning
         if settings.query is not None:
             query = settings.query.strip().rstrip(";")
-            if day is None or partition is None:
+            if day is WHOLE or not partition:
                 return query
-            values = partition.parameters(DayRange(day, day))
+            values = partition.parameters(KeyRange(day, day))
             return fill_sql(query, settings.dialect, lambda name: self._literal(values[name]))
 
         name = ".".join(map(self._quoted, str(settings.table).split(".")))
         columns = self._describe(connection, f"SELECT * FROM {name}")
         query = f"SELECT {', '.join(map(self._quoted, self._wanted(columns)))} FROM {name}"
-        if day is None or partition is None or settings.day_column is None:
+        if day is WHOLE or not partition or settings.day_column is None:
             return query
         return f"{query} WHERE {self._within(day, partition, settings.day_column, columns)}"
 
     def _wanted(self, columns: list[SourceColumn]) -> list[str]:
         """Only what the schema declares leaves the database."""
         found = {c.name: declared.name for c in columns if (declared := self._declared(c.name))}
-        filled = self._table.partition.column.lower() if self._table.partition else None
+        filled = self._table.partitioning.column.lower() if self._table.partitioning else None
         for column in self._table.schema:
             if column.name not in found.values() and column.name.lower() != filled:
                 raise DataError(
@@ -133,15 +133,15 @@ class Database(ABC):
         return list(found)
 
     def _within(
-        self, day: date, partition: Partition, name: str, columns: list[SourceColumn]
+        self, day: PartitionKey, partition: Daily, name: str, columns: list[SourceColumn]
     ) -> str:
         column = next((c for c in columns if c.name.lower() == name.lower()), None)
         if column is None or column.clock is None:
             hint = suggestion(name, (c.name for c in columns if c.clock))
             raise DataError(f'{self._settings.table} has no date or time column "{name}".{hint}')
-        moments = [day_start(day, partition.zone), day_end(day, partition.zone)]
+        moments = [partition.start_of(day), partition.end_of(day)]
         if column.clock == "date":
-            start, end = map(self._literal, (day, day + ONE_DAY))
+            start, end = map(self._literal, (day.value, day.shifted(1).value))
         elif column.clock == "instant":
             start, end = map(self._literal, moments)
         else:

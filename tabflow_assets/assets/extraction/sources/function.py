@@ -14,9 +14,15 @@ from typing import Any
 
 from tabflow_assets.assets.extraction.sources.json_lines import to_json, write_lines
 from tabflow_assets.assets.extraction.sources.source import Fetched, Redactor, secrets_in
-from tabflow_assets.core.errors import DataError, InvalidCall, Outage, TabflowError, suggestion
+from tabflow_assets.core.errors import (
+    DataError,
+    TabflowError,
+    TransientError,
+    UsageError,
+    suggestion,
+)
 from tabflow_assets.core.extract import PythonFunction
-from tabflow_assets.core.partitions import DayKey
+from tabflow_assets.core.partitions import PartitionKey
 from tabflow_assets.core.table import Table
 
 _BATCH_ROWS = 1000
@@ -30,18 +36,18 @@ class FunctionSource:
         # Any argument may have come from a ${VAR}.
         self._redactor = Redactor(secrets_in(settings.arguments, "secret"))
 
-    def fetch(self, day: DayKey, target: Path) -> Fetched:
+    def fetch(self, day: PartitionKey, target: Path) -> Fetched:
         return write_lines(self._batches(day), target)
 
-    def probe(self, day: DayKey) -> str:
+    def probe(self, day: PartitionKey) -> str:
         with self._running_users_code():
-            inspect.signature(self._function).bind(day, **self._settings.arguments)
+            inspect.signature(self._function).bind(day.value_or_none, **self._settings.arguments)
         return f"{self._settings.file} defines {self._settings.function}, which was not called."
 
-    def _batches(self, day: DayKey) -> Iterator[list[str]]:
+    def _batches(self, day: PartitionKey) -> Iterator[list[str]]:
         batch: list[str] = []
         with self._running_users_code():
-            for row in self._rows(self._function(day, **self._settings.arguments)):
+            for row in self._rows(self._function(day.value_or_none, **self._settings.arguments)):
                 batch.append(self._line(row))
                 if len(batch) == _BATCH_ROWS:
                     yield batch
@@ -61,7 +67,7 @@ class FunctionSource:
         except TabflowError:
             raise
         except (Exception, SystemExit) as error:
-            raise Outage(self._explained(error)) from None
+            raise TransientError(self._explained(error)) from None
 
     @cached_property
     def _function(self) -> Callable[..., Any]:
@@ -69,7 +75,7 @@ class FunctionSource:
         try:
             code = self._path.read_bytes()
         except OSError as error:
-            raise InvalidCall(f"{settings.file} cannot be read: {error.strerror}.") from None
+            raise UsageError(f"{settings.file} cannot be read: {error.strerror}.") from None
         module = ModuleType(f"tabflow_extract_{self._table.name.replace('.', '_')}")
         module.__file__ = str(self._path)
         # Dataclasses look their module up by name.
@@ -80,7 +86,7 @@ class FunctionSource:
         }
         if settings.function not in functions:
             hint = suggestion(settings.function, functions)
-            raise InvalidCall(f"{settings.file} does not define {settings.function}(day).{hint}")
+            raise UsageError(f"{settings.file} does not define {settings.function}(day).{hint}")
         return functions[settings.function]
 
     def _rows(self, result: object) -> Iterator[Mapping[str, object]]:

@@ -13,7 +13,7 @@ from urllib.parse import urljoin, urlsplit
 import requests
 
 from tabflow_assets.assets.extraction.sources.source import Redactor, SourceDown
-from tabflow_assets.core.errors import DataError, InvalidCall, Outage
+from tabflow_assets.core.errors import DataError, TransientError, UsageError
 from tabflow_assets.core.extract import HttpSource
 from tabflow_assets.core.settings import format_duration
 from tabflow_assets.core.version import VERSION
@@ -118,7 +118,7 @@ class HttpClient:
 
     def _pause_after(self, failures: int, problem: Transient, call: Call) -> float:
         if failures >= self._settings.max_attempts:
-            error = SourceDown if problem.down else Outage
+            error = SourceDown if problem.down else TransientError
             raise error(f"{origin(call.url)} {problem} Attempts: {failures}.") from None
         first = self._settings.retry_delay.total_seconds()
         grown = min(first * 2.0 ** min(failures - 1, 20), max(first, _LONGEST_PAUSE))
@@ -144,7 +144,7 @@ class HttpClient:
                 "If a private authority signed it, name that in REQUESTS_CA_BUNDLE."
             ) from None
         except (requests.exceptions.InvalidHeader, UnicodeEncodeError):
-            raise InvalidCall(
+            raise UsageError(
                 "A token or header holds a line break, or another character that HTTP forbids."
             ) from None
         except requests.Timeout:

@@ -21,7 +21,13 @@ from tabflow_assets.assets.extraction.sources.database import (
 )
 from tabflow_assets.assets.extraction.sources.json_lines import parse_exactly, to_json
 from tabflow_assets.assets.extraction.sources.source import SourceDown
-from tabflow_assets.core.errors import DataError, InvalidCall, Outage, TabflowError, suggestion
+from tabflow_assets.core.errors import (
+    DataError,
+    TabflowError,
+    TransientError,
+    UsageError,
+    suggestion,
+)
 from tabflow_assets.core.schema import ColumnType
 from tabflow_assets.ingest.values.json_text import RepeatedKey
 
@@ -81,11 +87,11 @@ class MySql(Database):
             url = urlsplit(f"//{self._address}")
             port = url.port or 3306
         except ValueError:
-            raise InvalidCall("extract.database.url has no valid host and port.") from None
+            raise UsageError("extract.database.url has no valid host and port.") from None
         options: dict[str, Any] = dict(parse_qsl(url.query))
         for name in options.keys() - _URL_OPTIONS:
             hint = suggestion(name, _URL_OPTIONS)
-            raise InvalidCall(f'extract.database.url has an unknown option "{name}".{hint}')
+            raise UsageError(f'extract.database.url has an unknown option "{name}".{hint}')
         return options | {
             "host": url.hostname,
             "port": port,
@@ -100,7 +106,7 @@ class MySql(Database):
     def _explained(self, error: pymysql.Error) -> TabflowError:
         code, said = error.args[0], self._redactor.excerpt(error.args[-1]).rstrip(".")
         if not isinstance(code, int) or code in _PASSING_CODES or code in _CLIENT_CODES:
-            return Outage(f"MySQL at {self._server} broke off the read: {said}.")
+            return TransientError(f"MySQL at {self._server} broke off the read: {said}.")
         if self._table.personal and code not in _QUERY_CODES:
             said = f"error {code}"
         return DataError(f"MySQL refused the query: {said}. Check extract.database.")

@@ -15,7 +15,7 @@ from tabflow_assets.assets.extraction.sources.database import (
     in_batches,
 )
 from tabflow_assets.assets.extraction.sources.source import SourceDown
-from tabflow_assets.core.errors import DataError, InvalidCall, Outage, TabflowError
+from tabflow_assets.core.errors import DataError, TabflowError, TransientError, UsageError
 from tabflow_assets.core.schema import ColumnType
 
 _BYTEA, _JSON, _MONEY, _JSONB = 17, 114, 790, 3802
@@ -38,7 +38,7 @@ class Postgres(Database):
             options: dict[str, Any] = _CONNECTION_DEFAULTS | parse_dsn(self._url)
             options["client_encoding"] = "UTF8"
         except psycopg2.Error:
-            raise InvalidCall(
+            raise UsageError(
                 "extract.database.url is not a PostgreSQL URL. In the password, write % as %25."
             ) from None
         try:
@@ -65,7 +65,7 @@ class Postgres(Database):
         code = error.pgcode or "08006"
         said = self._redactor.excerpt(error.diag.message_primary or error).rstrip(".")
         if code.startswith(_PASSING_CLASSES):
-            return Outage(f"PostgreSQL at {self._server} broke off the read: {said}.")
+            return TransientError(f"PostgreSQL at {self._server} broke off the read: {said}.")
         # Outside class 42, a message may quote a row's value.
         if self._table.personal and not code.startswith("42"):
             said = f"error {code}"

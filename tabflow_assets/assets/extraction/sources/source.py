@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import Protocol
 from urllib.parse import quote, quote_plus
 
-from tabflow_assets.core.errors import Outage
+from tabflow_assets.core.errors import TransientError
 from tabflow_assets.core.extract import FileSource
 from tabflow_assets.core.files import StoredFile
-from tabflow_assets.core.partitions import DayKey
+from tabflow_assets.core.partitions import PartitionKey
 from tabflow_assets.core.records import LoadedFile
 from tabflow_assets.storage.deliveries import distinct_files
 from tabflow_assets.storage.pattern import PathPattern
@@ -28,7 +28,7 @@ _LONGEST_EXCERPT = 400
 _CHUNK_BYTES = 1 << 20
 
 
-class SourceDown(Outage):
+class SourceDown(TransientError):
     """The source cannot be reached or refuses us, so other days need not be tried."""
 
 
@@ -43,10 +43,10 @@ class Fetched:
 
 
 class Source(Protocol):
-    def fetch(self, day: DayKey, target: Path) -> Fetched:
+    def fetch(self, day: PartitionKey, target: Path) -> Fetched:
         """Writes all of the day to one local file, or raises a `TabflowError`."""
 
-    def probe(self, day: DayKey) -> str:
+    def probe(self, day: PartitionKey) -> str:
         """Does as little as shows that a fetch could work, and says what it found."""
 
 
@@ -100,7 +100,7 @@ class CopiedFiles:
         self,
         settings: FileSource,
         storage: Storage,
-        offered: Mapping[DayKey, Sequence[StoredFile]],
+        offered: Mapping[PartitionKey, Sequence[StoredFile]],
         counts_copies: bool = False,
     ) -> None:
         self._counts_copies = counts_copies
@@ -108,7 +108,7 @@ class CopiedFiles:
         self._storage = storage
         self._offered = offered
 
-    def fetch(self, day: DayKey, target: Path) -> Fetched:
+    def fetch(self, day: PartitionKey, target: Path) -> Fetched:
         files, pattern = self._offered[day], PathPattern(self._settings.path)
         distinct = files if self._counts_copies else distinct_files(files)[0]
         if self._settings.is_one_file:
@@ -123,7 +123,7 @@ class CopiedFiles:
         sources = tuple(LoadedFile(f.path, f.digest, f.modified.isoformat(), f.md5) for f in files)
         return Fetched(f"files:{content.hexdigest()}", rows, sources)
 
-    def probe(self, day: DayKey) -> str:
+    def probe(self, day: PartitionKey) -> str:
         files = self._offered[day]
         for file in files[:1]:
             with self._storage.open(file) as stream:

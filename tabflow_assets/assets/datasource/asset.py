@@ -1,0 +1,266 @@
+"""A Tableau datasource as an asset: its work is a refresh job, in the site's one queue."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+from tabflow_assets.assets.datasource.cadence import (
+    NEVER_REFRESHED,
+    RefreshDecision,
+    decide_refresh,
+    disagreement,
+    is_urgent,
+    overdue_by,
+    tables_version,
+)
+from tabflow_assets.assets.datasource.state import RefreshHistory, RefreshSlots, RefreshState
+from tabflow_assets.core.errors import count
+from tabflow_assets.core.incidents import Issue, IssueKind, Subject
+from tabflow_assets.core.partitions import WHOLE, PartitionKey
+from tabflow_assets.core.project import Project
+from tabflow_assets.core.records import Failure, Records
+from tabflow_assets.core.request import Mode, Request
+from tabflow_assets.core.settings import format_duration
+from tabflow_assets.core.status import Caveat, State
+from tabflow_assets.core.tableau import Datasource, Hours
+from tabflow_assets.engine.asset import (
+    Action,
+    AnyAsset,
+    Command,
+    JobQueue,
+    Monitor,
+    PartitionPlan,
+    PlanContext,
+    Presentation,
+    QueuedAsset,
+)
+from tabflow_assets.engine.results import AssetResult, Notice, Reporter, Summary
+from tabflow_assets.engine.session import Session
+
+_NO_TABLEAU = "this environment has `bigquery` but no `tableau`"
+
+
+class RefreshFacts(NamedTuple):
+    history: RefreshState
+    is_refreshing: bool = False
+
+
+@dataclass(slots=True, kw_only=True)
+class RefreshPlan(PartitionPlan):
+    facts: RefreshFacts
+    is_old: bool
+    """Whether it is past `fresh_within`, even if its `hours` force that on it."""
+    went_ahead_without: Sequence[str]
+
+
+class DatasourceAsset(QueuedAsset[RefreshFacts, RefreshPlan]):
+    section = "datasources"
+    verbs = ("refresh", "refreshed")
+    step_name = "tableau_refresh"
+
+    def __init__(self, project: Project, datasource: Datasource) -> None:
+        self.project, self.datasource = project, datasource
+        self.name, self.deps = datasource.name, datasource.reads
+        self._environment = project.environment
+
+    @classmethod
+    def of_project(cls, project: Project, earlier: Mapping[str, AnyAsset]) -> Iterable[AnyAsset]:
+        return (cls(project, datasource) for datasource in project.datasources.values())
+
+    def observe(
+        self, session: Session, keys: Sequence[PartitionKey], stored: Records
+    ) -> Mapping[PartitionKey, RefreshFacts]:
+        if self._environment.skips_tableau:
+            return {WHOLE: RefreshFacts(RefreshState())}
+        history = RefreshHistory.of(self.project, session.state, [self.name]).state_of(self.name)
+        slots = RefreshSlots(session.state).all()
+        return {WHOLE: RefreshFacts(history, any(s.name == self.name and s.sent_at for s in slots))}
+
+    def plan(self, context: PlanContext[RefreshFacts]) -> list[RefreshPlan]:
+        facts, now = context.observed.get(WHOLE, RefreshFacts(RefreshState())), context.now
+        last, limit = facts.history, self.datasource.settings.fresh_within
+        version = tables_version(self.datasource, context.records)
+        urgent = is_urgent(self.datasource, last, now=now, tableau=self._environment.tableau)
+        decision = self._decide(context, last, version, urgent)
+        is_old = bool(limit and last.succeeded_at and now - last.succeeded_at > limit)
+        if last.failed_runs:
+            state = State.FAILED
+        elif version is None or decision.held or self._environment.skips_tableau:
+            state = State.WAITING
+        elif decision.due or is_old or (version and version != last.tables_version):
+            state = State.STALE
+        else:
+            state = State.CURRENT if last.succeeded_at else State.WAITING
+        plan = RefreshPlan(
+            WHOLE,
+            state,
+            Action.RUN if decision.due else Action.NONE,
+            decision.reason,
+            attempt=str(version),
+            caveat=Caveat(State.WAITING, decision.causes) if decision.held else None,
+            urgent=urgent,
+            done_at=last.succeeded_at,
+            facts=facts,
+            is_old=is_old,
+            went_ahead_without=sorted(self._missing_from_its_tables(context)),
+        )
+        return [plan] * len(context.keys)
+
+    def _decide(
+        self,
+        context: PlanContext[RefreshFacts],
+        last: RefreshState,
+        version: str | None,
+        urgent: bool,
+    ) -> RefreshDecision:
+        request = context.request
+        if self._environment.skips_tableau:
+            return RefreshDecision(due=False, reason=_NO_TABLEAU)
+        if request.mode is Mode.REFRESH and request.names_key(self.name, WHOLE):
+            return RefreshDecision(due=True, reason="it was asked for")
+        is_forced = request.forces(self.name)
+        decision = decide_refresh(
+            self.datasource,
+            RefreshState() if is_forced else last,
+            version,
+            now=context.now,
+            zone=self.project.zone,
+            tableau=self._environment.tableau,
+            automatic=request.is_automatic,
+        )
+        if decision.due and not (is_forced or urgent):
+            return disagreement(self.project, self.datasource, context.caveats) or decision
+        return decision
+
+    def _missing_from_its_tables(self, context: PlanContext[RefreshFacts]) -> set[str]:
+        """The assets whose failed, late or passed-over days its tables lack."""
+        causes: set[str] = set()
+        for table in map(self.project.tables.__getitem__, self.deps):
+            caveats, due = context.caveats.get(table.name, {}), table.settings.due
+            last_built = max(context.records[table.name], default=WHOLE) if caveats else WHOLE
+            for key, caveat in caveats.items():
+                is_late = due is not None and table.partitioning.has_ended(key, context.now - due)
+                if caveat.holds and (caveat.failed or is_late or key < last_built):
+                    causes |= caveat.causes
+        return causes
+
+    @classmethod
+    @contextmanager
+    def open_queue(
+        cls, session: Session, request: Request, reporter: Reporter
+    ) -> Iterator[JobQueue]:
+        from tabflow_assets.assets.datasource.jobs import RefreshJobs
+
+        with closing(RefreshJobs(session, request, reporter)) as jobs:
+            yield jobs
+
+    def skipped(self, reason: str) -> AssetResult:
+        environment = self._environment
+        result = refresh_result(self.name, "skipped", 0, environment.simulates_tableau, reason)
+        if environment.skips_tableau:
+            result.warn([Notice(WHOLE, f"{self.name} was skipped: {reason}.")])
+        return result
+
+    @classmethod
+    def monitor(cls, project: Project) -> Monitor | None:
+        if not (project.environment.tableau and project.datasources):
+            return None
+        from tabflow_assets.assets.datasource.observe import TABLEAU_MONITOR
+
+        return TABLEAU_MONITOR
+
+    def summary(self, plans: Sequence[RefreshPlan], now: datetime) -> Summary:
+        (plan,) = plans
+        last, reason, simulated = (
+            plan.facts.history,
+            plan.reason,
+            self._environment.simulates_tableau,
+        )
+        if plan.state is State.FAILED:
+            reason = f"{reason}: {last.failure}"
+        elif plan.state is State.CURRENT and plan.went_ahead_without:
+            lacking = ", ".join(plan.went_ahead_without)
+            reason = f"it shows what its tables hold, and went ahead without days of {lacking}"
+        if plan.facts.is_refreshing:
+            reason = f"a refresh has been started; {reason}"
+        note, at = " (simulated)" if simulated else "", last.succeeded_at
+        age = when = "never refreshed"
+        if at:
+            age = f"refreshed {format_duration(max(now, at) - at)} ago"
+            when = f"last refreshed {at.astimezone(self.project.zone):%Y-%m-%d %H:%M %Z}"
+        said = "" if reason == NEVER_REFRESHED else reason
+        text = f"{age}{note}" + (f"; {said}" if said and plan.state is not State.FAILED else "")
+        json = {
+            "state": plan.state,
+            "reason": reason,
+            "refreshed_at": at and at.isoformat(timespec="seconds"),
+            "simulated": simulated,
+        }
+        return Summary(plan.state, text, json, (said, when + note))
+
+    def issues(
+        self, plans: Sequence[RefreshPlan], failures: Mapping[PartitionKey, Failure], now: datetime
+    ) -> Iterator[Issue]:
+        limit, zone = self.datasource.settings.fresh_within, self.project.zone
+        for last in (plan.facts.history for plan in plans):
+            if last.failed_runs:
+                note = " (simulated)" if last.simulated else ""
+                yield Issue(
+                    Subject(self.name), IssueKind.FAILED, f"not refreshed{note}: {last.failure}"
+                )
+            elif limit and (over := overdue_by(self.datasource, last, now=now, zone=zone)):
+                cause = (
+                    f"its last {'simulated ' if last.simulated else ''}refresh was "
+                    f"{format_duration(limit + over)} ago, and fresh_within is "
+                    f"{format_duration(limit)}"
+                )
+                yield Issue(Subject(self.name), IssueKind.OVERDUE, cause)
+
+    def has_recovered(self, plan: RefreshPlan, *, saw_everything: bool) -> bool:
+        """Age outside its `hours` is no new issue, but neither does it end one."""
+        return not plan.is_old
+
+    def advice(
+        self,
+        plans: Sequence[RefreshPlan],
+        failures: Mapping[PartitionKey, Failure],
+        command: Command,
+        asked_about: str,
+    ) -> Iterator[str]:
+        if any(plan.state is State.FAILED for plan in plans):
+            refresh = command("refresh", self.name)
+            yield f"Mend what Tableau reports of {self.name}, then run {refresh}."
+
+    def presentation(self) -> Presentation:
+        settings = self.datasource.settings
+        path = "/".join([*settings.project_path, settings.name or settings.id or ""])
+        silence = settings.fresh_within
+        if silence and settings.hours:
+            silence += timedelta(days=1) - Hours.parse(settings.hours).length
+        server = {"server": "simulated"} if self._environment.simulates_tableau else {}
+        return Presentation(
+            group="tableau",
+            description=settings.description,
+            kinds=["tableau"],
+            metadata={"published as": path, **server},
+            longest_silence=silence,
+        )
+
+
+def refresh_result(
+    name: str, status: str, attempts: int, simulated: bool, message: str
+) -> AssetResult:
+    note = " (simulated)" if simulated else ""
+    text = f"{note}: {message}" if status == "skipped" else f"{note}, {count(attempts, 'attempt')}"
+    json = {"status": status, "attempts": attempts} | ({"simulated": True} if simulated else {})
+    return AssetResult(
+        name,
+        DatasourceAsset.section,
+        DatasourceAsset.verbs,
+        error=message if status == "failed" else None,
+        summary=Summary(status, text, json, (message,)),
+    )

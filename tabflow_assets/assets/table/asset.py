@@ -1,0 +1,327 @@
+"""A table as an asset: what it observes, how it is planned, and how its days are built."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from datetime import datetime
+from typing import NamedTuple, Self
+
+from tabflow_assets.assets.table import explain, preflight
+from tabflow_assets.assets.table.profiles import Profiles
+from tabflow_assets.assets.table.staleness import TablePlan, plan_table
+from tabflow_assets.assets.table.watch import run_watches, watch_stamps
+from tabflow_assets.core.errors import DataError, TabflowError, as_failure
+from tabflow_assets.core.export import handoff_folder
+from tabflow_assets.core.files import Arrival
+from tabflow_assets.core.partitions import KeyRange, Partitioning, PartitionKey, consecutive_batches
+from tabflow_assets.core.project import Project
+from tabflow_assets.core.records import Failure, Records
+from tabflow_assets.core.request import Request
+from tabflow_assets.core.status import InputStatus, State
+from tabflow_assets.core.table import SqlSource, Table
+from tabflow_assets.engine.asset import (
+    Action,
+    AnyAsset,
+    Asset,
+    Attention,
+    Command,
+    PlanContext,
+    Presentation,
+    Step,
+)
+from tabflow_assets.engine.results import Notice, PartitionResult
+from tabflow_assets.engine.session import Session
+from tabflow_assets.project.personal import PersonalValues
+from tabflow_assets.storage.arrivals import find_arrivals
+from tabflow_assets.storage.deliveries import possible_origins
+from tabflow_assets.storage.handoff import look_in_folder, receive
+from tabflow_assets.storage.root import FileChanged
+
+# A file that was replaced while we read it is read again, but one that keeps changing fails.
+_MOST_LOOKS = 3
+_SLOW_DAYS_PER_STAGE = 32
+# Beyond this many queries, the cost of the rest is taken to be like that of the newest.
+_MOST_ESTIMATES = 10
+
+
+class DayFacts(NamedTuple):
+    """What is observed of one day, besides its record."""
+
+    arrival: Arrival | None = None
+    watched: str | None = None
+    """The stamp of the build that the table's watches last saw."""
+    stored_as: str | None = None
+    """The table's former name, if its rows have yet to be moved from there."""
+
+
+class TableAsset(Asset[DayFacts, TablePlan]):
+    section = "tables"
+    is_loadable = True
+
+    def __init__(self, project: Project, table: Table, lander: AnyAsset | None = None) -> None:
+        """`lander` is the asset that lands a lake table's files, if one does."""
+        self.project, self.table, self._lander = project, table, lander
+        self.name, self.partitioning = table.name, table.partitioning
+        self.deps = [lander.name] if lander else list(table.inputs)
+        self.due, self.sla = table.settings.due, table.settings.sla
+        self.is_polled = table.source is None
+        self.follows_clock = isinstance(table.source, SqlSource) and bool(table.source.clock_zones)
+
+    @classmethod
+    def of_project(cls, project: Project, earlier: Mapping[str, AnyAsset]) -> Iterable[AnyAsset]:
+        landers = {name: asset for asset in earlier.values() for name in asset.brings}
+        for table in project.tables.values():
+            kind = ExternalTable if project.is_external(table) else TableAsset
+            yield kind(project, table, landers.get(table.name))
+
+    def records(self, session: Session) -> Records:
+        return session.catalog.records_with_spans(self.name)
+
+    def observe(
+        self, session: Session, keys: Sequence[PartitionKey], stored: Records
+    ) -> Mapping[PartitionKey, DayFacts]:
+        table, old_name = self.table, self.table.settings.renamed_from
+        if old_name and not stored and old_name in session.warehouse.stored_tables():
+            return dict.fromkeys(keys, DayFacts(stored_as=old_name))
+        arrivals = {}
+        if table.settings.load and not self.is_external:
+            arrivals = self._arrivals(session, keys)
+            if origins := possible_origins(table, arrivals, stored):
+                arrivals |= self._arrivals(session, origins)
+        if not (arrivals or old_name or table.settings.watch.names):
+            return {}
+        watched = Profiles(session.state).stamps(self.name) if table.settings.watch.names else {}
+        return {key: DayFacts(arrivals.get(key), watched.get(key)) for key in (*keys, *arrivals)}
+
+    def plan(self, context: PlanContext[DayFacts]) -> list[TablePlan]:
+        facts = context.observed.items()
+        if old_name := next((seen.stored_as for _, seen in facts), None):
+            # The run that this asks for renames it before its first step.
+            reason, last = f"it is still stored as {old_name}", context.keys[-1:]
+            return [
+                TablePlan(key, State.STALE, Action.UPDATE if key in last else Action.NONE, reason)
+                for key in context.keys
+            ]
+        arrivals = {key: seen.arrival for key, seen in facts if seen.arrival}
+        plans = plan_table(self.project, self.table, context, arrivals)
+        if self._lander and (fetches := context.caveats.get(self._lander.name)):
+            # A day that waits for its file waits for a fetch that failed.
+            for plan in plans:
+                if plan.state is State.WAITING and plan.caveat and plan.key in fetches:
+                    causes = plan.caveat.causes | fetches[plan.key].causes
+                    plan.caveat = plan.caveat._replace(causes=causes)
+        return self._with_watches(context, plans)
+
+    def execute(self, step: Step, plans: Sequence[TablePlan]) -> Iterator[PartitionResult]:
+        session = step.session
+        if updated := [p.next_record for p in plans if p.next_record and not p.is_tried]:
+            session.warehouse.update_records(self.table, updated)
+        for plan in (plan for plan in plans if plan.action is Action.REFUSE):
+            yield _failed(plan, DataError(plan.reason))
+        due, size, is_done = (
+            [p for p in plans if p.action is Action.RUN],
+            self._batch(session),
+            True,
+        )
+        while due:
+            batch, due = due[:size], due[size:]
+            results = list(self._build(step, batch))
+            # A long backfill lets today's build go first.
+            if due and session.locks.is_awaited(self.name):
+                results += [PartitionResult(plan.key, postponed=True) for plan in due]
+                due = []
+            is_done = is_done and not any(result.postponed for result in results)
+            yield from results
+        if step.result.done:
+            stored = session.catalog.records(self.name).values()
+            step.result.metadata["dagster/row_count"] = sum(record.rows for record in stored)
+        if is_done:
+            run_watches(step, self.table)
+
+    def _arrivals(
+        self, session: Session, keys: Sequence[PartitionKey]
+    ) -> dict[PartitionKey, Arrival]:
+        load = self.table.settings.load
+        assert load is not None
+        if load.handoff:
+            folders = look_in_folder(
+                session.storage, session.state, handoff_folder(load.path), keys
+            )
+            return {key: receive(self.table, key, found) for key, found in folders.items()}
+        # Before the listing, or a last fetch in between would pass half a day off as complete.
+        outlook = self._lander.outlook(session, keys) if self._lander else {}
+        arrivals = find_arrivals(session.storage, load, keys, session.now())
+        for key, (unfinished, why) in outlook.items():
+            arrivals[key] = replace(
+                arrivals[key], unfinished=unfinished, missing_reason=why, is_lost=bool(why)
+            )
+        return arrivals
+
+    def _with_watches(
+        self, context: PlanContext[DayFacts], plans: list[TablePlan]
+    ) -> list[TablePlan]:
+        """Asks for a step on the complete days that the watches have not seen."""
+        if self.table.settings.watch.names and context.observed:
+            updated = {p.key: p.next_record for p in plans if p.next_record and not p.is_tried}
+            personal = PersonalValues(self.project, lambda name: context.records.get(name, {}))
+            stamps = watch_stamps(personal, self.table, {**context.records[self.name], **updated})
+            for plan in plans:
+                seen = context.observed.get(plan.key, DayFacts()).watched
+                if (
+                    plan.action in (Action.NONE, Action.UPDATE)
+                    and stamps.get(plan.key, seen) != seen
+                ):
+                    plan.action = Action.CHECK
+        return plans
+
+    def _batch(self, session: Session) -> int:
+        source = self.table.source
+        in_bulk = source is None or (isinstance(source, SqlSource) and not source.per_day_reason)
+        return session.warehouse.days_per_stage if in_bulk else _SLOW_DAYS_PER_STAGE
+
+    def _build(self, step: Step, plans: Sequence[TablePlan]) -> Iterator[PartitionResult]:
+        # Only now, since a run with nothing to build never pays for Arrow.
+        from tabflow_assets.assets.table.materialization import materialization_of
+
+        try:
+            results = materialization_of(step, self.table).write(plans)
+        except Exception as error:
+            results = {
+                plan.key: PartitionResult(plan.key, error=as_failure(error)) for plan in plans
+            }
+        for plan in plans:
+            result = results[plan.key]
+            step.tries[plan.key] += isinstance(result.error, FileChanged)
+            if isinstance(result.error, FileChanged) and step.tries[plan.key] < _MOST_LOOKS:
+                yield PartitionResult(plan.key, postponed=True)
+            else:
+                yield _failed(plan, result.error) if result.error else result
+
+    def widened(self, session: Session) -> Partitioning | None:
+        own, written = self.table.partitioning, self.table.settings.partition
+        if not (self.table.source and own and written):
+            return None
+        if not (stored := list(filter(None, session.catalog.records(self.name)))):
+            return None
+        start = own.start if written.start else min(own.start, *stored)
+        end = own.end if written.end or own.end is None else max(own.end, *stored)
+        return None if (start, end) == (own.start, own.end) else replace(own, start=start, end=end)
+
+    def reads(self, dep: AnyAsset, key: PartitionKey) -> KeyRange | None:
+        if dep is self._lander:
+            return super().reads(dep, key)
+        return self.table.days_read(key, self.project.tables[dep.name])
+
+    def overlaps(self, dep: AnyAsset, key: PartitionKey) -> KeyRange | None:
+        if dep is self._lander:
+            return None
+        return self.table.days_declared(key, self.project.tables[dep.name])
+
+    def lacks(
+        self, dep: AnyAsset, key: PartitionKey, stored: Records, now: datetime
+    ) -> Iterable[PartitionKey]:
+        if dep is self._lander or self.table.inputs[dep.name].optional:
+            return ()
+        begun = dep.partitioning.begun(now)
+        if not (awaited := self.table.reach(key, self.project.tables[dep.name]).awaited):
+            return () if stored else begun
+        needed = (day for days in awaited for day in days.clipped(begun.first, begun.last))
+        return (day for day in needed if day not in stored)
+
+    def must_observe_all(self, plans: Sequence[TablePlan]) -> bool:
+        """A listing of only a few days could miss where a loaded file is now."""
+        return any(plan.has_lost_a_file for plan in plans)
+
+    @classmethod
+    def prepare(cls, session: Session, assets: Sequence[Self]) -> None:
+        if not cls.is_external:
+            preflight.prepare_to_write(session, [asset.table for asset in assets])
+
+    @classmethod
+    def refusals(cls, session: Session, assets: Sequence[Self], *, here: bool) -> Mapping[str, str]:
+        tables = [asset.table for asset in assets]
+        return {} if cls.is_external else preflight.refusals(session, tables, here=here)
+
+    @classmethod
+    def leftovers(cls, session: Session) -> Iterable[tuple[str, str]]:
+        return preflight.leftover_warnings(session)
+
+    def estimate_bytes(self, session: Session, keys: Sequence[PartitionKey]) -> int | None:
+        if not isinstance(source := self.table.source, SqlSource):
+            return None
+        sampled = consecutive_batches(keys, 1 if source.per_day_reason else None)[-_MOST_ESTIMATES:]
+        total = 0
+        for batch in sampled:
+            size = session.warehouse.estimate_bytes(self.table, KeyRange(batch[0], batch[-1]))
+            if size is None:
+                return None
+            total += size
+        return total * len(keys) // sum(map(len, sampled))
+
+    def presentation(self) -> Presentation:
+        return explain.presentation(self.project, self.table)
+
+    def warnings(self, plans: Sequence[TablePlan], request: Request) -> Iterable[Notice]:
+        return explain.warnings(self.table, plans, request)
+
+    def notifications(self, plans: Sequence[TablePlan]) -> Mapping[str, Notice]:
+        return explain.notifications(self.table, plans)
+
+    def attention(
+        self, session: Session, plans: Sequence[TablePlan], stored: Records
+    ) -> Iterable[Attention]:
+        yield from explain.unsettled_days(self.table, plans, stored)
+        if not self.is_external:
+            yield from explain.outside_the_range(session.storage, self.table, stored)
+
+    def blocked_by(self, error: str) -> str:
+        load = self.table.settings.load
+        return load.path.partition("/")[0] if load else ""
+
+    def advice(
+        self,
+        plans: Sequence[TablePlan],
+        failures: Mapping[PartitionKey, Failure],
+        command: Command,
+        asked_about: str,
+    ) -> Iterator[str]:
+        yield from super().advice(plans, failures, command, asked_about)
+        # Files that another asset lands are not for a person to deliver, unless it never can.
+        own = [p for p in plans if not (self._lander and p.state is State.WAITING) or p.lost]
+        yield from explain.advice(self.project, self.table, own, command)
+
+    @property
+    def what_to_correct(self) -> str:
+        if self.table.source is None:
+            return f"the files, or {self.table.file('.yaml')} and its schema,"
+        return "the query or its inputs"
+
+
+class ExternalTable(TableAsset):
+    """A table that another tool writes. Its step only runs its watches."""
+
+    is_external = True
+
+    def plan(self, context: PlanContext[DayFacts]) -> list[TablePlan]:
+        source, records, plans = self.table.settings.external, context.records[self.name], []
+        for key in context.keys:
+            record = records.get(key)
+            state, reason = State.WAITING, f"{source} does not have it yet"
+            if record:
+                state = State.CURRENT if record.complete else State.PROVISIONAL
+                reason = f"another tool writes it, as {source}"
+            inputs = InputStatus(complete=state is State.CURRENT)
+            plan = TablePlan(key, state, Action.NONE, reason, inputs=inputs, record=record)
+            plans.append(plan.with_caveat(self.name))
+        return self._with_watches(context, plans)
+
+
+def _failed(plan: TablePlan, error: TabflowError) -> PartitionResult:
+    subject = "The day" if plan.key else "The table"
+    has_rows = plan.record and not plan.record.damage
+    message = (
+        f"{error}\n{subject} {'keeps its last good rows' if has_rows else 'was not published'}."
+    )
+    kind = DataError if isinstance(error, DataError) else TabflowError
+    return PartitionResult(plan.key, error=kind(message))

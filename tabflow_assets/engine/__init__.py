@@ -1,0 +1,1 @@
+"""Selects, plans, runs and schedules assets. It knows no kind of asset."""

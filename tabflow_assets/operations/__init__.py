@@ -1,1 +1,0 @@
-"""The verbs that both the command line and Dagster call."""

@@ -1,1 +1,0 @@
-"""Fetching days from their sources."""

@@ -1,1 +1,0 @@
-"""Both sides of a hand-off between domains."""

@@ -1,1 +1,0 @@
-"""Telling people how things stand: alerts, `status` and `why`."""

@@ -1,1 +1,0 @@
-"""What `tabflow up` decides on each tick, free of Dagster."""

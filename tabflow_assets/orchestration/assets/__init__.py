@@ -1,1 +1,0 @@
-"""Tables, extractions, exports and datasources as assets, with their IO managers."""
