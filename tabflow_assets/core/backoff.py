@@ -1,4 +1,4 @@
-"""Back-off, and other waits that are counted from a stored moment, on a clock that may have been wrong.
+"""Back-off, and other waits that count from a stored moment, on a clock that may have been wrong.
 
 A moment that lies ahead was noted before the clock was set back. Nobody knows when it really was,
 so no wait is counted from it.

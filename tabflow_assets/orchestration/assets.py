@@ -69,6 +69,28 @@ def dagster_asset(project: Project, graph: AssetGraph, asset: AnyAsset) -> dg.As
     return define(step)
 
 
+def external_asset(project: Project, asset: AnyAsset) -> dg.AssetsDefinition:
+    """Something else writes it, so Dagster can only observe it. Its step runs its watches."""
+    output = _output(asset, asset.presentation())
+    spec = output.to_spec(
+        asset_key(asset.name), [], partitions_def=partitions_of(asset.partitioning, project.zone)
+    )
+
+    @dg.multi_observable_source_asset(
+        name=spec.key.to_python_identifier(),
+        specs=[spec.with_io_manager_key(IO_MANAGER)],
+        required_resource_keys={RUN_RESOURCE},
+    )
+    def step(context: dg.AssetExecutionContext) -> Iterator[dg.ObserveResult]:
+        result = current_runner(context).run_step(asset.name, context.run.run_id)
+        report_trouble(context, result)
+        # The sensor reports each change, once.
+        with own_events(context):
+            yield dg.ObserveResult(asset_key=spec.key)
+
+    return step
+
+
 def queued_assets(assets: Sequence[QueuedAsset[Any, Any]]) -> dg.AssetsDefinition:
     """Those of one kind as one subsettable asset, so that a single process polls all their jobs."""
     # Named by a digest, since Dagster's outputs, unlike its keys, must have ASCII names.

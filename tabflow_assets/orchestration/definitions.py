@@ -12,7 +12,12 @@ from tabflow_assets.core.project import Project
 from tabflow_assets.engine.asset import QueuedAsset
 from tabflow_assets.engine.graph import AssetGraph
 from tabflow_assets.engine.runner import Runner
-from tabflow_assets.orchestration.assets import dagster_asset, last_step, queued_assets
+from tabflow_assets.orchestration.assets import (
+    dagster_asset,
+    external_asset,
+    last_step,
+    queued_assets,
+)
 from tabflow_assets.orchestration.io_manager import LocalIOManager
 from tabflow_assets.orchestration.keys import IO_MANAGER, RUN_RESOURCE, asset_key, prefix_keys
 from tabflow_assets.orchestration.run_resource import run_resource
@@ -56,11 +61,15 @@ def asset_definitions(
     """The assets and their resources. The command line defines `only` those that it will run."""
     graph = runner.graph if runner else AssetGraph(project, KINDS)
     names = graph.in_order(graph if only is None else only)
-    own_steps = [dagster_asset(project, graph, graph[n]) for n in names if n not in graph.queued]
+    unqueued = [graph[name] for name in names if name not in graph.queued]
+    observed = [external_asset(project, asset) for asset in unqueued if asset.is_external]
+    own_steps = [
+        dagster_asset(project, graph, asset) for asset in unqueued if not asset.is_external
+    ]
     queues = graph.by_kind(name for name in names if name in graph.queued).values()
     shared_steps = [queued_assets(cast(list[QueuedAsset[Any, Any]], assets)) for assets in queues]
     return dg.Definitions(
-        assets=[*own_steps, *shared_steps],
+        assets=[*observed, *own_steps, *shared_steps],
         asset_checks=[last_step([asset.key for asset in own_steps])] if own_steps else [],
         resources={IO_MANAGER: _io_manager(project), RUN_RESOURCE: run_resource(project, runner)},
     )

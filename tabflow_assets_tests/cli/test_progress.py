@@ -3,9 +3,10 @@ import io
 import pytest
 from rich.console import Console
 
-from tabflow_assets.assets.datasource.state import RefreshEvent, RefreshOutcome
+from tabflow_assets.assets.datasource.asset import refresh_result
 from tabflow_assets.cli.bars import Bars
-from tabflow_assets.engine.results import Outcome
+from tabflow_assets.core.partitions import WHOLE
+from tabflow_assets.engine.results import AssetResult
 from tabflow_assets_tests.servers.api import Reply, api_server, in_turn
 
 
@@ -21,21 +22,21 @@ def rows(bars):
 
 
 def build(bars, name, **outcome):
-    bars.table_started(name, 2)
-    bars.days_done(name, 2)
-    bars.table_finished(Outcome(name, **outcome))
+    bars.started(name, 2)
+    bars.advanced(name, 2)
+    bars.ended(AssetResult(name, "tables", ("build", "built"), **outcome))
 
 
 def say(bars, name, text):
-    bars.refresh_event(RefreshEvent(name, f"{name}: {text}."))
+    bars.job_event(name, f"{name}: {text}.", is_warning=False)
 
 
 def test_only_what_succeeded_is_ticked(bars):
     build(bars, "lake.good")
-    build(bars, "lake.bad", failed={None: "a bad file"})
+    build(bars, "lake.bad", failed={WHOLE: "a bad file"})
     for status in ("refreshed", "failed"):
         say(bars, f"tableau.{status}", "started job 7")
-        bars.refresh_finished(RefreshOutcome(f"tableau.{status}", status))
+        bars.ended(refresh_result(f"tableau.{status}", status, 1, False, "it ended"))
     assert [row[0] for row in rows(bars)] == list("✓✗✓✗")
 
 
@@ -64,7 +65,7 @@ def test_finished_rows_make_room_for_those_at_work(bars):
     build(bars, "lake.bad", error="it cannot be listed")
     for number in range(29):
         build(bars, f"lake.t{number}")
-    bars.table_started("mart.last", 5)
+    bars.started("mart.last", 5)
     shown = rows(bars)
     assert len(shown) < bars.console.height
     assert shown[0] == "and 24 more"

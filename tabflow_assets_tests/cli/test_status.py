@@ -1,7 +1,7 @@
 """`status` and `why`, on the sandbox's clock except where the real command is the point."""
 
 import re
-from datetime import UTC, date, datetime
+from datetime import UTC, datetime
 
 import pytest
 
@@ -23,7 +23,7 @@ from tabflow_assets_tests.projects.two_zones import (
     order_file,
     orders,
 )
-from tabflow_assets_tests.sandbox import schema_json
+from tabflow_assets_tests.sandbox import key_of, schema_json
 from tabflow_assets_tests.servers.api import Reply, api_server, in_turn
 
 pytest_plugins = ["tabflow_assets_tests.servers.tableau"]
@@ -49,7 +49,7 @@ def attention(box):
 
 def why(box, name, day=None):
     with box.session() as session:
-        explanation = explain(session, name, day and date(2026, 3, day))
+        explanation = explain(session, name, day and key_of(day))
         return unstyle("\n".join(Chain(explanation, session.project.zone).lines()))
 
 
@@ -93,7 +93,7 @@ def test_years_of_days_fit_a_terminal_and_hide_no_old_failure(sandbox):
     assert max(map(len, lines)) <= 100
     assert lines[2].startswith("lake.orders  X ....")
     assert lines[2].endswith("1,114 waiting, 1 failed")
-    assert drawn(sandbox, last=date(2026, 3, 4))[2].startswith("lake.orders  .X.. . ")
+    assert drawn(sandbox, last=key_of(4))[2].startswith("lake.orders  .X.. . ")
 
 
 def test_days_behind_a_failure_wait_and_only_the_failure_needs_attention(sandbox):

@@ -3,19 +3,15 @@ from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 import pytest
-from tabflow_assets.operations.locks import table_lock
-from tabflow_assets.operations.refresh import refresh_states
-from tabflow_assets.operations.unattended import dispatch, known_facts
-from tabflow_assets.operations.unattended.automation import Ticker, scheduled_launches
-from tabflow_assets.operations.unattended.claims import ActiveRun, Lane
 
 from tabflow_assets.assets.datasource.state import RefreshHistory
 from tabflow_assets.core.environment import Schedule
 from tabflow_assets.core.partitions import KeyRange
+from tabflow_assets.engine import poller, scheduler
 from tabflow_assets.engine.runner import open_runner
+from tabflow_assets.engine.scheduler import ActiveRun, Lane, Scheduler, scheduled_launches
 from tabflow_assets_tests.projects.extracted_ads import write_project
 from tabflow_assets_tests.projects.feeds import day, define_feed, deliver, total
-from tabflow_assets_tests.sandbox import run_steps
 
 CHAIN = ["lake.orders", "mart.orders_daily", "tableau.orders"]
 TODAY = day(79)
@@ -27,17 +23,18 @@ class Daemon:
 
     def __init__(self, sandbox, session):
         self.sandbox, self.session = sandbox, session
-        self.ticker, self.touched = Ticker(session), set()
+        self.scheduler, self.touched = Scheduler(session), set()
 
     def tick(self, *active):
         touched, self.touched = self.touched, set()
-        self.last = self.ticker.tick(active, touched)
+        self.last = self.scheduler.tick(active, touched)
         return self.last.launches
 
     def carry_out(self, launch):
         request = replace(launch.request, names=launch.request.names or tuple(launch.work.names))
-        with self.sandbox.session() as session, open_runner(session, request) as run:
-            run_steps(run, launch.work)
+        with self.sandbox.session() as session, open_runner(session, request) as runner:
+            runner.prepare(runner.graph.upstream(launch.work.names))
+            runner.run_here(launch.work)
         self.touched.update(launch.work.names)
 
     def settle(self):
@@ -72,7 +69,7 @@ def daemon(shop):
 
 
 def started(launch, **changes):
-    return ActiveRun(frozenset(launch.work.names), launch.work.days, launch.lane, **changes)
+    return ActiveRun(frozenset(launch.work.names), launch.work.keys, launch.lane, **changes)
 
 
 def names(launches):
@@ -85,7 +82,7 @@ def test_a_late_file_is_one_run_from_its_day_to_the_datasource(shop, daemon):
     (launch,) = daemon.settle()
 
     assert (launch.lane, launch.work.names) == (Lane.BUILD, CHAIN)
-    assert launch.work.days == KeyRange(day(2), day(2))
+    assert launch.work.keys == KeyRange(day(2), day(2))
     assert total(shop) == 13
 
 
@@ -129,7 +126,7 @@ def test_unrelated_tables_get_runs_of_their_own(shop):
 
 
 def test_a_backfill_goes_in_chunks_behind_today_and_refreshes_at_its_end(sandbox, monkeypatch):
-    monkeypatch.setattr(dispatch, "CHUNK_DAYS", 35)
+    monkeypatch.setattr(scheduler, "CHUNK_PARTITIONS", 35)
     define_feed(sandbox)
     for number in [*range(1, 71), 79]:
         deliver(sandbox, day(number))
@@ -137,7 +134,7 @@ def test_a_backfill_goes_in_chunks_behind_today_and_refreshes_at_its_end(sandbox
     with running(sandbox) as daemon:
         launches = daemon.settle()
 
-    assert [(each.lane, each.work.days, each.work.names) for each in launches] == [
+    assert [(each.lane, each.work.keys, each.work.names) for each in launches] == [
         (Lane.BUILD, KeyRange(TODAY, TODAY), CHAIN),
         (Lane.BACKFILL, KeyRange(day(36), day(70)), CHAIN[:2]),
         (Lane.BACKFILL, KeyRange(day(1), day(35)), CHAIN),
@@ -152,11 +149,11 @@ def test_today_goes_ahead_of_a_long_run_that_a_person_started(shop, daemon):
 
     assert daemon.tick(everything) == []
     (launch,) = daemon.tick(replace(everything, age=HOUR))
-    assert (launch.work.names, launch.work.days) == (CHAIN, KeyRange(TODAY, TODAY))
+    assert (launch.work.names, launch.work.keys) == (CHAIN, KeyRange(TODAY, TODAY))
 
 
 def test_a_lookback_longer_than_a_chunk_still_converges(sandbox, monkeypatch):
-    monkeypatch.setattr(dispatch, "CHUNK_DAYS", 10)
+    monkeypatch.setattr(scheduler, "CHUNK_PARTITIONS", 10)
     define_feed(sandbox, last=day(45), lookback="30d")
     for number in range(1, 46):
         deliver(sandbox, day(number))
@@ -167,17 +164,20 @@ def test_a_lookback_longer_than_a_chunk_still_converges(sandbox, monkeypatch):
     assert total(sandbox) == 15
 
 
-def test_a_day_that_becomes_complete_is_amended_without_a_run(shop, daemon):
+def test_a_tick_only_reads_and_a_run_notes_that_a_day_is_complete(shop, daemon):
     deliver(shop, TODAY)
     daemon.settle()
     shop.wait(days=1)
-    daily = daemon.session.project.tables["mart.orders_daily"]
 
-    with daemon.session.state.lock(table_lock(daily.name)):
-        assert daemon.tick() == []
-    assert not daemon.session.warehouse.records([daily])[daily.name][TODAY].complete
+    def record():
+        return daemon.session.catalog.records("mart.orders_daily")[TODAY]
+
+    before = record()
+    (launch,) = daemon.tick()
+    assert (record(), before.complete) == (before, False)
+    daemon.carry_out(launch)
+    assert (record().complete, record().built_at) == (True, before.built_at)
     assert daemon.tick() == []
-    assert daemon.session.warehouse.records([daily])[daily.name][TODAY].complete
 
 
 def test_a_bad_file_fails_once_and_is_tried_again_when_it_changes_or_at_night(shop, daemon):
@@ -187,7 +187,7 @@ def test_a_bad_file_fails_once_and_is_tried_again_when_it_changes_or_at_night(sh
     assert daemon.tick() == []
 
     (repair,) = scheduled_launches(daemon.session, Schedule(cron="0 4 * * *"))
-    assert repair.work.days == KeyRange(day(4), day(4))
+    assert repair.work.keys == KeyRange(day(4), day(4))
     assert not repair.request.outdated
 
     deliver(shop, day(4), 4)
@@ -215,7 +215,7 @@ def test_a_breaking_schema_change_stops_its_own_tables_and_no_others(shop):
 
     with running(shop) as daemon:
         assert names(daemon.settle()) == [[n.replace("orders", "refunds") for n in CHAIN]]
-        assert "schema apply --breaking" in daemon.last.troubles["lake.orders"]
+        assert "schema apply --breaking" in daemon.last.refused["lake.orders"]
 
 
 def test_automation_leaves_outdated_days_alone(shop):
@@ -240,11 +240,11 @@ def test_a_deadline_starts_a_refresh_with_no_change(shop):
         assert names(daemon.tick()) == [["tableau.orders"]]
 
 
-def test_when_history_is_dear_recent_days_are_seen_at_once_and_old_ones_in_turn(shop, monkeypatch):
+def test_with_much_history_recent_days_are_seen_at_once_and_old_ones_in_turn(shop, monkeypatch):
     feeds = ["orders", "refunds", "visits"]
     for name in feeds[1:]:
         define_feed(shop, name)
-    monkeypatch.setattr(known_facts.Rota, "round", one_turn)
+    monkeypatch.setattr(poller, "PARTITIONS_PER_TICK", 1)
 
     with running(shop) as daemon:
         daemon.settle()
@@ -257,17 +257,12 @@ def test_when_history_is_dear_recent_days_are_seen_at_once_and_old_ones_in_turn(
         recent = daemon.tick()
 
     assert sum(old) == len(feeds)
-    assert [launch.work.days for launch in recent] == [KeyRange(TODAY, TODAY)] * len(feeds)
-
-
-def one_turn(rota):
-    rota._names.rotate(-1)
-    return [rota._names[-1]]
+    assert [launch.work.keys for launch in recent] == [KeyRange(TODAY, TODAY)] * len(feeds)
 
 
 def test_downtime_of_weeks_is_caught_up(shop, daemon):
     for later in range(1, 21):
-        deliver(shop, TODAY + timedelta(days=later))
+        deliver(shop, TODAY.shifted(later))
     shop.wait(days=20)
 
     daemon.settle()
@@ -284,7 +279,7 @@ def test_a_forced_schedule_rebuilds_only_its_tables_and_days(shop, daemon):
     (launch,) = scheduled_launches(daemon.session, schedule)
 
     assert launch.work.names == ["mart.orders_daily"]
-    assert launch.work.days == KeyRange(day(77), day(78))
+    assert launch.work.keys == KeyRange(day(77), day(78))
 
 
 def test_a_late_file_is_exported_in_the_same_run(shop):
@@ -303,14 +298,17 @@ def test_a_late_file_is_exported_in_the_same_run(shop):
 
 def test_a_renamed_table_keeps_its_days_and_is_not_built_again(shop):
     shop.run()
+    renamed_at = shop.now
     for file in (shop.folder / "mart").iterdir():
         file.rename(file.with_name(file.name.replace("orders_daily", "sales")))
     shop.amend("mart.sales", renamed_from="mart.orders_daily")
     (shop.folder / "datasources/orders.yaml").unlink()
 
     with running(shop) as daemon:
-        assert daemon.tick() == []
-    assert len(shop.rows("mart.sales")) == 3
+        assert names(daemon.settle()) == [["mart.sales"]]
+        records = daemon.session.catalog.records("mart.sales")
+    assert len(records) == len(shop.rows("mart.sales")) == 3
+    assert all(record.built_at < renamed_at for record in records.values())
 
 
 def test_snapshots_are_fetched_each_day_even_while_their_table_is_stopped(sandbox):
@@ -318,7 +316,7 @@ def test_snapshots_are_fetched_each_day_even_while_their_table_is_stopped(sandbo
     settings = {
         "load": {"from": "landing/plans/dt={date}/*"},
         "extract": {"python": {"file": "plans.py"}, "snapshot": True},
-        "partition": {"column": "day", "start": TODAY},
+        "partition": {"column": "day", "start": TODAY.label},
     }
     sandbox.table("lake.plans", "day DATE!, id INT64", **settings)
     with running(sandbox) as daemon:
@@ -328,12 +326,12 @@ def test_snapshots_are_fetched_each_day_even_while_their_table_is_stopped(sandbo
     sandbox.wait(days=1)
     with running(sandbox) as daemon:
         assert names(daemon.settle()) == [["extract.plans"]]
-        assert list(daemon.last.troubles) == ["lake.plans"]
-    assert list((sandbox.folder / f"landing/plans/dt={TODAY + timedelta(days=1)}").iterdir())
+        assert list(daemon.last.refused) == ["lake.plans"]
+    assert list((sandbox.folder / f"landing/plans/dt={TODAY.shifted(1)}").iterdir())
 
 
 def test_a_schedule_keeps_its_lookback_when_its_run_also_fetches(sandbox):
-    write_project(sandbox.folder, {"python": {"file": "ads.py"}}, start=day(1))
+    write_project(sandbox.folder, {"python": {"file": "ads.py"}}, start=day(1).value)
     sandbox.write("ads.py", "def extract(day):\n    return []")
     with sandbox.session() as session:
         (launch,) = scheduled_launches(session, Schedule(cron="0 4 * * *", lookback="1d"))
@@ -343,7 +341,7 @@ def test_a_schedule_keeps_its_lookback_when_its_run_also_fetches(sandbox):
 def test_a_real_servers_history_does_not_count_for_the_simulator(shop):
     shop.run()
     with shop.session() as session:
-        last = refresh_states(session, ["tableau.orders"])["tableau.orders"]
+        last = RefreshHistory.of(session.project, session.state).state_of("tableau.orders")
         RefreshHistory(session.state).record_success(
             "tableau.orders", last.tables_version, at=shop.now, duration=HOUR, wait=HOUR
         )

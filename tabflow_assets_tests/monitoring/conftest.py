@@ -1,14 +1,12 @@
 import uuid
-from datetime import date
 
 import pytest
-from tabflow_assets.operations.survey import survey
-from tabflow_assets.planning.selection import select
 
-from tabflow_assets.core.request import Mode, Request
+from tabflow_assets.core.request import Request
 from tabflow_assets.engine.runner import bring_up_to_date, open_runner
-from tabflow_assets.monitoring.alerts import run_ended, tick_ended
-from tabflow_assets_tests.sandbox import run_steps
+from tabflow_assets.engine.scheduler import Scheduler
+from tabflow_assets.monitoring.alerts import SlaTimer, run_ended, tick_ended
+from tabflow_assets_tests.sandbox import key_of
 from tabflow_assets_tests.servers.slack import slack_server
 from tabflow_assets_tests.servers.tools import wait_until
 
@@ -20,31 +18,25 @@ class Watched:
         self.sandbox, self.slack = sandbox, slack
 
     def run(self, *names, first=None, last=None, **flags):
-        days = [date.fromisoformat(day) if day else None for day in (first, last)]
+        days = [key_of(day) if day else None for day in (first, last)]
         request = Request(names, *days, **flags)
         with self.sandbox.session() as session:
-            with open_runner(session, request) as run:
-                report = bring_up_to_date(run, _steps_with_an_id)
+            with open_runner(session, request) as runner:
+                runner.reporters.listeners.append(SlaTimer(session))
+                run_id = uuid.uuid4().hex
+                report = bring_up_to_date(runner, lambda _, work: runner.run_here(work, run_id))
             run_ended(session, request, report)
         return self.slack.news()
 
     def tick(self):
-        request = Request(mode=Mode.AUTOMATIC)
         with self.sandbox.session() as session:
-            found = survey(session, select(session.project, request, session.now()), request)
-            tick_ended(session, found, ui_url="http://127.0.0.1:4321")
+            tick_ended(session, Scheduler(session).tick(), ui_url="http://127.0.0.1:4321")
         return self.sent()
 
     def sent(self):
         with self.sandbox.session() as session:
             wait_until(lambda: not session.state.execute("SELECT 1 FROM outbox"), "the outbox")
         return self.slack.news()
-
-
-def _steps_with_an_id(run, work):
-    build, run_id = run.build, uuid.uuid4().hex
-    run.build = lambda name, _: build(name, run_id)
-    run_steps(run, work)
 
 
 @pytest.fixture

@@ -1,5 +1,4 @@
 import runpy
-from datetime import date
 from pathlib import Path
 
 import dagster as dg
@@ -18,7 +17,7 @@ from tabflow_assets_tests.projects.two_zones import (
     order_file,
     orders,
 )
-from tabflow_assets_tests.sandbox import days_in
+from tabflow_assets_tests.sandbox import days_in, key_of
 
 ORDERS, SALES = dg.AssetKey(["lake", "orders"]), dg.AssetKey(["warehouse", "sales"])
 
@@ -116,7 +115,7 @@ def test_a_users_own_assets_take_tables_as_dataframes(sandbox):
         ours,
         dg.Definitions(assets=[everything, one_day], resources={"memory": dg.InMemoryIOManager()}),
     )
-    two_days = range_tags(KeyRange(date(2026, 3, 3), date(2026, 3, 4)))
+    two_days = range_tags(KeyRange(key_of(3), key_of(4)))
     result = materialize(sandbox, merged, [one_day.key], tags=two_days)
     assert result.output_for_node("one_day") == [21, 30, 31, 40]
     keys = [SALES, everything.key, one_day.key]

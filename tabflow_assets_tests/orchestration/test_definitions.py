@@ -7,7 +7,7 @@ from tabflow_assets import build_definitions
 from tabflow_assets.orchestration.history.instance import open_instance
 from tabflow_assets.orchestration.run_resource import IN_PROCESS
 from tabflow_assets_tests.projects.feeds import day, define_feed, deliver
-from tabflow_assets_tests.sandbox import Sandbox
+from tabflow_assets_tests.sandbox import Sandbox, days_in
 
 CHAIN = {dg.AssetKey(n.split(".")) for n in ("lake.orders", "mart.orders_daily", "tableau.orders")}
 
@@ -100,6 +100,26 @@ def test_a_table_that_another_tool_writes_is_observed_once_for_each_change(tmp_p
     assert [event.asset_key for event in first.asset_events] == [theirs]
     assert first.run_requests[0].asset_selection == [dg.AssetKey(["mart", "plans"])]
     assert second.asset_events == []
+
+
+def test_a_run_watches_another_tools_table_and_builds_what_reads_it(tmp_path, google_cloud):
+    sandbox, client = Sandbox(tmp_path / "project", google_cloud), google_cloud.bigquery()
+    dataset = sandbox.environment["bigquery"]["datasets"]["lake"] + "_theirs"
+    client.create_dataset(dataset)
+    rows = "SELECT DATE '2026-03-01' AS day, 1 AS id UNION ALL SELECT DATE '2026-03-02', 2"
+    client.query_and_wait(f"CREATE TABLE {dataset}.plans AS {rows}")
+    days = {"column": "day", "start": "2026-03-01", "end": "2026-03-02"}
+    theirs = {"external": f"{dataset}.plans", "partition": days, "watch": {"nulls": ["id"]}}
+    sandbox.table("lake.plans", "day DATE, id INT64", **theirs)
+    sql = "SELECT * FROM lake.plans WHERE day BETWEEN @start_date AND @end_date"
+    sandbox.table("mart.plans", "day DATE, id INT64", sql, partition={"column": "day"})
+
+    (request,) = tick(sandbox, build_definitions(sandbox.folder)).run_requests
+    report = sandbox.cli_json("run")
+
+    assert len(request.asset_selection) == 2
+    assert (days_in(report, "built"), report["errors"]) == ({"mart.plans": [1, 2]}, [])
+    assert tick(sandbox, build_definitions(sandbox.folder)).run_requests == []
 
 
 def test_loading_warns_of_nothing_that_the_user_cannot_change(shop):

@@ -1,8 +1,8 @@
 from dataclasses import replace
 
 import pytest
-from tabflow_assets.operations.refresh import WarehouseTables
 
+from tabflow_assets.assets.datasource.asset import DatasourceAsset
 from tabflow_assets.core.errors import TransientError
 from tabflow_assets.core.records import Restatement
 from tabflow_assets.core.request import Request
@@ -29,21 +29,21 @@ def test_a_run_that_cannot_begin_says_why_and_shows_its_work_as_waiting(shop, mo
     def fail(*_):
         raise TransientError("the state database is down")
 
-    monkeypatch.setattr(LivenessLocks, "seated", fail)
+    monkeypatch.setattr(LivenessLocks, "holding", fail)
     report = run_in_dagster(shop)
     assert [error["message"] for error in report["errors"]] == ["the state database is down"]
     assert days_in(report, "waiting") == {"lake.orders": [1], "mart.orders_daily": [1]}
 
 
 def test_an_outage_on_starting_a_datasource_early_costs_nothing(shop, monkeypatch):
-    records, outages = WarehouseTables.records, [TransientError("try again")]
+    observe, outages = DatasourceAsset.observe, [TransientError("try again")]
 
-    def fail_once(self, datasources):
-        if datasources and outages:
+    def fail_once(self, session, keys, stored):
+        if session.catalog.records("mart.orders_daily") and outages:
             raise outages.pop()
-        return records(self, datasources)
+        return observe(self, session, keys, stored)
 
-    monkeypatch.setattr(WarehouseTables, "records", fail_once)
+    monkeypatch.setattr(DatasourceAsset, "observe", fail_once)
     report = run_in_dagster(shop)
     assert (outages, report["errors"]) == ([], [])
     assert report["datasources"]["tableau.orders"]["status"] == "refreshed"

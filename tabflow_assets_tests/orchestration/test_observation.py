@@ -4,8 +4,9 @@ from datetime import UTC, datetime
 import dagster as dg
 import pytest
 
+from tabflow_assets.assets.datasource.observe import TABLEAU_MONITOR
 from tabflow_assets.assets.datasource.simulator.faults import Fault, web_page
-from tabflow_assets.orchestration.sensors import observation_sensor
+from tabflow_assets.orchestration.sensors import monitor_sensor
 
 pytest_plugins = ["tabflow_assets_tests.servers.tableau"]
 
@@ -21,7 +22,7 @@ def tick(sandbox, tableau):
         def evaluate():
             context = dg.build_sensor_context(instance=instance, cursor=cursors[-1])
             project = sandbox.load()
-            sensor = observation_sensor(project, project.environment.tableau)
+            sensor = monitor_sensor(project, TABLEAU_MONITOR)
             result = sensor.evaluate_tick(context)
             cursors.append(result.cursor)
             return {

@@ -1,9 +1,8 @@
 """One lake table of four days, each with one amount, and ways to ask how things stand."""
 
-from datetime import date
-
 from tabflow_assets.monitoring.status import status
 from tabflow_assets.monitoring.why import explain
+from tabflow_assets_tests.sandbox import key_of
 
 BY_DAY = {"partition": {"column": "day"}}
 DAILY = """SELECT day, SUM(amount) AS total FROM lake.sales
@@ -49,5 +48,5 @@ def attention(box):
 
 def reason(box, name, day=None):
     with box.session() as session:
-        chain = explain(session, name, day and date(2026, 3, day)).to_json()["chain"]
+        chain = explain(session, name, day and key_of(day)).to_json()["chain"]
     return chain[0]["days"][0]["reason"]

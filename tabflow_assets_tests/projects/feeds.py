@@ -1,6 +1,8 @@
 """A small project: orders by day, their daily and overall totals, and a datasource on each."""
 
-from datetime import date, timedelta
+from datetime import date
+
+from tabflow_assets.core.partitions import PartitionKey
 
 FIRST = date(2026, 1, 1)
 DAILY = """
@@ -11,12 +13,12 @@ WHERE day BETWEEN @start_date AND @end_date GROUP BY day
 
 def day(number):
     """The first is number 1."""
-    return FIRST + timedelta(days=number - 1)
+    return PartitionKey.of(FIRST).shifted(number - 1)
 
 
 def define_feed(sandbox, name="orders", last=None, **daily_settings):
     """lake.NAME, mart.NAME_daily and tableau.NAME."""
-    partition = {"column": "day", "start": FIRST, **({"end": last} if last else {})}
+    partition = {"column": "day", "start": FIRST, **({"end": last.label} if last else {})}
     load = {"from": f"landing/{name}/dt={{date}}/*.csv"}
     sandbox.table(f"lake.{name}", "day DATE!, amount INT64", load=load, partition=partition)
     sandbox.table(

@@ -2,7 +2,6 @@
 
 import shutil
 from dataclasses import replace
-from datetime import date
 
 from tabflow_assets.assets.table.migrate import apply_schemas
 from tabflow_assets.assets.table.preflight import migrator_of
@@ -10,6 +9,7 @@ from tabflow_assets.assets.table.restate import Restating
 from tabflow_assets.assets.table.schema_plan import plan_against_stored
 from tabflow_assets.core.records import Restatement
 from tabflow_assets.core.request import Request
+from tabflow_assets_tests.sandbox import key_of
 
 DAYS = {"column": "day", "start": "2026-03-01", "end": "2026-03-02"}
 ORDERS = "day DATE!, id INT64!, code STRING, amount FLOAT64"
@@ -78,11 +78,11 @@ def history(records):
 
 def renewed(before, after):
     """The days of the month that have a new version, which their readers follow."""
-    return sorted(day.day for day in after if after[day].version != before[day].version)
+    return sorted(day.value.day for day in after if after[day].version != before[day].version)
 
 
 def march(day):
-    return date(2026, 3, day)
+    return key_of(day)
 
 
 def restating(session, name, first=1, last=1):

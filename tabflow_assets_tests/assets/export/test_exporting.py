@@ -5,16 +5,16 @@ from datetime import UTC, date, datetime
 
 import pyarrow.parquet as pq
 import pytest
-from tabflow_assets.operations.forecast import forecast
-from tabflow_assets.operations.handoff.export_survey import plan_export
-from tabflow_assets.operations.monitoring.standing import Standing
-from tabflow_assets.operations.unattended.automation import Ticker
 
 from tabflow_assets.assets.table.migrate import apply_schemas
 from tabflow_assets.core.errors import TransientError
+from tabflow_assets.core.partitions import WHOLE
 from tabflow_assets.core.records import Restatement
 from tabflow_assets.core.request import Mode, Request
-from tabflow_assets.engine.runner import open_runner
+from tabflow_assets.engine.plan import make_plan, observe
+from tabflow_assets.engine.runner import dry_run, open_runner
+from tabflow_assets.engine.scheduler import Scheduler
+from tabflow_assets.monitoring.status import status
 from tabflow_assets.storage.local import LocalRoot
 from tabflow_assets_tests.assets.export.domains import USERS
 
@@ -221,7 +221,7 @@ def test_frozen_days_that_are_built_anew_with_the_same_rows_pass_quietly(lost):
     assert (lost.part(1), lost.part(2)) == parts
     assert lost.load()["built"] == []
     with lost.owner.session() as session:
-        assert Ticker(session).tick().launches == []
+        assert Scheduler(session).tick().launches == []
 
 
 def test_other_figures_replace_a_frozen_days_delivery_only_once_it_is_restated(lost):
@@ -233,10 +233,10 @@ def test_other_figures_replace_a_frozen_days_delivery_only_once_it_is_restated(l
     assert lost.files(1) == delivered
     lost.owner.wait(days=1)
     with lost.owner.session() as session:
-        assert Ticker(session).tick().launches == []
-        standing = Standing(session)
-        assert standing.exports["export.users"][date(2026, 3, 1)].state == "failed"
-        assert [trouble.cause for trouble in standing.troubles.all] == [error["message"]]
+        assert Scheduler(session).tick().launches == []
+        found = status(session)
+        assert found.to_json()["exports"]["export.users"]["failed"] == [FIRST]
+        assert [entry.cause for entry in found.attention] == [error["message"]]
     restate(lost, FIRST)
     assert lost.send(mode=Mode.AUTOMATIC)["built"] == [FIRST]
     assert [row["users"] for row in lost.exported(1)] == [9]
@@ -268,15 +268,16 @@ def test_a_table_that_is_provisional_over_a_gap_never_leaves(total):
     total.export(table="mart.total", columns=["users"], to="outbox/total/", allow_provisional=True)
     total.owner.run("mart.total")
     with total.owner.session() as session:
-        table, export = (
-            session.project.tables["mart.total"],
-            session.project.exports["export.users"],
+        request = Request(("export.users",), force=True)
+        state = observe(session, {"export.users": [WHOLE]})
+        record = replace(
+            state.records["mart.total"][WHOLE], complete=False, lacks=f"mart.users {FIRST}"
         )
-        record = session.warehouse.records([table])[table.name][None]
-        records = {None: replace(record, complete=False, lacks=f"mart.users {FIRST}")}
-        outcome = plan_export(session, export, [None], Request(force=True), records, {}, {}).outcome
-    assert outcome.reasons == {}
-    assert f"mart.users {FIRST}" in outcome.waiting[None]
+        state = replace(state, records={**state.records, "mart.total": {WHOLE: record}})
+        plan = make_plan(session.graph, {"export.users": [WHOLE]}, state, request)
+    (whole,) = plan.assets["export.users"].partitions
+    assert (whole.state, whole.has_work) == ("waiting", False)
+    assert f"mart.users {FIRST}" in whole.reason
 
 
 @pytest.fixture
@@ -310,7 +311,7 @@ def test_an_unpartitioned_table_may_be_allowed_to_read_provisional_days(total):
 def test_a_dry_run_names_the_days_and_writes_nothing(domains):
     domains.visit(1, east=2)
     with domains.owner.session() as session, open_runner(session, Request()) as run:
-        plan = forecast(run).to_json()["plan"]
+        plan = dry_run(run).to_json()["plan"]
     assert plan["export.users"]["days"] == {FIRST: "it was never exported"}
     assert not domains.shared.exists()
 
@@ -321,8 +322,8 @@ def test_idle_ticks_read_no_manifest_again_and_a_lost_day_is_noticed(sent, monke
     monkeypatch.setattr(LocalRoot, "open", lambda _, file: pytest.fail(f"{file.path} was read"))
     for box in (sent.receiver, sent.owner):
         with box.session() as session:
-            assert Ticker(session).tick().launches == []
+            assert Scheduler(session).tick().launches == []
     shutil.rmtree(sent.folder(1))
     with sent.owner.session() as session:
-        (launch,) = Ticker(session).tick().launches
-    assert (launch.work.names, str(launch.work.days)) == (["export.users"], FIRST)
+        (launch,) = Scheduler(session).tick().launches
+    assert (launch.work.names, str(launch.work.keys)) == (["export.users"], FIRST)

@@ -1,7 +1,6 @@
 """Stored days may come from earlier definitions, whose personal values must not get out."""
 
 from dataclasses import replace
-from datetime import date
 
 import pyarrow.parquet as pq
 import pytest
@@ -9,6 +8,7 @@ import pytest
 from tabflow_assets.assets.table.migrate import apply_schemas
 from tabflow_assets.core.records import Restatement
 from tabflow_assets.core.request import Mode
+from tabflow_assets_tests.sandbox import key_of
 
 DAY = "2026-03-01"
 BY_DAY = {"column": "day"}
@@ -230,7 +230,7 @@ def test_a_harmless_fill_leaves_and_the_migration_forgets_what_described_the_old
     migrate(sandbox)
     with sandbox.session() as session:
         records = session.warehouse.records([session.project.tables["lake.users"]])
-    record = records["lake.users"][date(2026, 3, 1)]
+    record = records["lake.users"][key_of(1)]
     assert (record.content, record.spans) == ("", {})
     export(sandbox, "lake.users", "channel")
     sandbox.run()

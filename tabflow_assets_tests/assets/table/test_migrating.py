@@ -3,6 +3,7 @@ import pytest
 from tabflow_assets.assets.table.drop import drop_backup, drop_table
 from tabflow_assets.assets.table.migrate import built_since_backup, undo
 from tabflow_assets.core.errors import DataError, UsageError
+from tabflow_assets.core.partitions import WHOLE
 from tabflow_assets.engine.results import Reporter
 from tabflow_assets_tests.projects.orders_and_totals import (
     ORDERS,
@@ -215,7 +216,7 @@ def test_a_table_can_lose_its_partitioning_and_gain_it_again(anywhere):
     box = open_shop(anywhere)
     define_orders(box, partition=None, load={"from": "landing/all/*.csv"})
     migrate(box)
-    assert list(stored(box, "lake.orders").records) == [None]
+    assert list(stored(box, "lake.orders").records) == [WHOLE]
     define_orders(box)
     migrate(box)
     assert sorted(stored(box, "lake.orders").records) == [march(1), march(2)]

@@ -1,9 +1,8 @@
-from datetime import date
-
 import dagster as dg
 
-from tabflow_assets.engine.results import Notice, RunReport, TableOutcome
+from tabflow_assets.engine.results import AssetResult, Notice, RunReport
 from tabflow_assets.orchestration.run_log import RunLog, record_warnings
+from tabflow_assets_tests.sandbox import key_of
 
 
 def test_a_failed_run_says_what_failed_and_why():
@@ -39,10 +38,9 @@ def test_a_standing_warning_is_shown_once_a_day_and_a_new_one_at_once():
         def shown(hour, *texts):
             now[0] = hour * 3600
             run = dg.materialize([orders], instance=instance).dagster_run
-            outcome = TableOutcome(
-                "lake.orders", warnings=[Notice(date(2026, 3, 1), t) for t in texts]
-            )
-            record_warnings(instance, run, RunReport({outcome.name: outcome}))
+            result = AssetResult("lake.orders", "tables", ("build", "built"))
+            result.warn(Notice(key_of(1), text) for text in texts)
+            record_warnings(instance, run, RunReport(["tables"], {result.name: result}))
             return log.describe(run).splitlines()[1:]
 
         assert shown(0, "a copy") == ["  warning: lake.orders 2026-03-01: a copy"]
