@@ -516,10 +516,8 @@ class History:
             is_new = delivery != delivered_before.get(label(day))
             state = status[table.name][label(day)]
             about = f"{table.name} {label(day)} is {state}"
-            if is_new:
-                assert state in ("current", "frozen"), f"{about}, and was exported"
-            # Like a datasource, an export is current when it has what its table holds.
             if is_new or status["export.out"][label(day)] == "current":
+                assert state in ("current", "frozen"), f"{about}, and passes for exported"
                 assert delivery, f"{about}, and was never exported"
                 assert delivery.rows == self.stored[table.name, day], f"{about}, unlike its export"
             if is_new and not day:

@@ -47,16 +47,16 @@ def test_a_datasource_whose_table_was_never_built_is_not_refreshed(sandbox):
 
 def test_a_datasource_does_not_wait_for_tables_that_it_does_not_read(sandbox):
     class SlowTotal(Reporter):
-        started = False
+        refreshing = False
 
-        def refresh_event(self, event):
-            self.started = True
+        def job_event(self, name, message, *, is_warning):
+            self.refreshing = True
 
-        def table_started(self, name, days):
+        def started(self, name, days):
             deadline = time.monotonic() + 30
-            while name == "mart.total" and not self.started and time.monotonic() < deadline:
+            while name == "mart.total" and not self.refreshing and time.monotonic() < deadline:
                 time.sleep(0.02)
-            self.started_before_total = self.started
+            self.started_before_total = self.refreshing
 
     define_shop(sandbox)
     deliver_orders(sandbox, 1, 2, 3, 4)

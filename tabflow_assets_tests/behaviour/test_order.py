@@ -20,7 +20,7 @@ WHERE utc_day BETWEEN DATE_SUB(@partition_date, INTERVAL 2 DAY) AND @partition_d
 def completeness(box, name):
     with box.session() as session:
         records = session.warehouse.records([session.project.tables[name]])[name]
-    return {day.day: record.complete for day, record in records.items()}
+    return {day.value.day: record.complete for day, record in records.items()}
 
 
 def test_a_tokyo_day_waits_for_both_of_its_utc_days(anywhere):

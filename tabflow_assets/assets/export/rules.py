@@ -125,7 +125,9 @@ class ExportPlanner:
         if task is None and failure:
             task, reason = Task.CLEAN_UP, "its last export failed"
         if task is None:
-            return ExportPlan(day, State.CURRENT, Action.NONE, "it has been exported as it stands")
+            state = caveat.state if caveat else State.CURRENT
+            but = f", but is {state} in {table}" if caveat else ""
+            return ExportPlan(day, state, Action.NONE, f"it has been exported as it stands{but}")
         attempt = digest_of([record.version, self.export.fingerprint, found.folder, task.name])
         state, action = (
             (State.FAILED, Action.REFUSE) if task is Task.REFUSE else (State.STALE, Action.RUN)

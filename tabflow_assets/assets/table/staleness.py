@@ -69,7 +69,7 @@ def plan_table(
     for day in context.keys:
         record = records.get(day)
         status = inputs.compare(day, record) if table.source else files.compare(day)
-        decision = _Decision(table, day, status, record, context.failures.get(day), request, now)
+        decision = DayDecision(table, day, status, record, context.failures.get(day), request, now)
         plan = decision.decide().with_caveat(table.name)
         if plan.action is Action.RUN:
             planned = new_record(table, plan, request, PLANNED_VERSION, now)
@@ -105,7 +105,7 @@ def new_record(
 
 
 @dataclass(slots=True)
-class _Decision:
+class DayDecision:
     """Decides what to do with one day, once it is known how its files or inputs stand."""
 
     table: Table

@@ -308,6 +308,12 @@ def test_an_unpartitioned_table_may_be_allowed_to_read_provisional_days(total):
     assert total.send()["built"] == ["all"]
 
 
+def test_an_export_is_no_more_current_than_its_table(sent):
+    query = sent.owner.folder / "mart/users.sql"
+    query.write_text(query.read_text().replace("COUNT(", "2 * COUNT("))
+    assert sent.owner.status()["exports"]["export.users"]["outdated"] == [FIRST, SECOND]
+
+
 def test_a_dry_run_names_the_days_and_writes_nothing(domains):
     domains.visit(1, east=2)
     with domains.owner.session() as session, open_runner(session, Request()) as run:
