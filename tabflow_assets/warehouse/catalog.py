@@ -14,7 +14,7 @@ from tabflow_assets.warehouse.interface import Rows, Warehouse
 
 
 class Catalog:
-    """Today every name leads to this environment's warehouse, which also observes external ones."""
+    """Every name leads to this environment's warehouse, which also observes external tables."""
 
     def __init__(self, project: Project, warehouse: Warehouse, state: StateStore) -> None:
         self._project = project

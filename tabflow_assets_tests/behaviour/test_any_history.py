@@ -241,7 +241,7 @@ class Killer(Reporter):
         if self.left < 0:
             raise Killed
 
-    table_started = days_done = table_finished = _step
+    started = advanced = ended = _step
 
 
 class History:

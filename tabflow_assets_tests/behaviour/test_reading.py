@@ -95,6 +95,14 @@ def test_a_late_event_finds_its_day_and_leaves_it_again(anywhere):
     assert figures(box, "mart.next") == {2: 2, 3: 3, 4: 104, 5: 5, 6: 6}
 
 
+def test_why_names_a_failed_day_that_may_hold_late_events(sandbox):
+    box = log(sandbox)
+    box.run()
+    box.deliver("log/2026-03-06/late.csv", "ts,amount\n2026-03-02 03:00:00Z,100\nsoon,1\n")
+    box.run()
+    assert "events that are in lake.log 2026-03-06, which failed" in reason(box, "mart.t", 2)
+
+
 def test_a_new_reader_finds_the_late_events_of_days_that_were_loaded_before_it(anywhere):
     box = log(anywhere, sql=None)
     box.deliver("log/2026-03-06/late.csv", "ts,amount\n2026-03-02 03:00:00Z,100\n")

@@ -106,8 +106,8 @@ def test_progress_shows_a_servers_words_as_they_are():
     bars = Bars(Console(file=io.StringIO(), width=120))
     words = "tableau.sales: [bold]a[/bold] :smile: \x1b[2J"
 
-    bars.refresh_event(RefreshEvent("tableau.sales", words, level="warning"))
-    bars.refresh_event(RefreshEvent("tableau.sales", words))
+    bars.job_event("tableau.sales", words, is_warning=True)
+    bars.job_event("tableau.sales", words, is_warning=False)
     bars.console.print(bars.get_renderable())
 
     assert bars.console.file.getvalue().count(r"[bold]a[/bold] :smile: \x1b[2J") == 2

@@ -75,9 +75,6 @@ class Extractions:
             "extraction_tokens (name TEXT PRIMARY KEY, sealed TEXT)",
         )
 
-    def table_lock(self, table: str) -> AbstractContextManager[None]:
-        return self._state.lock(f"extract:{table}")
-
     def token_lock(self, name: str) -> AbstractContextManager[None]:
         return self._state.lock(f"extract-token:{name}")
 

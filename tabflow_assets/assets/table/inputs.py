@@ -119,6 +119,10 @@ class InputDays:
         return [day for day, caveat in self.caveats.items() if caveat.state is State.OUTDATED]
 
     @cached_property
+    def failed(self) -> list[PartitionKey]:
+        return [day for day, caveat in self.caveats.items() if caveat.failed]
+
+    @cached_property
     def in_doubt(self) -> list[PartitionKey]:
         """The days that a change upstream may turn out to touch."""
         return [day for day, caveat in self.caveats.items() if caveat.state is State.PROVISIONAL]
@@ -264,6 +268,9 @@ class _Input:
         if self._finds_by_value and self._days.outdated:
             # Built anew, any of them might hold its events.
             status.outdated_input = self._named(self._days.outdated)
+        if self._finds_by_value and self._days.failed:
+            failed = self._named(self._days.failed)
+            status.exception = f"it lacks any of its events that are in {failed}, which failed"
         late_days = tuple(sorted([*others, *late]))
         return InputVersion(self._days.version(window, late_days), window, late_days)
 

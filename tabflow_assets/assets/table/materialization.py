@@ -132,7 +132,7 @@ class ReplacePartitions(Materialization):
         if table is None:
             return
         warehouse.prepare(table)
-        stored = warehouse.records([table])[table.name]
+        stored = self.session.catalog.records(table.name)
         records = [
             replace(
                 record,

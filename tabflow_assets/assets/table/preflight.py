@@ -78,7 +78,7 @@ def _follow(session: Session, reader: Table) -> None:
     new_names = {old: n for n in reader.inputs if (old := tables[n].settings.renamed_from)}
 
     def lagging() -> list[BuildRecord]:
-        records = warehouse.records([reader])[reader.name].values()
+        records = session.catalog.records(reader.name).values()
         return [record for record in records if not new_names.keys().isdisjoint(record.inputs)]
 
     if not lagging():
@@ -185,7 +185,7 @@ def leftover_warnings(session: Session) -> Iterator[tuple[str, str]]:
     heirs = {table.settings.renamed_from: table for table in session.project.tables.values()}
     for name in leftovers(session):
         heir = heirs.get(name)
-        if heir and not session.warehouse.records([heir])[heir.name]:
+        if heir and not session.catalog.records(heir.name):
             yield name, f"The next run renames it to {heir.name}, and keeps what is built."
         else:
             both = f", and {heir.name} has rows of its own already" if heir else ""

@@ -66,7 +66,7 @@ def _output_to_stderr() -> Iterator[None]:
 
 
 def read_frame(session: Session, table: Table, days: KeyRange | None) -> pd.DataFrame:
-    with session.warehouse.read(table, days) as rows:
+    with session.catalog.read(table.name, days) as rows:
         return to_dataframe(rows.batches, rows.schema)
 
 

@@ -189,7 +189,7 @@ class _ColumnHistory:
 
     @cached_property
     def _stored(self) -> Records:
-        return self._staging.session.warehouse.records([self._table])[self._table.name]
+        return self._staging.session.catalog.records(self._table.name)
 
     @cached_property
     def _days(self) -> Records:
