@@ -41,6 +41,15 @@ def coloured(state: State, text: str | None = None) -> str:
     return style(text or state.value, _MARKS[state][1])
 
 
+def calendar_rows(found: "Status") -> dict[str, Days]:
+    """The state of each day, for the assets that are not shown as a line."""
+    return {
+        name: {plan.key: plan.state for plan in own.partitions}
+        for name, own in found.plan.assets.items()
+        if not found.summary(name)
+    }
+
+
 def calendar(things: Mapping[str, Days], last: PartitionKey | None, columns: int) -> Iterator[str]:
     """The days that fit, up to `last`. One mark on either side stands for the worst beyond."""
     indent = max(map(len, things)) + 2
@@ -143,12 +152,7 @@ def _lines(found: "Status", project: Project, last: PartitionKey | None) -> Iter
     automation = f"`tabflow up` is {'running' if found.is_up else 'not running'}"
     yield f"{project.name}, {project.env_name}, at {now:%Y-%m-%d %H:%M %Z}. {automation}.\n"
     summaries = {name: summary for name in found.plan.assets if (summary := found.summary(name))}
-    rows = {
-        name: {plan.key: plan.state for plan in own.partitions}
-        for name, own in found.plan.assets.items()
-        if name not in summaries
-    }
-    if rows:
+    if rows := calendar_rows(found):
         yield from calendar(rows, last, shutil.get_terminal_size((100, 24)).columns)
         yield ""
     width = max(map(len, summaries), default=0)

@@ -10,7 +10,6 @@ from contextlib import suppress
 
 from rich.console import Console
 
-from tabflow_assets.assets.datasource.state import RefreshEvent
 from tabflow_assets.cli.bars import Bars
 
 FORMULAS = ["=1+1", "+1", "-1+2", "@SUM(1)", " =1", "\t=1", "\n=1", "＝1"]

@@ -4,14 +4,17 @@ from collections.abc import Mapping
 from pathlib import Path
 
 import dagster as dg
-import sqlalchemy as db
 import yaml
 from dagster._core.instance.ref import InstanceRef
 from dagster._core.storage.schedules import SqliteScheduleStorage
 from filelock import FileLock
 
 from tabflow_assets.core.project import Project
-from tabflow_assets.orchestration.history.sqlite_storage import PooledEventLog, PooledRuns, explain
+from tabflow_assets.orchestration.history.sqlite_storage import (
+    PooledEventLog,
+    PooledRuns,
+    explaining,
+)
 
 _HEADER = "# Written by Tabflow, which replaces it. Edits are lost.\n"
 
@@ -29,11 +32,8 @@ def open_instance(
     with FileLock(home / "setup.lock"):
         if project.environment.state is None:
             _write_settings(home, _in_sqlite(home))
-            try:
+            with explaining(home):
                 return _open(home, extra_settings)
-            except db.exc.DBAPIError as error:
-                explain(error.orig or error, home)
-                raise
         from tabflow_assets.orchestration.history.postgres_storage import postgres_storage
 
         with postgres_storage(project) as storage:

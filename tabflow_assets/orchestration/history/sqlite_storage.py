@@ -32,7 +32,8 @@ class PooledRuns(SqliteRunStorage):
     def from_config_value(  # type: ignore[override]
         cls, inst_data: ConfigurableClassData | None, config_value: Any
     ) -> SqliteRunStorage:
-        return cls.from_local(inst_data=inst_data, **config_value)
+        with explaining(Path(config_value["base_dir"], "runs.db")):
+            return cls.from_local(inst_data=inst_data, **config_value)
 
     @cached_property
     def _engine(self) -> db.Engine:
@@ -107,7 +108,17 @@ class PooledEventLog(SqliteEventLogStorage):
         return self._engines[shard]
 
 
-def explain(error: BaseException, file: Path) -> None:
+@contextmanager
+def explaining(place: Path) -> Iterator[None]:
+    """For where Dagster opens a file with an engine of its own."""
+    try:
+        yield
+    except db.exc.DBAPIError as error:
+        _explain(error.orig or error, place)
+        raise
+
+
+def _explain(error: BaseException, file: Path) -> None:
     """Raises `TransientError` if the fault is in the file or its disk."""
     home = next(
         (folder for folder in (file, *file.parents) if folder.name == "dagster"), file.parent
@@ -127,7 +138,7 @@ def _pooled_engine(address: str) -> db.Engine:
 
 def _explain_statement(context: ExceptionContext) -> None:
     if context.engine is not None:
-        explain(context.original_exception, Path(context.engine.url.database or ""))
+        _explain(context.original_exception, Path(context.engine.url.database or ""))
 
 
 def _sync_less(connection: sqlite3.Connection, _: object) -> None:

@@ -122,7 +122,8 @@ def test_a_failed_day_is_retried_by_automation_after_a_pause(sent, monkeypatch):
     with monkeypatch.context() as patch:
         break_writes(patch, TransientError("the bucket is down."))
         assert sent.send(mode=Mode.AUTOMATIC)["failed"] == [FIRST]
-    assert sent.send(mode=Mode.AUTOMATIC)["failed"] == [FIRST]
+    assert sent.send(mode=Mode.AUTOMATIC)["built"] == []
+    assert sent.owner.status()["exports"]["export.users"]["failed"] == [FIRST]
     sent.owner.wait(minutes=1)
     assert sent.send(mode=Mode.AUTOMATIC)["built"] == [FIRST]
     with sent.owner.session() as session:
