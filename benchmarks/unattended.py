@@ -23,18 +23,16 @@ from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
-from tabflow_assets.operations.refresh import tables_version
-from tabflow_assets.operations.survey import survey
-from tabflow_assets.operations.unattended.automation import Ticker
-from tabflow_assets.planning.selection import select
 
 from benchmarks.measure import TABFLOW, measure, median
+from tabflow_assets.assets.datasource.cadence import tables_version
 from tabflow_assets.assets.datasource.simulator.server import serve
 from tabflow_assets.assets.datasource.simulator.site import Published, Site
 from tabflow_assets.assets.datasource.state import RefreshHistory
 from tabflow_assets.core.project import Project
 from tabflow_assets.core.request import Mode, Request
-from tabflow_assets.engine.session import Session
+from tabflow_assets.engine.plan import observe_and_plan, select
+from tabflow_assets.engine.scheduler import Scheduler
 from tabflow_assets.orchestration.history.instance import open_instance
 from tabflow_assets.orchestration.runs import RunMonitor
 from tabflow_assets.project.loader import load_project
@@ -152,11 +150,11 @@ def scale(folder: Path, tables: int) -> Iterator[Figure]:
     yield f"definitions, {what}, again (s)", median(again).wall, 5
     project = load_project(folder)
     store_as_built(project)
-    with Session(project) as session, open_instance(project) as instance:
-        monitor, ticker = RunMonitor(session), Ticker(session)
+    with open_session(project) as session, open_instance(project) as instance:
+        monitor, scheduler = RunMonitor(session), Scheduler(session)
 
         def tick() -> None:
-            found = ticker.tick(monitor.active(instance), monitor.touched(instance))
+            found = scheduler.tick(monitor.active(instance), monitor.touched(instance))
             assert not found.launches, "the project must be idle"
 
         print(f"The first tick, which reads everything, took {cost(tick):.1f} CPU s.")
@@ -168,8 +166,8 @@ def scale(folder: Path, tables: int) -> Iterator[Figure]:
 def store_as_built(project: Project) -> None:
     """Stores each planned day's record over no rows, since building them all would take an hour."""
     request = Request(mode=Mode.AUTOMATIC)
-    with Session(project) as session:
-        records = survey(session, select(project, request, session.now()), request).plan.records
+    with open_session(project) as session:
+        records = observe_and_plan(session, select(session, request), request).records
         store = TableStore(project.home, session.state)
         for name, table in project.tables.items():
             session.warehouse.prepare(table)

@@ -90,8 +90,8 @@ def run_on(box, day):
 
 def shop(box):
     """Every figure is right, or is kept by a freeze, a vanished file or a written `settle`."""
-    from tabflow_assets.core.request import Request
-    from tabflow_assets.engine.runner import bring_up_to_date, open_runner
+    from tabflow_assets.operations.run import bring_up_to_date, open_run
+    from tabflow_assets.planning.request import Request
     from tabflow_assets_tests.projects.orders_and_totals import NOTE
     from tabflow_assets_tests.sandbox import run_steps
 
@@ -118,7 +118,7 @@ def shop(box):
     run_on(box, 7)
     first = date(2026, 3, 1)
     request = Request(("mart.books",), first, first, restatement=NOTE)
-    with box.session() as session, open_runner(session, request) as run:
+    with box.session() as session, open_run(session, request) as run:
         assert bring_up_to_date(run, run_steps).to_json()["errors"] == []
     box.deliver("owners/all.csv", "code,name\na,Ann\nb,Bea\n")
     run_on(box, 8)
@@ -147,9 +147,9 @@ def wrong(box):
 
 def demo(box):
     """The demo's own project, with a few events a day, run through Dagster."""
-    from tabflow_assets.cli.run import perform
-    from tabflow_assets.core.request import Request
+    from tabflow_assets.cli.perform import perform
     from tabflow_assets.example.install import install_example
+    from tabflow_assets.planning.request import Request
 
     shutil.rmtree(box.folder)
     install_example(box.folder)
@@ -164,8 +164,8 @@ def demo(box):
 
 def report(box, history):
     """What the release shows of the project."""
-    from tabflow_assets.monitoring.status import status
-    from tabflow_assets.monitoring.why import explain
+    from tabflow_assets.operations.monitoring.status import status
+    from tabflow_assets.operations.monitoring.why import explain
 
     with box.session() as session:
         reported = {"status": status(session).to_json()}

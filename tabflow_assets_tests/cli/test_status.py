@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from tabflow_assets.cli.status import calendar
+from tabflow_assets.cli.status import calendar, calendar_rows
 from tabflow_assets.cli.why import Chain
 from tabflow_assets.core.errors import UsageError
 from tabflow_assets.core.records import Restatement
@@ -54,7 +54,7 @@ def why(box, name, day=None):
 
 
 def drawn(box, last=None, columns=80):
-    return [unstyle(line) for line in calendar(status_of(box).standing.by_day, last, columns)]
+    return [unstyle(line) for line in calendar(calendar_rows(status_of(box)), last, columns)]
 
 
 def test_every_state_has_its_own_mark_without_colour(sandbox):

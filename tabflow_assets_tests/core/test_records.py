@@ -3,7 +3,7 @@ from datetime import date
 import pytest
 
 from tabflow_assets.core.errors import UsageError
-from tabflow_assets.core.partitions import KeyRange
+from tabflow_assets.core.partitions import KeyRange, PartitionKey
 from tabflow_assets.core.records import BuildRecord, version_of
 
 FORMAT_1 = (
@@ -17,7 +17,9 @@ FORMAT_1 = (
 
 def test_a_record_of_format_1_opens_whole():
     record = BuildRecord.from_json(FORMAT_1)
-    assert record.inputs["lake.a"].days == KeyRange(date(2026, 3, 1), date(2026, 3, 2))
+    assert record.inputs["lake.a"].days == KeyRange(
+        PartitionKey.of(date(2026, 3, 1)), PartitionKey.of(date(2026, 3, 2))
+    )
     assert record.restatements[0].reason == "refunds"
     assert BuildRecord.from_json(record.to_json()) == record
 

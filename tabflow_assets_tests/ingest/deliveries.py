@@ -10,13 +10,14 @@ import pytest
 from tabflow_assets.core.arrow import arrow_schema
 from tabflow_assets.core.errors import DataError
 from tabflow_assets.core.files import StoredFile
-from tabflow_assets.core.partitions import Daily
+from tabflow_assets.core.partitions import UNPARTITIONED, WHOLE, Daily, PartitionKey
 from tabflow_assets.core.schema import Column, ColumnType, Mode
 from tabflow_assets.core.table import Table
 from tabflow_assets.core.table_settings import TableSettings
 from tabflow_assets.ingest.delivery import Delivery
 
 DAY = date(2025, 11, 2)
+KEY = PartitionKey.of(DAY)
 
 
 def columns(text):
@@ -30,7 +31,7 @@ def lake(schema, *, partition=None, zone="UTC", personal=(), **load):
         "lake.ads",
         columns(schema) if isinstance(schema, str) else tuple(schema),
         TableSettings.model_validate({"load": {"from": "landing/*", **load}}),
-        partition=Daily(partition, ZoneInfo("UTC"), DAY) if partition else None,
+        partitioning=Daily(partition, ZoneInfo("UTC"), KEY) if partition else UNPARTITIONED,
         naive_zone=ZoneInfo(zone) if zone else None,
         personal=frozenset(personal),
     )
@@ -42,7 +43,7 @@ def deliver(table, files):
         for name, data in files.items()
     }
     stored = [StoredFile(path, len(data), "", datetime.now(UTC)) for path, data in content.items()]
-    day = DAY if table.partitioning else None
+    day = KEY if table.partitioning else WHOLE
     return Delivery(table, day, stored, lambda file: io.BytesIO(content[file.path]))
 
 

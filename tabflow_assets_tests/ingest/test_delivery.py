@@ -11,6 +11,7 @@ import pytest
 
 from tabflow_assets.core.errors import DataError, TransientError
 from tabflow_assets.core.files import StoredFile
+from tabflow_assets.core.partitions import WHOLE
 from tabflow_assets.core.schema import Column, ColumnType
 from tabflow_assets.ingest.delivery import Delivery, RejectedRow
 from tabflow_assets.storage.local import LocalRoot
@@ -169,7 +170,7 @@ def test_a_file_that_grew_while_it_was_read_is_not_blamed_for_its_content(tmp_pa
     path.write_text("a,b\n" + "1,2\n" * 1_500_000 + "1")
     root = LocalRoot("landing", tmp_path)
     batches = Delivery(
-        lake("a INT64, b INT64"), None, root.list("landing/", bool), root.open
+        lake("a INT64, b INT64"), WHOLE, root.list("landing/", bool), root.open
     ).batches()
     next(batches)
     with path.open("a") as file:
@@ -189,7 +190,7 @@ def test_an_outage_in_mid_file_is_not_taken_for_damage():
     pq.write_table(pa.table({"a": range(1000)}), out)
     file = StoredFile("landing/a.parquet", 1, "", datetime.now(UTC))
     with pytest.raises(TransientError):
-        list(Delivery(lake("a INT64"), None, [file], lambda _: Failing(out.getvalue())).batches())
+        list(Delivery(lake("a INT64"), WHOLE, [file], lambda _: Failing(out.getvalue())).batches())
 
 
 def test_batches_stay_small_however_long_the_file():

@@ -13,7 +13,7 @@ from tabflow_assets.core.errors import DataError
 from tabflow_assets.core.schema import Column, ColumnType
 from tabflow_assets.core.table import PythonSource
 from tabflow_assets.ingest.frames import from_dataframe, to_dataframe
-from tabflow_assets_tests.ingest.deliveries import DAY, columns, lake
+from tabflow_assets_tests.ingest.deliveries import DAY, KEY, columns, lake
 
 NOON = datetime(2025, 11, 2, 12, tzinfo=UTC)
 EVERY_TYPE = (
@@ -44,7 +44,7 @@ BATCH = pa.RecordBatch.from_pylist([FULL, {"r": []}], arrow_schema(EVERY_TYPE))
 
 def stored(frame, schema, **settings):
     table = replace(lake(schema, **settings), name="mart.out", source=PythonSource(Path(), ""))
-    return [row for batch in from_dataframe(frame, table, DAY) for row in batch.to_pylist()]
+    return [row for batch in from_dataframe(frame, table, KEY) for row in batch.to_pylist()]
 
 
 def test_every_type_comes_back_unchanged():

@@ -1,11 +1,12 @@
 import codecs
-from datetime import date, timedelta
+from datetime import timedelta
 
 import pytest
 
 from tabflow_assets.core.errors import InvalidProject, UsageError
 from tabflow_assets.project.loader import load_project
 from tabflow_assets_tests.projects.two_zones import SALES, define_orders, define_shop
+from tabflow_assets_tests.sandbox import key_of
 
 ORDERS = "load:\n  from: landing/o/{date}/*.csv\npartition: {column: utc_day, start: 2026-03-01}\n"
 
@@ -27,7 +28,7 @@ def test_dependencies_and_days_come_from_the_sql(shop):
     assert list(project.tables)[2:] == ["warehouse.sales", "mart.total"]
     sales = project.tables["warehouse.sales"]
     assert list(sales.inputs) == ["lake.orders", "lake.products"]
-    assert (sales.partition.start, sales.partition.end) == (date(2026, 3, 2), date(2026, 3, 4))
+    assert (sales.partitioning.start, sales.partitioning.end) == (key_of(2), key_of(4))
     assert project.warnings == ()
 
 

@@ -1,5 +1,6 @@
 from pathlib import Path
 
+from tabflow_assets.core.partitions import UNPARTITIONED
 from tabflow_assets.core.query import Lineage, Origin
 from tabflow_assets.core.schema import Column, ColumnType
 from tabflow_assets.core.table import Input, PythonSource, SqlSource, Table
@@ -12,7 +13,9 @@ SQL, PYTHON = SqlSource(""), PythonSource(Path(), "")
 def table(name, columns, source=None, reads=None, personal=None):
     schema = tuple(Column(column, ColumnType.STRING) for column in columns.split())
     inputs = {reads: Input()} if reads else {}
-    return {name: Table(name, schema, TableSettings(personal=personal), None, source, inputs)}
+    return {
+        name: Table(name, schema, TableSettings(personal=personal), UNPARTITIONED, source, inputs)
+    }
 
 
 USERS = table("lake.users", "email os", personal=["EMAIL"])

@@ -61,7 +61,7 @@ assert not {{"sqlglot", "duckdb"}} & set(sys.modules)
     "change",
     [
         {"table": replace(TABLE, schema=columns("day DATE, n INT64, extra INT64"))},
-        {"table": replace(TABLE, partition=by_day("day", "UTC"))},
+        {"table": replace(TABLE, partitioning=by_day("day", "UTC"))},
         {"table": replace(TABLE, inputs={"lake.log": Input(timedelta(3), declared=True)})},
         {"upstream": {"lake.log": replace(INPUTS["lake.log"], schema=columns("utc_day DATE"))}},
         {"functions": {"functions/f.sql": "CREATE FUNCTION f(x INT64) AS (1)"}},

@@ -7,6 +7,7 @@ from datetime import UTC, date, datetime
 from tabflow_assets.assets.extraction.state import Extractions
 from tabflow_assets.assets.table.profiles import Profile, Profiles
 from tabflow_assets.core.incidents import Incident, IssueKind, Subject
+from tabflow_assets.core.partitions import WHOLE, PartitionKey
 from tabflow_assets.core.records import BuildRecord, Failure
 from tabflow_assets.monitoring.endpoints import is_due
 from tabflow_assets.monitoring.state import Incidents, Outbox, TimedBuilds
@@ -19,25 +20,25 @@ from tabflow_assets.state.notifications import Notifications
 from tabflow_assets.state.record_cache import RecordCache, StoredDay
 
 AT = datetime(2026, 3, 14, 12, tzinfo=UTC)
-DAY = date(2026, 3, 1)
+DAY = PartitionKey.of(date(2026, 3, 1))
 
 
 def test_failures_count_on_only_while_the_attempt_is_the_same(state):
     failures, first = Failures(state), Failure("a", "bad", AT, outage=True, run_id="r")
-    failures.add("t", {DAY: first, None: first})
-    failures.add("t", {DAY: first, None: replace(first, attempt="b")})
+    failures.add("t", {DAY: first, WHOLE: first})
+    failures.add("t", {DAY: first, WHOLE: replace(first, attempt="b")})
     assert failures.all() == {
-        "t": {DAY: replace(first, count=2), None: replace(first, attempt="b")}
+        "t": {DAY: replace(first, count=2), WHOLE: replace(first, attempt="b")}
     }
-    failures.clear("t", [DAY, None])
+    failures.clear("t", [DAY, WHOLE])
     assert failures.all() == {}
 
 
 def test_one_tables_failures_are_read_and_forgotten_apart_from_the_others(state):
     failures, failure = Failures(state), Failure("a", "bad", AT)
-    failures.add("t", {DAY: failure, None: failure})
+    failures.add("t", {DAY: failure, WHOLE: failure})
     failures.add("other", {DAY: failure})
-    assert failures.of("t") == {DAY: failure, None: failure}
+    assert failures.of("t") == {DAY: failure, WHOLE: failure}
     failures.forget("t")
     assert (failures.of("t"), failures.all()) == ({}, {"other": {DAY: failure}})
 
@@ -52,7 +53,7 @@ def test_digests_are_found_by_prefix_in_any_script(state):
 
 def test_cached_records_are_replaced_and_forgotten(state):
     cache = RecordCache(state)
-    record = BuildRecord(None, "v", "d", datetime(2026, 3, 1, tzinfo=UTC), complete=True)
+    record = BuildRecord(WHOLE, "v", "d", datetime(2026, 3, 1, tzinfo=UTC), complete=True)
     whole = StoredDay("s", record)
     damaged = StoredDay("s2", replace(record, damage="cut"), "0a1b2c3d", readable=False)
     cache.remember("t", {"1": whole, "2": whole})
@@ -77,14 +78,14 @@ def test_a_notice_is_kept_once_and_follows_a_renamed_table(state):
     (notice,) = notices.unsent()
     assert notice[1:] == ("new", DAY, "first")
     notices.mark_sent([notice.id])
-    assert (notices.unsent(), notices.subjects("new")) == ([], {"subject"})
+    assert (notices.unsent(), notices.subjects(["new"])) == ([], {"new": {"subject"}})
 
 
 def test_profiles_keep_their_stamps_and_the_time_that_they_began(state):
     profiles, profile = Profiles(state), Profile("v", 3, {"os": {"ios": 3}}, {})
-    profiles.put("t", {DAY: ("s", profile), None: ("failed", None)})
+    profiles.put("t", {DAY: ("s", profile), WHOLE: ("failed", None)})
     assert profiles.of("t") == {DAY: ("s", profile)}
-    assert profiles.stamps("t") == {DAY: "s", None: "failed"}
+    assert profiles.stamps("t") == {DAY: "s", WHOLE: "failed"}
     profiles.note_first_use(AT)
     assert profiles.since(AT.replace(year=2027)) == AT
 
@@ -104,7 +105,7 @@ def test_manifests_are_found_by_a_range_of_paths(state):
 
 
 def test_incidents_come_back_as_they_were_stored(state):
-    subjects = frozenset({Subject("t", DAY), Subject("t", None, IssueKind.SLOW)})
+    subjects = frozenset({Subject("t", DAY), Subject("t", WHOLE, IssueKind.SLOW)})
     going_on = Incident(IssueKind.FAILED, "t", subjects, AT, "run", "t 2026-03-01")
     both = {going_on, replace(going_on, ended=AT)}
     for incidents in ([going_on], both):

@@ -1,10 +1,11 @@
 from datetime import UTC, datetime
 
 from tabflow_assets.assets.datasource.state import RefreshHistory, SiteMemory
+from tabflow_assets.core.partitions import WHOLE
 from tabflow_assets.core.records import BuildRecord
 from tabflow_assets.state.record_cache import RecordCache, StoredDay
 
-RECORD = BuildRecord(None, "v", "d", datetime(2026, 3, 1, tzinfo=UTC), complete=True)
+RECORD = BuildRecord(WHOLE, "v", "d", datetime(2026, 3, 1, tzinfo=UTC), complete=True)
 
 
 def test_format_1_opens_whole_and_its_history_takes_the_first_address_that_it_sees(connect):

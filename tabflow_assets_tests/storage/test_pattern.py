@@ -2,9 +2,10 @@ from datetime import date
 
 import pytest
 
+from tabflow_assets.core.partitions import WHOLE, PartitionKey
 from tabflow_assets.storage.pattern import PathPattern
 
-DAY = date(2026, 3, 2)
+DAY = PartitionKey.of(date(2026, 3, 2))
 
 
 @pytest.mark.parametrize(
@@ -18,15 +19,15 @@ DAY = date(2026, 3, 2)
         ("l/{date}/**/*.csv", "l/2026-03-02/hour=1/a.csv", (True, DAY)),
         ("l/*{date:%Y%m%d}*.csv", "l/o_20260302093000_sent20260303.csv", (True, DAY)),
         ("l/*{date:%Y%m%d}*.csv", "l/1234_20260302_12345678.csv", (True, DAY)),
-        ("l/[a] (1).csv", "l/[a] (1).csv", (True, None)),
-        ("l/{date}/*.csv", "l/2026-03-02/deeper/a.csv", (False, None)),
-        ("l/{date}/*.csv", "l/2026-02-30/a.csv", (False, None)),
-        ("l/{date}/x_{date}.csv", "l/2026-03-02/x_2026-03-03.csv", (False, None)),
-        ("l/*", "l/_SUCCESS", (False, None)),
-        ("l/*.csv", "l/._a.csv", (False, None)),
-        ("l/*.xlsx", "l/~$a.xlsx", (False, None)),
-        ("l/*", "l/a.csv.part", (False, None)),
-        ("l/**/*.csv", "l/_temporary/a.csv", (False, None)),
+        ("l/[a] (1).csv", "l/[a] (1).csv", (True, WHOLE)),
+        ("l/{date}/*.csv", "l/2026-03-02/deeper/a.csv", (False, WHOLE)),
+        ("l/{date}/*.csv", "l/2026-02-30/a.csv", (False, WHOLE)),
+        ("l/{date}/x_{date}.csv", "l/2026-03-02/x_2026-03-03.csv", (False, WHOLE)),
+        ("l/*", "l/_SUCCESS", (False, WHOLE)),
+        ("l/*.csv", "l/._a.csv", (False, WHOLE)),
+        ("l/*.xlsx", "l/~$a.xlsx", (False, WHOLE)),
+        ("l/*", "l/a.csv.part", (False, WHOLE)),
+        ("l/**/*.csv", "l/_temporary/a.csv", (False, WHOLE)),
     ],
 )
 def test_a_path_matches_for_its_day_or_not_at_all(pattern, path, expected):

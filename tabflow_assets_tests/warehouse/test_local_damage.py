@@ -208,9 +208,9 @@ def test_known_days_whole_or_damaged_are_read_without_arrow(shop):
     records(shop)
     script = (
         "import sys, pathlib\n"
-        "from tabflow_assets.engine.session import Session\n"
+        "from tabflow_assets.assets import open_session\n"
         "from tabflow_assets.project.loader import load_project\n"
-        "session = Session(load_project(pathlib.Path(sys.argv[1])))\n"
+        "session = open_session(load_project(pathlib.Path(sys.argv[1])))\n"
         "found = session.warehouse.records(list(session.project.tables.values()))\n"
         "print(len(found['lake.orders']), 'pyarrow' in sys.modules)"
     )

@@ -3,12 +3,12 @@
 from datetime import date
 from zoneinfo import ZoneInfo
 
-from tabflow_assets.core.partitions import Daily
+from tabflow_assets.core.partitions import UNPARTITIONED, Daily, PartitionKey
 from tabflow_assets.core.schema import Column, ColumnType
 from tabflow_assets.core.table import Table
 from tabflow_assets.core.table_settings import TableSettings
 
-DAY = date(2026, 3, 8)
+DAY = PartitionKey.of(date(2026, 3, 8))
 TOKYO = ZoneInfo("Asia/Tokyo")
 
 
@@ -21,6 +21,8 @@ def lake_table(extract, *, columns=None, load=None, zone=TOKYO, **fields):
         name="lake.ads",
         schema=tuple(Column(n, ColumnType(t)) for n, t in (types | (columns or {})).items()),
         settings=TableSettings.model_validate(settings),
-        partition=Daily("day", zone, date(2026, 1, 1)) if zone else None,
+        partitioning=Daily("day", zone, PartitionKey.of(date(2026, 1, 1)))
+        if zone
+        else UNPARTITIONED,
         **fields,
     )

@@ -2,8 +2,8 @@ import json
 
 import pytest
 
+from tabflow_assets.assets.extraction.sources import api as api_module
 from tabflow_assets.core.errors import DataError, TransientError
-from tabflow_assets.ingest.extract import api as api_module
 from tabflow_assets_tests.servers.api import Reply, api_server, in_turn
 
 ROWS = [{"id": number} for number in range(5)]

@@ -6,12 +6,12 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
+from tabflow_assets.assets.extraction.sources import database as database_module
 from tabflow_assets.assets.extraction.sources.json_lines import write_lines
 from tabflow_assets.assets.extraction.sources.mysql import MySql
 from tabflow_assets.assets.extraction.sources.postgres import Postgres
 from tabflow_assets.assets.extraction.sources.source import SourceDown
 from tabflow_assets.core.errors import DataError, TransientError
-from tabflow_assets.ingest.extract import database as database_module
 from tabflow_assets_tests.assets.extraction.tables import DAY, lake_table
 from tabflow_assets_tests.servers.postgres import run_postgres
 from tabflow_assets_tests.servers.relay import cutting_relay

@@ -7,23 +7,22 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, date, datetime, timedelta
 
 import pytest
-from tabflow_assets.operations.extracting.extract import (
-    diagnose_extraction,
-    extract_table,
-    missed_snapshots,
-    plan_extractions,
-    unfinished_days,
-)
-from tabflow_assets.operations.monitoring.standing import Standing
 
+from tabflow_assets.assets.extraction.fetch import diagnose_extraction
+from tabflow_assets.core.files import Outlook
+from tabflow_assets.core.partitions import WHOLE, PartitionKey
 from tabflow_assets.core.request import Mode, Request
-from tabflow_assets.engine.session import Session
+from tabflow_assets.core.status import State
+from tabflow_assets.engine.asset import Action
+from tabflow_assets.engine.plan import observe_and_plan, select
+from tabflow_assets.engine.runner import open_runner
 from tabflow_assets.project.loader import load_project
 from tabflow_assets_tests.projects.extracted_ads import write_project
 from tabflow_assets_tests.servers.api import Reply, api_server, in_turn
 from tabflow_assets_tests.servers.relay import cutting_relay
 
-FIRST, SECOND, THIRD = (date(2020, 3, day) for day in (1, 2, 3))
+NAME = "extract.ads"
+FIRST, SECOND, THIRD = (PartitionKey.of(date(2020, 3, day)) for day in (1, 2, 3))
 
 
 class Shop:
@@ -33,26 +32,36 @@ class Shop:
         self.folder = folder
         self.now = datetime(2020, 3, 3, 12, tzinfo=UTC)
 
-    def define(self, extract, start=FIRST, **options):
-        write_project(self.folder, extract, start=start, **options)
+    def define(self, extract, start=FIRST, end=WHOLE, **options):
+        days = {"start": start.value_or_none, "end": end.value_or_none}
+        write_project(self.folder, extract, **days, **options)
 
-    def call(self, operation):
-        with Session(load_project(self.folder), lambda: self.now) as session:
-            table = session.project.tables["lake.ads"]
-            return operation(session, table, table.partitioning.keys(self.now))
+    def session(self):
+        return open_session(load_project(self.folder), lambda: self.now)
 
-    def plan(self, **request):
-        plans = self.call(
-            lambda s, t, days: plan_extractions(s, {t.name: days}, Request(**request))
-        )
-        return plans["lake.ads"].reasons if plans else {}
+    def whole_plan(self, **flags):
+        request = Request(**flags)
+        with self.session() as session:
+            return observe_and_plan(session, select(session, request), request)
 
-    def extract(self, **request):
-        return self.call(lambda s, t, days: extract_table(s, t, days, Request(**request)))
+    def plan(self, **flags):
+        """The days that would be fetched, and why."""
+        plans = self.whole_plan(**flags).assets[NAME].partitions
+        return {plan.key: plan.reason for plan in plans if plan.action is Action.RUN}
+
+    def extract(self, **flags):
+        with self.session() as session, open_runner(session, Request(**flags)) as runner:
+            return runner.run_step(NAME, "test")
 
     def failed_days(self):
-        """As `status` shows them."""
-        return self.call(lambda s, *_: set(Standing(s).found.facts.failures.get("extract.ads", ())))
+        plans = self.whole_plan().assets[NAME].partitions
+        return {plan.key for plan in plans if plan.state is State.FAILED}
+
+    def outlook(self):
+        """What the lake table is told of its days."""
+        with self.session() as session:
+            asset = session.graph[NAME]
+            return asset.outlook(session, list(asset.partitioning.keys(self.now)))
 
     def file(self, day):
         (file,) = (self.folder / f"landing/ads/dt={day}").iterdir()
@@ -87,7 +96,7 @@ def by_day(api):
 
 def test_a_repeated_extraction_replaces_open_days_and_leaves_closed_ones(shop, api, by_day):
     shop.define(by_day | {"refetch": "1d"})
-    assert {day: landed.rows for day, landed in shop.extract().landed.items()} == dict.fromkeys(
+    assert {day: landed.rows for day, landed in shop.extract().done.items()} == dict.fromkeys(
         [FIRST, SECOND, THIRD], 2
     )
     api.answer = in_turn(page(3))
@@ -100,7 +109,7 @@ def test_the_same_rows_in_another_order_leave_the_file_untouched(shop, api, by_d
     shop.extract()
     before = shop.file(THIRD).stat()
     api.answer = in_turn(page(2, 1))
-    assert not shop.extract().landed[THIRD].changed
+    assert not shop.extract().done[THIRD].metadata["changed"]
     assert shop.file(THIRD).stat().st_mtime_ns == before.st_mtime_ns
 
 
@@ -119,9 +128,10 @@ def test_a_day_stays_unfinished_until_it_is_fetched_after_its_end(shop, api, by_
     shop.define(by_day, end=THIRD)
     shop.extract()
     shop.now += timedelta(days=30)
-    assert list(shop.call(unfinished_days)) == list(shop.plan(mode=Mode.AUTOMATIC)) == [THIRD]
+    assert shop.outlook() == {THIRD: Outlook(True, None)}
+    assert list(shop.plan(mode=Mode.AUTOMATIC)) == [THIRD]
     shop.extract(mode=Mode.AUTOMATIC)
-    assert shop.call(unfinished_days) == shop.plan() == {}
+    assert shop.outlook() == shop.plan() == {}
 
 
 def test_automation_waits_for_its_cadence_and_after_a_failure(shop, api, by_day):
@@ -149,7 +159,7 @@ def test_a_receipt_for_other_bytes_never_excuses_a_write(shop, api, by_day):
     shop.define(by_day, start=THIRD)
     shop.extract()
     shop.file(THIRD).write_bytes(gzip.compress(b'{"id": 9}\n'))
-    assert shop.extract().landed[THIRD].changed
+    assert shop.extract().done[THIRD].metadata["changed"]
     assert shop.ids(THIRD) == [1, 2]
 
 
@@ -157,7 +167,7 @@ def test_an_empty_answer_replaces_rows_only_if_the_loss_is_accepted(shop, api, b
     shop.define(by_day, end=FIRST)
     shop.extract()
     api.answer = in_turn(page())
-    again = {"names": ("extract.ads",), "force": True}
+    again = {"names": (NAME,), "force": True}
     assert "--accept-loss" in shop.extract(**again).failed[FIRST]
     assert (shop.ids(FIRST), shop.plan(), shop.failed_days()) == ([1, 2], {}, set())
     shop.extract(**again, accept_loss=True)
@@ -170,7 +180,7 @@ def test_a_bad_day_fails_alone_but_a_refused_token_stops_them_all(shop, api, by_
     assert (len(shop.extract().failed), len(api.asked)) == (3, 1)
     api.answer = lambda asked: Reply(status=400) if str(THIRD) in asked.path else page(1)
     outcome = shop.extract()
-    assert (set(outcome.landed), set(outcome.failed)) == ({FIRST, SECOND}, {THIRD})
+    assert (set(outcome.done), set(outcome.failed)) == ({FIRST, SECOND}, {THIRD})
 
 
 def test_a_reply_that_trips_a_library_fails_its_day_without_raising(shop, api, by_day):
@@ -183,7 +193,7 @@ def test_runs_at_the_same_time_fetch_a_closed_day_once(shop, api, by_day):
     shop.define(by_day, end=SECOND)
     with ThreadPoolExecutor(3) as pool:
         outcomes = list(pool.map(lambda _: shop.extract(), range(3)))
-    assert sorted(len(outcome.landed) for outcome in outcomes) == [0, 0, 2]
+    assert sorted(len(outcome.done) for outcome in outcomes) == [0, 0, 2]
     assert len(api.asked) == 2
 
 
@@ -194,9 +204,11 @@ def test_a_snapshot_lands_on_its_own_day_only_and_a_missed_one_stops_failing(sho
     api.answer = in_turn(Reply(status=400), page(5))
     (missed,) = shop.extract().failed
     shop.now += timedelta(days=1)
-    assert list(shop.extract(names=("extract.ads",), force=True).landed) == [date(2020, 3, 5)]
+    assert list(shop.extract(names=(NAME,), force=True).done) == [PartitionKey.of(date(2020, 3, 5))]
     assert (shop.ids(THIRD), shop.failed_days()) == ([1, 2], set())
-    assert list(shop.call(missed_snapshots)) == [missed]
+    ((day, (is_owed, why_never)),) = shop.outlook().items()
+    assert (day, is_owed) == (missed, False)
+    assert "no snapshot was taken" in why_never
 
 
 def test_a_buckets_many_files_land_as_one_once_their_marker_is_there(shop, s3):
@@ -211,7 +223,7 @@ def test_a_buckets_many_files_land_as_one_once_their_marker_is_there(shop, s3):
         deliver(name, content)
     assert shop.plan() == {}
     deliver("_OK")
-    assert list(shop.extract().landed) == [FIRST]
+    assert list(shop.extract().done) == [FIRST]
     assert shop.plan() == {}
     deliver("late.csv", b"3")
     assert shop.plan() == {FIRST: f"vendor/{FIRST}/late.csv came"}
@@ -235,9 +247,10 @@ def test_a_copy_that_breaks_off_at_its_second_file_lands_neither(shop, s3):
 def test_a_bucket_that_cannot_be_listed_is_a_failure_that_clears_when_it_is_back(shop, s3):
     bucket = f"{s3.new_bucket()}-later"
     shop.define({"files": {"from": "vendor/{date}.csv"}}, storage={"vendor": f"s3://{bucket}"})
-    assert "NoSuchBucket" in shop.plan()[THIRD]
-    assert "NoSuchBucket" in shop.extract().failed[THIRD]
+    assert "NoSuchBucket" in shop.whole_plan().state.errors[NAME]
+    assert "NoSuchBucket" in shop.extract().error
     s3.client().create_bucket(Bucket=bucket)
+    assert shop.extract().error is None
     assert (shop.plan(), shop.failed_days()) == ({}, set())
 
 
@@ -254,13 +267,15 @@ def test_days_can_land_in_a_bucket(shop, s3, by_day):
 
 def test_a_missing_extra_is_named_with_its_install_command(shop, monkeypatch):
     monkeypatch.setitem(sys.modules, "pymysql", None)
-    shop.define({"database": {"url": "mysql://127.0.0.1/shop", "table": "t"}}, start=None)
-    assert 'pip install -e ".[mysql]"' in shop.extract().failed[None]
+    shop.define({"database": {"url": "mysql://127.0.0.1/shop", "table": "t"}}, start=WHOLE)
+    assert 'pip install -e ".[mysql]"' in shop.extract().failed[WHOLE]
 
 
 def test_a_diagnosis_tries_the_source_and_lands_nothing(shop, api, by_day):
     shop.define(by_day)
     api.answer = in_turn(page(1), Reply(status=401))
-    findings = [shop.call(lambda s, table, _: diagnose_extraction(s, table)) for _ in range(2)]
+    with shop.session() as session:
+        table = session.project.tables["lake.ads"]
+        findings = [diagnose_extraction(session, table) for _ in range(2)]
     assert [finding.level for finding in findings] == ["ok", "error"]
     assert not (shop.folder / "landing").exists()

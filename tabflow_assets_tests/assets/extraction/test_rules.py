@@ -1,19 +1,28 @@
-from datetime import date, datetime, timedelta
+from datetime import datetime, timedelta
 
 import pytest
 
 from tabflow_assets.assets.extraction.rules import DayFacts, ExtractionRules
 from tabflow_assets.assets.extraction.state import Receipt
 from tabflow_assets.core.files import StoredFile
+from tabflow_assets.core.partitions import WHOLE
 from tabflow_assets.core.records import Failure, LoadedFile
 from tabflow_assets.core.request import Mode, Request
 from tabflow_assets_tests.assets.extraction.tables import DAY, TOKYO, lake_table
 
 FORCED = Request(("extract.ads",), force=True)
+AUTOMATIC = Request(mode=Mode.AUTOMATIC)
+WEEK = {"refetch": "7d"}
 
 
 def at(day, hour=0, minute=0):
     return datetime(2026, 3, day, hour, minute, tzinfo=TOKYO)
+
+
+UNFETCHED = DayFacts()
+CLOSED = DayFacts(Receipt(at(9), final=True))
+FOREIGN = DayFacts(foreign="landing/ads/embulk.json")
+FETCHED_AHEAD = DayFacts(Receipt(at(18), final=True, content="c"))
 
 
 def rules_for(source=None, load=None, zone=TOKYO, **extract):
@@ -21,11 +30,12 @@ def rules_for(source=None, load=None, zone=TOKYO, **extract):
     return ExtractionRules(table, table.settings.extract, TOKYO)
 
 
-def automatic_fetches(rules, day=DAY, failing=False):
+def automatic_fetches(rules, failing=False):
     """When a sensor that ticks each minute, from March 8 to 12, fetches the day."""
+    day = DAY if rules.table.partitioning else WHOLE
     facts, failure, times = DayFacts(), None, []
     for now in (at(8) + timedelta(minutes=minute) for minute in range(5 * 24 * 60)):
-        need = rules.need(day, facts, Request(mode=Mode.AUTOMATIC), now)
+        need = rules.need(day, facts, AUTOMATIC, now)
         if need and not rules.is_held_back(day, need, facts, failure, now):
             times.append(now)
             if failing:
@@ -35,23 +45,27 @@ def automatic_fetches(rules, day=DAY, failing=False):
     return times
 
 
-def test_a_running_day_is_fetched_each_hour_and_once_more_after_it_ends():
-    assert automatic_fetches(rules_for()) == [*(at(8, hour) for hour in range(24)), at(9)]
+CADENCES = {
+    "a running day each hour, and once more after it ends": (
+        {},
+        [*(at(8, hour) for hour in range(24)), at(9)],
+    ),
+    "a restated day when complete, and then daily until its window closes": (
+        {"every": "12h", "refetch": "2d", "load": {"complete_after": "3h"}},
+        [at(8), at(8, 12), at(9), at(9, 3), at(10), at(11)],
+    ),
+    "a source with no report for today when the day is complete": (
+        {"complete_only": True, "load": {"complete_after": "5h"}},
+        [at(9, 5)],
+    ),
+    "a snapshot once on its day": ({"snapshot": True}, [at(8)]),
+    "a whole table every day": ({"zone": None}, [at(day) for day in range(8, 13)]),
+}
 
 
-def test_a_restated_day_is_fetched_when_complete_and_then_daily_until_its_window_closes():
-    rules = rules_for(every="12h", refetch="2d", load={"complete_after": "3h"})
-    assert automatic_fetches(rules) == [at(8), at(8, 12), at(9), at(9, 3), at(10), at(11)]
-
-
-def test_a_source_with_no_report_for_today_is_first_asked_when_the_day_is_complete():
-    rules = rules_for(complete_only=True, load={"complete_after": "5h"})
-    assert automatic_fetches(rules) == [at(9, 5)]
-
-
-def test_a_snapshot_is_taken_once_on_its_day_and_a_whole_table_every_day():
-    assert automatic_fetches(rules_for(snapshot=True)) == [at(8)]
-    assert automatic_fetches(rules_for(zone=None), None) == [at(day) for day in range(8, 13)]
+@pytest.mark.parametrize(("settings", "times"), CADENCES.values(), ids=CADENCES)
+def test_automation_fetches(settings, times):
+    assert automatic_fetches(rules_for(**settings)) == times
 
 
 def test_after_failures_automation_waits_longer_and_longer_up_to_an_hour():
@@ -60,44 +74,85 @@ def test_after_failures_automation_waits_longer_and_longer_up_to_an_hour():
     assert gaps == [1, 2, 4, 8, 16, 32, 60, 60]
 
 
-def test_changed_settings_end_the_wait_after_a_failure():
-    failure, rules = Failure(rules_for().attempt, "", at(9), count=9), rules_for(every="2h")
-    need = rules.need(DAY, DayFacts(), Request(), at(9))
-    assert not rules.is_held_back(DAY, need, DayFacts(), failure, at(9))
+WAITS = {
+    "it has just failed": ({}, at(9), 1, True),
+    "its settings changed since": ({"every": "2h"}, at(9), 9, False),
+    "it failed while the clock was ahead": ({}, at(19), 1, False),
+}
 
 
-def test_only_naming_the_extraction_forces_a_closed_day():
-    rules, facts = rules_for(), DayFacts(Receipt(at(9), final=True))
-    for request in (Request(force=True), Request(("lake.ads",), force=True)):
-        assert rules.need(DAY, facts, request, at(20)) is None
-    assert "--force" in rules.need(DAY, facts, FORCED, at(20)).reason
+@pytest.mark.parametrize(("settings", "failed_at", "count", "waits"), WAITS.values(), ids=WAITS)
+def test_whether_automation_waits_after_a_failure(settings, failed_at, count, waits):
+    failure = Failure(rules_for().attempt, "down", failed_at, outage=True, count=count)
+    rules = rules_for(**settings)
+    need = rules.need(DAY, UNFETCHED, AUTOMATIC, at(9))
+    assert rules.is_held_back(DAY, need, UNFETCHED, failure, at(9)) is waits
 
 
-def test_a_longer_window_does_not_fetch_all_of_history_again():
-    facts = DayFacts(Receipt(at(9), final=True))
-    assert rules_for(refetch="7d").need(DAY, facts, Request(), at(15))
-    assert rules_for(refetch="7d").need(DAY, facts, Request(), at(20)) is None
+@pytest.mark.parametrize(("failed_at", "retries"), [(at(9), False), (at(19), True)])
+def test_an_outage_from_while_the_clock_was_ahead_is_retried_at_once(failed_at, retries):
+    assert AUTOMATIC.retries(Failure("a", "down", failed_at, outage=True), at(9)) is retries
 
 
-def test_a_missed_snapshot_is_explained_and_not_fetched_even_by_force():
+NOT_NEEDED = {
+    "a closed day, when everything is forced": ({}, CLOSED, Request(force=True), at(20)),
+    "a closed day, when its table is forced": (
+        {},
+        CLOSED,
+        Request(("lake.ads",), force=True),
+        at(20),
+    ),
+    "history beyond a window that was made longer": (WEEK, CLOSED, Request(), at(20)),
+    "a missed snapshot, even by force": ({"snapshot": True}, UNFETCHED, FORCED, at(9)),
+    "an ended day that another tool delivered": (WEEK, FOREIGN, Request(), at(9)),
+}
+
+
+@pytest.mark.parametrize(("settings", "facts", "asked", "now"), NOT_NEEDED.values(), ids=NOT_NEEDED)
+def test_there_is_no_fetch_of(settings, facts, asked, now):
+    assert rules_for(**settings).need(DAY, facts, asked, now) is None
+
+
+NEEDED = {
+    "a closed day, when its extraction is forced": ({}, CLOSED, FORCED, at(20), "--force"),
+    "a day within a window that was made longer": (WEEK, CLOSED, Request(), at(15), "may still"),
+    "a day fetched while the clock was ahead": ({}, FETCHED_AHEAD, Request(), at(9), "was ahead"),
+}
+
+
+@pytest.mark.parametrize(("settings", "facts", "asked", "now", "why"), NEEDED.values(), ids=NEEDED)
+def test_there_is_a_fetch_of(settings, facts, asked, now, why):
+    need = rules_for(**settings).need(DAY, facts, asked, now)
+    assert why in need.reason
+    assert need.fault is None
+
+
+@pytest.mark.parametrize(("asked", "now"), [(Request(), at(8, 12)), (FORCED, at(9))])
+def test_files_that_another_tool_delivered_are_never_doubled(asked, now):
+    assert "would double" in rules_for(**WEEK).need(DAY, FOREIGN, asked, now).fault
+
+
+def test_a_snapshot_is_missed_only_once_its_day_is_over():
     rules = rules_for(snapshot=True)
-    assert rules.need(DAY, DayFacts(), FORCED, at(9)) is None
-    assert "no snapshot was taken on 2026-03-08" in rules.missed_snapshot(DAY, DayFacts(), at(9))
-    assert rules.missed_snapshot(date(2026, 3, 9), DayFacts(), at(9)) is None
+    assert "no snapshot was taken on 2026-03-08" in rules.missed_snapshot(DAY, UNFETCHED, at(9))
+    assert rules.missed_snapshot(DAY.shifted(1), UNFETCHED, at(9)) is None
 
 
-def test_a_day_is_unfinished_until_a_fetch_has_begun_after_it_was_complete():
-    rules = rules_for(refetch="7d")
-    assert rules.unfinished(DAY, DayFacts(), at(9))
-    assert rules.unfinished(DAY, DayFacts(Receipt(at(8, 23, 59), final=False)), at(9, 1))
-    assert not rules.unfinished(DAY, DayFacts(Receipt(at(9), final=False)), at(11))
-
-
-def test_files_that_another_tool_delivered_are_never_doubled():
-    rules, facts = rules_for(refetch="7d"), DayFacts(foreign="landing/ads/embulk.json")
-    assert rules.need(DAY, facts, Request(), at(9)) is None
-    assert "would double" in rules.need(DAY, facts, Request(), at(8, 12)).fault
-    assert "would double" in rules.need(DAY, facts, FORCED, at(9)).fault
+@pytest.mark.parametrize(
+    ("facts", "now", "why"),
+    [
+        (UNFETCHED, at(9), "it has not been fetched yet"),
+        (
+            DayFacts(Receipt(at(8, 23, 59), final=False)),
+            at(9, 1),
+            "it was last fetched before it was complete",
+        ),
+        (FETCHED_AHEAD, at(9), "it was last fetched while the clock was ahead"),
+        (DayFacts(Receipt(at(9), final=False)), at(11), None),
+    ],
+)
+def test_a_day_is_unfinished_until_a_fetch_has_begun_after_it_was_complete(facts, now, why):
+    assert rules_for(**WEEK).unfinished(DAY, facts, now) == why
 
 
 @pytest.mark.parametrize(
@@ -124,18 +179,3 @@ def test_a_buckets_files_follow_the_rules_for_late_and_vanished_files(
     rules = rules_for({"files": {"from": "vendor/{date}/*"}})
     need = rules.need(DAY, facts, Request(accept_loss=accept_loss), at(30))
     assert (need and ("fail" if need.fault else "copy")) == outcome
-
-
-def test_a_day_that_was_fetched_while_the_clock_was_ahead_is_not_final():
-    rules, facts = rules_for(), DayFacts(Receipt(at(18), final=True, content="c"))
-    assert "clock was ahead" in rules.need(DAY, facts, Request(), at(9)).reason
-    assert "clock was ahead" in rules.unfinished(DAY, facts, at(9))
-
-
-def test_a_failure_from_while_the_clock_was_ahead_is_tried_again_at_once():
-    rules, automation = rules_for(), Request(mode=Mode.AUTOMATIC)
-    need = rules.need(DAY, DayFacts(), automation, at(9))
-    for failed_at, waits in ((at(9), True), (at(19), False)):
-        failure = Failure(rules.attempt, "down", failed_at, outage=True)
-        assert rules.is_held_back(DAY, need, DayFacts(), failure, at(9)) is waits
-        assert automation.retries(failure, at(9)) is not waits

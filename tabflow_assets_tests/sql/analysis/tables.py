@@ -3,8 +3,9 @@
 from datetime import date, timedelta
 from zoneinfo import ZoneInfo
 
+from tabflow_assets.core.partitions import UNPARTITIONED, Daily, PartitionKey
 from tabflow_assets.core.schema import Column, ColumnType, Mode
-from tabflow_assets.core.table import Daily, Input, SqlSource, Table
+from tabflow_assets.core.table import Input, SqlSource, Table
 from tabflow_assets.core.table_settings import TableSettings
 
 TOKYO = "Asia/Tokyo"
@@ -16,11 +17,16 @@ def columns(text):
 
 
 def by_day(column, zone):
-    return Daily(column, ZoneInfo(zone), date(2026, 1, 1), date(2026, 12, 31))
+    return Daily(
+        column,
+        ZoneInfo(zone),
+        PartitionKey.of(date(2026, 1, 1)),
+        PartitionKey.of(date(2026, 12, 31)),
+    )
 
 
-def lake_table(name, schema, partition=None):
-    return Table(name, schema, TableSettings(), partition)
+def lake_table(name, schema, partitioning=UNPARTITIONED):
+    return Table(name, schema, TableSettings(), partitioning)
 
 
 PROFILE = Column("profile", ColumnType.RECORD, fields=columns("city STRING, age INT64"))
@@ -56,7 +62,7 @@ def check(sql, schema="day DATE, n INT64", zone=TOKYO, back=None, shared=None):
         "mart.t",
         columns(schema),
         TableSettings(),
-        zone and by_day("day", zone),
+        by_day("day", zone) if zone else UNPARTITIONED,
         SqlSource(sql),
         {name: window for name in INPUTS if name in sql},
     )

@@ -6,14 +6,14 @@ from datetime import UTC, date, datetime, timedelta
 
 import pytest
 
-from tabflow_assets.core.partitions import KeyRange
+from tabflow_assets.core.partitions import KeyRange, PartitionKey
 from tabflow_assets.sql.local.engine import connect, prepare
 from tabflow_assets.sql.local.translate import translate
 from tabflow_assets_tests.sql.analysis.batched_queries import BATCHED
 from tabflow_assets_tests.sql.analysis.tables import INPUTS, by_day, check
 
 # New York's clocks go forward on the 8th.
-DAYS = KeyRange(date(2026, 3, 7), date(2026, 3, 10))
+DAYS = KeyRange(PartitionKey.of(date(2026, 3, 7)), PartitionKey.of(date(2026, 3, 10)))
 CATALOG = {name: table.schema for name, table in INPUTS.items()}
 
 DATE_FILTERS = [
@@ -124,7 +124,7 @@ def run(engine, sql, zone, ranges):
 def assert_same_both_ways(engine, sql, guarded, zone):
     singles = list(run(engine, sql, zone, [KeyRange(day, day) for day in DAYS]))
     for day, rows in zip(DAYS, singles, strict=True):
-        assert {row[0] for row in rows} <= {day}, sql
+        assert {row[0] for row in rows} <= {day.value}, sql
     assert next(run(engine, guarded or sql, zone, [DAYS])) == sum(singles, Counter()), sql
 
 

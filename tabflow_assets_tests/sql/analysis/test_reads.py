@@ -6,10 +6,11 @@ from datetime import UTC, date, datetime
 
 import pytest
 
+from tabflow_assets.core.partitions import PartitionKey
 from tabflow_assets.core.reads import Read, from_json, to_json
 from tabflow_assets_tests.sql.analysis.tables import check
 
-DAY = date(2026, 3, 18)  # A Wednesday.
+DAY = PartitionKey.of(date(2026, 3, 18))  # A Wednesday.
 RANGE = "BETWEEN @start_date AND @end_date"
 A = f"(SELECT * FROM lake.a WHERE day {RANGE})"
 TOTAL = "SELECT @partition_date AS day, SUM(n) AS n FROM"
@@ -170,7 +171,7 @@ def test_a_filter_on_another_time_gives_the_seconds_read(condition, expected):
 def test_a_filter_on_both_columns_bounds_both():
     both = "utc_day BETWEEN DATE(@start_time) AND DATE(@end_time) AND ts >= @start_time"
     (read,) = reads(f"{TOTAL} lake.log WHERE {both} AND ts < @end_time", "lake.log")
-    assert (read.event_column, read.days(DAY)) == ("ts", (date(2026, 3, 17), DAY))
+    assert (read.event_column, read.days(DAY)) == ("ts", (PartitionKey.of(date(2026, 3, 17)), DAY))
     assert reads(f"{TOTAL} lake.log WHERE {both}", "lake.log")[0].event_column is None
 
 

@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from tabflow_assets.core.partitions import KeyRange
+from tabflow_assets.core.partitions import KeyRange, PartitionKey
 from tabflow_assets.core.reads import (
     TICK,
     AddMonths,
@@ -25,7 +25,11 @@ from tabflow_assets_tests.sql.analysis.tables import INPUTS, by_day
 
 CATALOG = {name: table.schema for name, table in INPUTS.items()}
 # A month's ends, and the day on which New York's clocks go forward.
-DAYS = [date(2026, 2, 28), date(2026, 3, 1), date(2026, 3, 8)]
+DAYS = [
+    PartitionKey.of(date(2026, 2, 28)),
+    PartitionKey.of(date(2026, 3, 1)),
+    PartitionKey.of(date(2026, 3, 8)),
+]
 QUERIES = 150
 
 # In these, ? is a date column and @d the day.
@@ -140,7 +144,12 @@ def engine():
         ]
     }
     for name in "ab":
-        days = [f"'{day}'" for day in KeyRange(date(2026, 1, 26), date(2026, 4, 2))]
+        days = [
+            f"'{day}'"
+            for day in KeyRange(
+                PartitionKey.of(date(2026, 1, 26)), PartitionKey.of(date(2026, 4, 2))
+            )
+        ]
         tables[f"{name} (day DATE"] = ["NULL", *draw.sample(days * 3, 110)]
     for head, rows in tables.items():
         values = ", ".join(f"({row}, {draw.randrange(3)}, {draw.randrange(9)})" for row in rows)

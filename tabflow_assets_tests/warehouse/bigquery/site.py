@@ -5,7 +5,7 @@ import shutil
 
 from tabflow_assets.core.request import Request
 from tabflow_assets.engine.runner import bring_up_to_date, open_runner
-from tabflow_assets_tests.sandbox import Sandbox, days_in, run_steps
+from tabflow_assets_tests.sandbox import Sandbox, days_in
 
 DAYS = {"column": "day", "start": "2026-01-01", "end": "2026-01-03"}
 
@@ -56,8 +56,9 @@ class Site(Sandbox):
 
     def outcome(self, name):
         """Of one table, in a run of everything."""
-        with self.session() as session, open_runner(session, Request()) as run:
-            return bring_up_to_date(run, run_steps).tables[name]
+        with self.session() as session, open_runner(session, Request()) as runner:
+            report = bring_up_to_date(runner, lambda _, work: runner.run_here(work, "test"))
+        return report.results[name]
 
     def built(self):
         """The days of the month that a run built of each table. Nothing may fail."""

@@ -41,7 +41,11 @@ def test_a_dataset_becomes_lake_tables_that_can_be_queried_at_once(dataset):
     )
     assert [day.day for row in days for day in row.values()] == [5, 2, 7]
     with dataset.session() as session:
-        assert [t.partitioning.start.day for t in session.project.tables.values()] == [7, 5, 2]
+        assert [t.partitioning.start.value.day for t in session.project.tables.values()] == [
+            7,
+            5,
+            2,
+        ]
     assert set(imported(dataset).values()) == {None}
 
 

@@ -3,7 +3,7 @@ from datetime import date
 import pytest
 
 from tabflow_assets.core.errors import TransientError
-from tabflow_assets.core.partitions import KeyRange
+from tabflow_assets.core.partitions import KeyRange, PartitionKey
 from tabflow_assets.storage import google_service
 from tabflow_assets_tests.servers.google_proxy import HANG_UP, failed_job, job_in_state, refusal
 from tabflow_assets_tests.servers.tools import free_port
@@ -137,10 +137,10 @@ def test_bytes_come_from_a_dry_run_and_from_the_finished_jobs(two_days_to_derive
 
     site.proxy.intercept = bill
     with site.session() as session:
-        days = KeyRange(date(2026, 1, 1), date(2026, 1, 2))
+        days = KeyRange(PartitionKey.of(date(2026, 1, 1)), PartitionKey.of(date(2026, 1, 2)))
         assert session.warehouse.estimate_bytes(session.project.tables["mart.ids"], days) == 70
 
-    facts = site.outcome("mart.ids").facts
+    facts = site.outcome("mart.ids").metadata
 
     assert facts["bytes_billed"] == 100
     assert "tabflow_build_" in facts["bigquery_job"]

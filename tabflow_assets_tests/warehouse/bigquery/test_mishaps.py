@@ -8,6 +8,7 @@ import pyarrow as pa
 import pytest
 
 from tabflow_assets.core.errors import TransientError
+from tabflow_assets.core.partitions import PartitionKey
 from tabflow_assets.warehouse.bigquery import relations, stage
 from tabflow_assets_tests.projects.orders_and_totals import migrate
 
@@ -16,12 +17,12 @@ def test_nothing_is_published_after_an_unexpected_error_lost_spooled_rows(orders
     orders.proxy.intercept_once("load", lambda request: (200, ["no job"]))
 
     def rows(record):
-        return [pa.RecordBatch.from_pylist([{"day": record.day, "id": 7}])]
+        return [pa.RecordBatch.from_pylist([{"day": record.day.value, "id": 7}])]
 
     with orders.session() as session:
         table = session.project.tables["lake.orders"]
         (first,) = session.warehouse.records([table])[table.name].values()
-        second = replace(first, day=date(2026, 1, 2))
+        second = replace(first, day=PartitionKey.of(date(2026, 1, 2)))
         with session.warehouse.stage(table, "test") as staged:
             staged.add_rows(first, rows(first))
             monkeypatch.setattr(stage, "SPOOLED_BYTES_PER_LOAD", 1)

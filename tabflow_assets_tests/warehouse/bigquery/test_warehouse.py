@@ -86,7 +86,7 @@ def test_jobs_do_not_grow_with_the_days_and_all_carry_labels_and_limits(site):
     for day in range(1, 13):
         site.deliver_day(day, f"id\n{day}\n")
 
-    facts = site.outcome("mart.ids").facts
+    facts = site.outcome("mart.ids").metadata
 
     assert [len(site.proxy.jobs(step)) for step in ("load", "build", "publish")] == [1, 1, 2]
     assert len(site.sql("SELECT * FROM {mart}.ids")) == 12
