@@ -25,6 +25,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from benchmarks.measure import TABFLOW, measure, median
+from tabflow_assets.assets import open_session
 from tabflow_assets.assets.datasource.cadence import tables_version
 from tabflow_assets.assets.datasource.simulator.server import serve
 from tabflow_assets.assets.datasource.simulator.site import Published, Site

@@ -8,6 +8,7 @@ from datetime import UTC, date, datetime, timedelta
 
 import pytest
 
+from tabflow_assets.assets import open_session
 from tabflow_assets.assets.extraction.fetch import diagnose_extraction
 from tabflow_assets.core.files import Outlook
 from tabflow_assets.core.partitions import WHOLE, PartitionKey
@@ -54,7 +55,8 @@ class Shop:
             return runner.run_step(NAME, "test")
 
     def failed_days(self):
-        plans = self.whole_plan().assets[NAME].partitions
+        """As `status` shows them."""
+        plans = self.whole_plan(mode=Mode.AUTOMATIC).assets[NAME].partitions
         return {plan.key for plan in plans if plan.state is State.FAILED}
 
     def outlook(self):
