@@ -73,7 +73,7 @@ def test_receipts_and_tokens_are_replaced(state):
 def test_a_notice_is_kept_once_and_follows_a_renamed_table(state):
     notices = Notifications(state)
     for text in ("first", "second"):
-        notices.add("old", {"subject": (DAY, text)})
+        notices.add("old", {"subject": (DAY, text)}, AT)
     notices.rename("old", "new")
     (notice,) = notices.unsent()
     assert notice[1:] == ("new", DAY, "first")
@@ -90,10 +90,10 @@ def test_profiles_keep_their_stamps_and_the_time_that_they_began(state):
     assert profiles.since(AT.replace(year=2027)) == AT
 
 
-def test_a_run_is_alive_while_it_holds_its_seat(state, connect):
-    seats, seen = LivenessLocks(state), LivenessLocks(connect())
-    with seats.seated("a"):
-        with seats.seated("b"):
+def test_a_run_is_alive_while_it_holds_its_lock(state, connect):
+    locks, seen = LivenessLocks(state), LivenessLocks(connect())
+    with locks.holding("a"):
+        with locks.holding("b"):
             assert seen.is_alive("b")
         assert (seen.is_alive("a"), seen.is_alive("b")) == (True, False)
 

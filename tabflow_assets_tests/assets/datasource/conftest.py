@@ -7,6 +7,7 @@ from tabflow_assets.assets.datasource.simulator.server import serve
 from tabflow_assets.assets.datasource.simulator.site import Site
 from tabflow_assets.state.sqlite import SqliteState
 from tabflow_assets_tests.assets.datasource.bench import Bench
+from tabflow_assets_tests.state.conftest import connect, opening, state  # noqa: F401
 
 
 @pytest.fixture
