@@ -27,7 +27,7 @@ FLOAT_TOLERANCE = 1e-12
 LEAST_MATCHED = 0.97
 
 
-class TablePlan(StrEnum):
+class Verdict(StrEnum):
     MATCHED = "matched"
     REFUSED = "refused"
     FAILED = "failed where BigQuery answers"
@@ -46,22 +46,22 @@ def rows_of(connection, query, parameters=None):
 def judge(connection, case):
     """The verdict, and what happened locally."""
     must_fail = "error" in case or _has_null_element(case["value"], case["type"])
-    on_failure = TablePlan.MATCHED if must_fail else TablePlan.FAILED
+    on_failure = Verdict.MATCHED if must_fail else Verdict.FAILED
     try:
         query = translate(case["sql"], {})
         rows = rows_of(connection, query)
     except NotSupportedLocally as error:
-        return TablePlan.REFUSED, str(error)
+        return Verdict.REFUSED, str(error)
     except SqlError as error:
         return on_failure, str(error)
     except (duckdb.DataError, duckdb.InvalidInputException) as error:
         return on_failure, explain_failure(error)
     except duckdb.Error as error:
-        return TablePlan.FAILED, explain_failure(error)
+        return Verdict.FAILED, explain_failure(error)
     type = re.sub(r"_field_\d+ ", "", query.schema[0].sql_type)
     values = [row["v"] for row in rows]
     same = "error" not in case and type == case["type"] and _same(values, [case["value"]], type)
-    return TablePlan.MATCHED if same else TablePlan.DIFFERENT, f"{type} {values!r}"
+    return Verdict.MATCHED if same else Verdict.DIFFERENT, f"{type} {values!r}"
 
 
 def _has_null_element(value, type):
@@ -85,16 +85,16 @@ def _same(got, expected, type):
 
 def main(path: Path) -> int:
     cases = json.loads(path.read_text(encoding="utf-8"))
-    connection, counts = connect(), Counter[TablePlan]()
+    connection, counts = connect(), Counter[Verdict]()
     for case in cases:
         verdict, outcome = judge(connection, case)
         counts[verdict] += 1
-        if verdict is not TablePlan.MATCHED:
+        if verdict is not Verdict.MATCHED:
             expected = "an error" if "error" in case else f"{case['type']} {case['value']!r}"
             print(f"{verdict}: {case['sql']}\n  expected {expected}\n  got {outcome}")
-    print(f"{len(cases)} cases:", ", ".join(f"{counts[each]} {each}" for each in TablePlan))
-    enough = counts[TablePlan.MATCHED] >= LEAST_MATCHED * max(len(cases), 1)
-    return 0 if enough and not counts[TablePlan.DIFFERENT] else 1
+    print(f"{len(cases)} cases:", ", ".join(f"{counts[each]} {each}" for each in Verdict))
+    enough = counts[Verdict.MATCHED] >= LEAST_MATCHED * max(len(cases), 1)
+    return 0 if enough and not counts[Verdict.DIFFERENT] else 1
 
 
 if __name__ == "__main__":
