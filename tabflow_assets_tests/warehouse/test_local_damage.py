@@ -41,7 +41,7 @@ def records(box):
 
 
 def damage(box):
-    return {day.day: record.damage for day, record in records(box).items() if record.damage}
+    return {day.value.day: record.damage for day, record in records(box).items() if record.damage}
 
 
 def amend(box, **changes):

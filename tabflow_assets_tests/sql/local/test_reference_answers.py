@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from scripts.sql_cases import TablePlan, judge
+from scripts.sql_cases import Verdict, judge
 from scripts.sql_docs import PAGE, with_current_lists
 from tabflow_assets.sql.local.allow_list import ALLOWED
 
@@ -35,11 +35,11 @@ def test_the_local_answer_is_that_of_the_reference_or_none(connection, name):
     wrong = [
         (case, outcome)
         for case, verdict, outcome in judged
-        if verdict is TablePlan.DIFFERENT
-        or (verdict is TablePlan.FAILED and not ADMITTED.search(outcome))
+        if verdict is Verdict.DIFFERENT
+        or (verdict is Verdict.FAILED and not ADMITTED.search(outcome))
     ]
     assert wrong == []
-    matched = sum(verdict is TablePlan.MATCHED for _, verdict, _ in judged)
+    matched = sum(verdict is Verdict.MATCHED for _, verdict, _ in judged)
     assert matched >= len(judged) * (1 if name == "query" else 0.4), "too many are refused"
 
 
@@ -58,11 +58,11 @@ def test_every_allowed_function_has_an_answer_that_is_not_an_error():
 @pytest.mark.parametrize(
     ("case", "verdict"),
     [
-        ({"sql": "SELECT 1 v", "type": "INT64", "value": 2}, TablePlan.DIFFERENT),
-        ({"sql": "SELECT 1 v", "type": "FLOAT64", "value": 1}, TablePlan.DIFFERENT),
-        ({"sql": "SELECT 1 v", "error": True}, TablePlan.DIFFERENT),
-        ({"sql": "SELECT 1 / 0 v", "type": "INT64", "value": 1}, TablePlan.FAILED),
-        ({"sql": "SELECT SESSION_USER() v", "error": True}, TablePlan.REFUSED),
+        ({"sql": "SELECT 1 v", "type": "INT64", "value": 2}, Verdict.DIFFERENT),
+        ({"sql": "SELECT 1 v", "type": "FLOAT64", "value": 1}, Verdict.DIFFERENT),
+        ({"sql": "SELECT 1 v", "error": True}, Verdict.DIFFERENT),
+        ({"sql": "SELECT 1 / 0 v", "type": "INT64", "value": 1}, Verdict.FAILED),
+        ({"sql": "SELECT SESSION_USER() v", "error": True}, Verdict.REFUSED),
     ],
 )
 def test_the_judge_notices_each_kind_of_mismatch(connection, case, verdict):

@@ -3,7 +3,7 @@ from google.cloud import bigquery
 
 from tabflow_assets.core.errors import UsageError
 from tabflow_assets.tools.adopt import adopt, plan_adoption
-from tabflow_assets.warehouse.bigquery.writer import StateStore
+from tabflow_assets.warehouse.bigquery.writer import Claimant
 
 TAG = "projects/acme-data/locations/us/taxonomies/1/policyTags/2"
 
@@ -111,13 +111,13 @@ def test_two_tables_may_not_share_a_place(site):
 @pytest.mark.parametrize(
     ("now", "same"),
     [
-        (StateStore("new", "vm", "/"), True),
-        (StateStore("old", "container", "/"), True),
-        (StateStore("new", "laptop", "/"), False),
-        (StateStore("old", "vm", "/copy"), False),
-        (StateStore("new", "", ""), False),
+        (Claimant("new", "vm", "/"), True),
+        (Claimant("old", "container", "/"), True),
+        (Claimant("new", "laptop", "/"), False),
+        (Claimant("old", "vm", "/copy"), False),
+        (Claimant("new", "", ""), False),
     ],
     ids=["database lost", "same volume", "other machine", "copied folder", "postgres"],
 )
 def test_a_store_succeeds_only_one_whose_locks_it_shares(now, same):
-    assert now.succeeds(StateStore("old", "vm", "/")) is same
+    assert now.succeeds(Claimant("old", "vm", "/")) is same

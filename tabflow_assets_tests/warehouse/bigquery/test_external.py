@@ -52,7 +52,7 @@ def test_partitions_are_dated_by_metadata_where_bigquery_gives_it(partitioned):
     with site.session() as session:
         (records,) = session.warehouse.records([session.project.tables["lake.events"]]).values()
 
-    assert [(day.day, r.rows, r.built_at.month) for day, r in records.items()] == [
+    assert [(day.value.day, r.rows, r.built_at.month) for day, r in records.items()] == [
         (1, 1, 2),
         (2, 1, 2),
     ]
