@@ -3,6 +3,7 @@
 The release is taken from git, and this file is run again on top of it. So the imports inside the
 functions name the release's modules, which today's code need not have.
 """
+# ruff: noqa: I001
 
 import gzip
 import os

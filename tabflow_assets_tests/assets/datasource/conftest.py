@@ -12,8 +12,8 @@ from tabflow_assets_tests.state.conftest import connect, opening, state  # noqa:
 
 @pytest.fixture
 def bench(tmp_path):
-    with serve(Site()) as simulator, closing(SqliteState(tmp_path / "state.db")) as state:
-        yield Bench(simulator, state, tmp_path)
+    with serve(Site()) as simulator, closing(SqliteState(tmp_path / "state.db")) as store:
+        yield Bench(simulator, store, tmp_path)
 
 
 @pytest.fixture
