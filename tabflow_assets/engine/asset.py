@@ -216,6 +216,8 @@ class Asset(ABC, Generic[Observed, Planned]):
     """Whether it is a table, which a user's own Dagster asset can take as a DataFrame."""
     is_external: ClassVar[bool] = False
     """Whether something else writes it, so that its records change with no run."""
+    reports_waiting: ClassVar[bool] = True
+    """Whether a run lists its waiting partitions, or leaves that to the asset that reads it."""
 
     name: str
     deps: Sequence[str] = ()

@@ -200,7 +200,7 @@ class Runner:
     def _note_idle(self, result: AssetResult, own: AssetPlan) -> None:
         result.warn(own.asset.warnings(own.unsettled, self.request))
         for plan in own.unsettled:
-            if plan.state is State.WAITING:
+            if plan.state is State.WAITING and own.asset.reports_waiting:
                 result.waiting[plan.key] = plan.reason
             elif plan.action is Action.HOLD:
                 result.frozen[plan.key] = plan.reason

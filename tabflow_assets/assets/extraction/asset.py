@@ -39,6 +39,7 @@ class FetchPlan(PartitionPlan):
 class ExtractionAsset(Asset[DayFacts, FetchPlan]):
     section = "extractions"
     verbs = ("fetch", "fetched")
+    reports_waiting = False
 
     def __init__(self, project: Project, name: str, table: Table) -> None:
         self.name, self.table, self.partitioning = name, table, table.partitioning

@@ -223,7 +223,7 @@ def test_a_buckets_many_files_land_as_one_once_their_marker_is_there(shop, s3):
 
     for name, content in {"a.csv": b"1", "eu/a.csv": b"2", "twin.csv": b"1"}.items():
         deliver(name, content)
-    assert shop.plan() == {}
+    assert shop.plan() == shop.extract().waiting == {}
     deliver("_OK")
     assert list(shop.extract().done) == [FIRST]
     assert shop.plan() == {}
