@@ -23,6 +23,14 @@ class Mode(StrEnum):
     """Refresh the named datasources, due or not, and build nothing."""
 
 
+# How runs that are stored with a tag of format 1 give their mode.
+_MODE_FLAGS = {
+    "refresh_now": Mode.REFRESH,
+    "retry_failed": Mode.REPAIR,
+    "automatic": Mode.AUTOMATIC,
+}
+
+
 @dataclass(frozen=True)
 class Request:
     names: tuple[str, ...] = ()
@@ -70,9 +78,6 @@ class Request:
         first, last = (
             given.get(end) and PartitionKey.parse(given[end]) for end in ("first", "last")
         )
-        mode, force, outdated = (
-            Mode(given.get("mode", Mode.MANUAL)),
-            "force" in given,
-            "outdated" in given,
-        )
-        return cls(tuple(given.get("names", ())), first, last, mode, force, outdated)
+        flagged = next((mode for flag, mode in _MODE_FLAGS.items() if flag in given), Mode.MANUAL)
+        names, mode = tuple(given.get("names", ())), Mode(given.get("mode", flagged))
+        return cls(names, first, last, mode, "force" in given, "outdated" in given)

@@ -93,7 +93,7 @@ class AssetGraph(Mapping[str, AnyAsset]):
             raise UsageError("\n".join(unknown_name(name, list(self)) for name in unknown))
         if request.first and request.last and request.last < request.first:
             raise UsageError(f"--to {request.last} is before --from {request.first}. Swap them.")
-        if request.mode is Mode.MANUAL:
+        if request.mode is not Mode.REFRESH:
             named.update(*(self[name].brings for name in list(named)))
         asked = KeyRange(request.first or FIRST_KEY, request.last or LAST_KEY)
         needs: dict[str, set[KeyRange]] = defaultdict(set, {name: {asked} for name in named})

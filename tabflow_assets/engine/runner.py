@@ -140,7 +140,12 @@ class Runner:
             self.reporters.started(name, len(due))
         result.reasons |= {key: tried[key].reason for key in due}
         caveats = dict.fromkeys(keys) | {p.key: p.caveat for p in own.unsettled}
-        session.failures.clear(name, failures.keys() & own.keys_to(Action.UPDATE, Action.CHECK))
+        mended = (
+            p.key
+            for p in own.unsettled
+            if p.has_work and not p.is_tried and p.state is not State.FAILED
+        )
+        session.failures.clear(name, failures.keys() & mended)
 
         postponed = []
         try:

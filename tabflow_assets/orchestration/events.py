@@ -35,7 +35,9 @@ def own_events(context: dg.AssetExecutionContext) -> Iterator[None]:
 
 def materializations(result: AssetResult) -> Iterator[dg.AssetMaterialization]:
     for key, done in result.done.items():
-        metadata: dict[str, Any] = {**result.metadata, **done.metadata}
+        reason = {"because": result.reasons[key]} if key in result.reasons else {}
+        given = {**reason, **result.metadata, **done.metadata}
+        metadata = {label: _linked(value) for label, value in given.items()}
         yield dg.AssetMaterialization(
             asset_key(result.name), partition=_partition(key), metadata=metadata
         )
@@ -44,6 +46,11 @@ def materializations(result: AssetResult) -> Iterator[dg.AssetMaterialization]:
 def report_done(context: dg.AssetExecutionContext, result: AssetResult) -> None:
     for event in materializations(result):
         context.log_event(event)
+
+
+def _linked(value: object) -> Any:
+    is_link = isinstance(value, str) and value.startswith(("https://", "http://"))
+    return dg.MetadataValue.url(str(value)) if is_link else value
 
 
 def _partition(key: PartitionKey) -> str | None:

@@ -346,3 +346,21 @@ def test_a_real_servers_history_does_not_count_for_the_simulator(shop):
             "tableau.orders", last.tables_version, at=shop.now, duration=HOUR, wait=HOUR
         )
     assert shop.run()["datasources"]["tableau.orders"]["status"] == "refreshed"
+
+
+def test_a_new_watch_does_not_take_a_failed_day_for_mended(shop):
+    shop.run()
+    deliver(shop, day(2), "many")
+    shop.run()
+    shop.amend("lake.orders", watch={"nulls": ["amount"]})
+    with running(shop) as daemon:
+        assert len(daemon.settle()) == 1
+    assert shop.status()["tables"]["lake.orders"]["failed"] == [day(2).label]
+
+
+def test_asking_for_an_extraction_takes_in_its_table_in_every_mode(sandbox):
+    write_project(sandbox.folder, {"python": {"file": "ads.py"}}, start=day(1).value)
+    sandbox.write("ads.py", "def extract(day):\n    return []")
+    schedule = Schedule(cron="0 4 * * *", run="extract.ads", lookback="1d")
+    with sandbox.session() as session:
+        assert names(scheduled_launches(session, schedule)) == [["extract.ads", "lake.ads"]]

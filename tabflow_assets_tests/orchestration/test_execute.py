@@ -1,13 +1,15 @@
 from dataclasses import replace
 
+import dagster as dg
 import pytest
 
 from tabflow_assets.assets.datasource.asset import DatasourceAsset
 from tabflow_assets.core.errors import TransientError
 from tabflow_assets.core.records import Restatement
-from tabflow_assets.core.request import Request
+from tabflow_assets.core.request import Mode, Request
 from tabflow_assets.engine.runner import bring_up_to_date, open_runner
 from tabflow_assets.orchestration.execute import execute
+from tabflow_assets.orchestration.history.instance import open_instance
 from tabflow_assets.orchestration.liveness import LivenessLocks
 from tabflow_assets_tests.projects.feeds import day, define_feed, deliver
 from tabflow_assets_tests.sandbox import days_in
@@ -53,3 +55,23 @@ def test_a_copy_of_a_runs_tag_neither_restates_nor_accepts_a_loss():
     plain = Request(("lake.orders",), day(1), day(2), force=True)
     consented = replace(plain, accept_loss=True, restatement=Restatement("now", "me", "refunds"))
     assert Request.from_json(consented.to_json()) == plain
+
+
+@pytest.mark.parametrize(
+    ("tag", "mode"),
+    [
+        ('{"force": true}', Mode.MANUAL),
+        ('{"automatic": true}', Mode.AUTOMATIC),
+        ('{"automatic": true, "retry_failed": true}', Mode.REPAIR),
+        ('{"refresh_now": true}', Mode.REFRESH),
+    ],
+)
+def test_a_run_that_the_release_queued_keeps_its_mode(tag, mode):
+    assert Request.from_json(tag).mode is mode
+
+
+def test_a_materialization_says_why_it_was_needed(shop):
+    run_in_dagster(shop)
+    with open_instance(shop.load()) as instance:
+        event = instance.get_latest_materialization_event(dg.AssetKey(["lake", "orders"]))
+    assert event.asset_materialization.metadata["because"].value == "it was never built"

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 
 from tabflow_assets.assets.export.rules import ExportPlan, ExportPlanner
 from tabflow_assets.core.export import Export
@@ -13,7 +13,6 @@ from tabflow_assets.core.partitions import (
     PartitionKey,
     consecutive_ranges,
     describe_keys,
-    in_order,
 )
 from tabflow_assets.core.project import Project
 from tabflow_assets.core.records import Failure, Records
@@ -50,10 +49,23 @@ class ExportAsset(Asset[ExportedDay, ExportPlan]):
     def observe(
         self, session: Session, keys: Sequence[PartitionKey], stored: Records
     ) -> Mapping[PartitionKey, ExportedDay]:
-        if any(self.project.tables[name].personal for name in self.compares):
-            # Whether a day may leave can depend on what has left on other days.
-            keys = in_order([*keys, *self.partitioning.keys(session.now())])
-        return look_in_folder(session.storage, session.state, self.export.folder, keys)
+        look, now = (
+            partial(look_in_folder, session.storage, session.state, self.export.folder),
+            session.now(),
+        )
+        found = look(keys)
+        has_news = any(
+            self.partitioning.has_ended(key, now)
+            and not (day.manifest and day.manifest.definition == self.export.fingerprint)
+            for key, day in found.items()
+        )
+        others = (
+            [key for key in self.partitioning.keys(now) if key not in found] if has_news else []
+        )
+        if others and any(self.project.tables[name].personal for name in self.compares):
+            # Whether a column may leave can depend on whether it has left on other days.
+            return {**look(others), **found}
+        return found
 
     def plan(self, context: PlanContext[ExportedDay]) -> list[ExportPlan]:
         planner = ExportPlanner(self.project, self.export, context)

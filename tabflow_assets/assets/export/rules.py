@@ -103,6 +103,13 @@ class ExportPlanner:
         self._personal = PersonalValues(project, lambda name: context.records.get(name, {}))
 
     def decide(self, day: PartitionKey) -> ExportPlan:
+        plan, failure = self._decide(day), self._context.failures.get(day)
+        if failure and plan.state is State.WAITING:
+            # That it cannot be tried again now does not mend it.
+            plan.state, plan.reason, plan.needs_a_person = State.FAILED, failure.message, False
+        return plan
+
+    def _decide(self, day: PartitionKey) -> ExportPlan:
         context, table = self._context, self._table.name
         record, found = context.records[table].get(day), context.observed.get(day)
         caveat, failure = context.caveats.get(table, {}).get(day), context.failures.get(day)

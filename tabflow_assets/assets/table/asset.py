@@ -82,8 +82,11 @@ class TableAsset(Asset[DayFacts, TablePlan]):
         self, session: Session, keys: Sequence[PartitionKey], stored: Records
     ) -> Mapping[PartitionKey, DayFacts]:
         table, old_name = self.table, self.table.settings.renamed_from
-        if old_name and not stored and old_name in session.warehouse.stored_tables():
-            return dict.fromkeys(keys, DayFacts(stored_as=old_name))
+        if old_name and not stored:
+            names = session.warehouse.stored_tables()
+            # A table that exists under the new name too, even an empty one, may not be replaced.
+            if old_name in names and self.name not in names:
+                return dict.fromkeys(keys, DayFacts(stored_as=old_name))
         arrivals = {}
         if table.settings.load and not self.is_external:
             arrivals = self._arrivals(session, keys)

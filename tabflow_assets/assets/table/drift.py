@@ -132,7 +132,7 @@ def _new_values(
         for value, rows in sorted(new.items())
         if value != NULL_GROUP
     ]
-    return _condensed(findings, f"new {column} many {day}")
+    return _condensed(findings, f"new {column} many {day.value_or_none}")
 
 
 def _volumes(

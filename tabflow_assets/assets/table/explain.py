@@ -93,7 +93,10 @@ def notifications(table: Table, plans: Sequence[TablePlan]) -> dict[str, Notice]
 
 def about_data(notices: Iterable[Notice]) -> dict[str, Notice]:
     """The warnings as notifications, so that alerts and `status` pass them on."""
-    return {f"data {notice.key} {digest_of([notice.message])}": notice for notice in notices}
+    return {
+        f"data {notice.key.value_or_none} {digest_of([notice.message])}": notice
+        for notice in notices
+    }
 
 
 def _about_files(table: Table, plans: Sequence[TablePlan]) -> Iterator[Notice]:

@@ -117,6 +117,16 @@ def test_a_kill_at_any_write_leaves_one_whole_version(sent, monkeypatch, writes,
     assert [row["users"] for row in sent.exported(1)] == [5]
 
 
+def test_a_failed_day_stays_failed_while_its_table_holds_it_up(sent, monkeypatch):
+    sent.visit(1, east=5)
+    with monkeypatch.context() as patch:
+        break_writes(patch, TransientError("the bucket is down."))
+        sent.send()
+    sent.owner.deliver(f"dt={FIRST}/bad.csv", "no,such\n1,2\n")
+    sent.owner.run()
+    assert sent.owner.status()["exports"]["export.users"]["failed"] == [FIRST]
+
+
 def test_a_failed_day_is_retried_by_automation_after_a_pause(sent, monkeypatch):
     sent.visit(1, east=5)
     with monkeypatch.context() as patch:

@@ -63,3 +63,13 @@ def test_a_rename_never_overwrites_rows_under_the_new_name(anywhere):
     (warning,) = box.run()["warnings"]
     assert "lake.sales has rows of its own" in warning["message"]
     assert stored(box, "lake.orders").records
+
+
+def test_a_rename_that_is_declared_after_a_failed_run_leaves_no_day_unbuilt(anywhere):
+    box = open_shop(anywhere)
+    remove_definition(box, "lake.orders")
+    define_orders(box, name="lake.sales", checks={"min_rows": 9})
+    assert days_in(box.run(), "failed") == {"lake.sales": [1, 2]}
+    rename_orders(box)
+    box.run()
+    assert box.rows("lake.sales") == ROWS
