@@ -8,12 +8,13 @@ from datetime import UTC, datetime
 from typing import Any
 from urllib.parse import urlsplit
 
+from tabflow_assets.core.backoff import Backoff, parse_retry_after
 from tabflow_assets.monitoring.state import Outbox, OutboxMessage
 
 _TIMEOUTS = (3, 10)
 _LONGEST_RETRY_AFTER = 3600
 _QUICK_PAUSES = (0.3, 1.0)
-_FIRST_PAUSE, _LONGEST_PAUSE = 2, 30
+_BACKOFF = Backoff.of_seconds(2, 30)
 # Slack takes one message a second, after a short burst.
 _BURST = 8
 _WORTH_A_DATE_SECONDS = 300
@@ -65,18 +66,18 @@ def _post(url: str, **body: Any) -> str:
         return text
     # Any longer answer may be a proxy's page that quotes the URL.
     word = text if re.fullmatch(r"[a-z_ ]{1,40}", text) and text not in urlsplit(url).path else ""
-    pause = reply.headers.get("Retry-After", "")
+    pause = parse_retry_after(reply.headers.get("Retry-After", "")) or 0
     raise NotAccepted(
         f"it answered {status} {word}".strip(),
         passing=status in (408, 429) or status >= 500,
-        retry_after=min(int(pause), _LONGEST_RETRY_AFTER) if pause.isdecimal() else 0,
+        retry_after=min(pause, _LONGEST_RETRY_AFTER),
         word=word,
     )
 
 
 def is_due(message: OutboxMessage) -> bool:
     """Whether a process that looks every few seconds should try it now."""
-    pause = min(_FIRST_PAUSE << min(message.tries, 10), _LONGEST_PAUSE)
+    pause = _BACKOFF.pause(message.tries + 1, jitter=0)
     return time.time() >= max(message.not_before, message.tried_at + pause)
 
 

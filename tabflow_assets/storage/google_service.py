@@ -1,8 +1,7 @@
 """Deadlines and retries for requests to Google, whose clients would wait for ten minutes."""
 
-import random
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import TypeVar
 
 import requests
@@ -10,6 +9,7 @@ import urllib3
 from google.api_core.exceptions import GoogleAPICallError
 from google.auth.exceptions import RefreshError, TransportError
 
+from tabflow_assets.core.backoff import Backoff
 from tabflow_assets.core.errors import TransientError
 
 T = TypeVar("T")
@@ -49,13 +49,6 @@ def message_of(error: GoogleAPICallError) -> str:
     return str(message or f"HTTP status {error.code}").rstrip(".")
 
 
-def pauses(first: float, longest: float) -> Iterator[float]:
-    """Ever longer pauses, with jitter."""
-    while True:
-        yield first * random.uniform(0.75, 1.25)
-        first = min(first * 2, longest)
-
-
 def _is_transient(error: GoogleAPICallError) -> bool:
     reason = reason_of(error)
     unexplained = error.code == 500 and not reason
@@ -79,7 +72,7 @@ class GoogleService:
             # Otherwise every table in turn would sit through the same retries.
             raise TransientError(self._outage)
         timeout, patience = self._limits
-        deadline, waits = time.monotonic() + patience, pauses(0.25, 8)
+        deadline, waits = time.monotonic() + patience, Backoff.of_seconds(0.25, 8).pauses()
         while True:
             try:
                 answer = request(timeout)

@@ -4,9 +4,10 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from tabflow_assets.assets.datasource.tableau import errors
+from tabflow_assets.core.backoff import Backoff
 from tabflow_assets.core.tableau import TableauSettings
 
-_MOST_DOUBLINGS = 4
+_LONGEST_IN_FIRSTS = 16
 # With one request in five failing, ten in a row happen once in ten million.
 _FEWEST_TRIES = 10
 
@@ -103,4 +104,4 @@ class Policy:
 
 
 def _grown(first: float, failures: int, jitter: float) -> float:
-    return first * 2.0 ** min(failures - 1, _MOST_DOUBLINGS) * (1 + jitter / 4)
+    return Backoff.of_seconds(first, first * _LONGEST_IN_FIRSTS).pause(failures, jitter)

@@ -14,12 +14,13 @@ from typing import Any, TypeVar, cast
 from google.api_core.exceptions import Conflict
 from google.cloud import bigquery
 
+from tabflow_assets.core.backoff import Backoff
 from tabflow_assets.core.bigquery import TableId
 from tabflow_assets.core.errors import TabflowError, TransientError
 from tabflow_assets.core.schema import Schema, schema_to_json
 from tabflow_assets.core.settings import format_duration
 from tabflow_assets.core.table import Table
-from tabflow_assets.storage.google_service import TRANSIENT_REASONS, pauses
+from tabflow_assets.storage.google_service import TRANSIENT_REASONS
 from tabflow_assets.warehouse.bigquery.connection import Connection, reference
 from tabflow_assets.warehouse.bigquery.definition import schema_of
 from tabflow_assets.warehouse.bigquery.failures import failure, reason_of_job
@@ -139,7 +140,7 @@ class Jobs:
     ) -> Job:
         config.labels = self._labels | {"tabflow_step": step}
         config.job_timeout_ms = max(1, int(self._settings.job_timeout.total_seconds() * 1000))
-        waits, attempt = pauses(1, 16), 1
+        waits, attempt = Backoff.of_seconds(1, 16).pauses(), 1
         while True:
             # A failed job keeps its id, so each attempt has its own.
             job = self._finished(f"tabflow_{step}_{uuid.uuid4().hex}", submit)
@@ -157,7 +158,7 @@ class Jobs:
         connection, location = self._connection, self._connection.location
         look: Callable[..., Any] = partial(connection.client.get_job, job_id, location=location)
         deadline = time.monotonic() + self._settings.job_timeout.total_seconds()
-        waits = pauses(0.1, 2)
+        waits = Backoff.of_seconds(0.1, 2).pauses()
         try:
             try:
                 named = partial(submit, job_id=job_id, location=location)

@@ -15,13 +15,13 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple, Self
 
+from tabflow_assets.core.backoff import Backoff
 from tabflow_assets.core.bigquery import TableId
 from tabflow_assets.core.errors import TabflowError, TransientError, UsageError
 from tabflow_assets.core.partitions import PartitionKey
 from tabflow_assets.core.records import BuildRecord, Records
 from tabflow_assets.core.table import Table
 from tabflow_assets.state.bigquery_cache import BigQueryCache
-from tabflow_assets.storage.google_service import pauses
 from tabflow_assets.warehouse.bigquery.connection import Connection
 from tabflow_assets.warehouse.bigquery.failures import TransactionConflict
 from tabflow_assets.warehouse.bigquery.jobs import Jobs
@@ -144,7 +144,7 @@ class Ledger:
     def _transact(
         self, jobs: Jobs, sql: str, seen: Entries, new: Entries, removed: set[str]
     ) -> None:
-        waits = pauses(0.5, 16)
+        waits = Backoff.of_seconds(0.5, 16).pauses()
         for _ in range(_COMMIT_ATTEMPTS):
             values: dict[str, str | list[str]] = {"seen": seen.revision, "revision": new.revision}
             values |= {"days": [*removed, *new.texts], "entries": list(new.texts.values())}

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple, Self
 
 from google.cloud.bigquery import SchemaField
 
+from tabflow_assets.core.backoff import Backoff
 from tabflow_assets.core.bigquery import TableId
 from tabflow_assets.core.errors import TabflowError, UsageError
 from tabflow_assets.core.migration import ColumnsByPath, OutsideReader, StoredTable
@@ -22,7 +23,6 @@ from tabflow_assets.core.schema import Column, Schema
 from tabflow_assets.core.schema_changes import sources
 from tabflow_assets.core.table import Table
 from tabflow_assets.sql.quoting import quote_name
-from tabflow_assets.storage.google_service import pauses
 from tabflow_assets.storage.root import Storage
 from tabflow_assets.warehouse.bigquery.connection import (
     Connection,
@@ -215,7 +215,7 @@ class Swap:
 
     def _rename(self, place: TableId, moves_of: Callable[[_Names], Iterator[Move]]) -> None:
         """Looks afresh after a failure, since some of the job's statements may have run."""
-        waits = pauses(1, 8)
+        waits = Backoff.of_seconds(1, 8).pauses()
         for attempts_left in reversed(range(_ATTEMPTS)):
             moves = [*moves_of(_Names.of_table(place)), *moves_of(self._ledgers)]
             try:

@@ -4,6 +4,7 @@ import re
 import time
 from datetime import date
 
+from tabflow_assets.core.backoff import Backoff
 from tabflow_assets.core.bigquery import TableId
 from tabflow_assets.core.errors import TransientError
 from tabflow_assets.core.partitions import PartitionKey
@@ -15,7 +16,6 @@ from tabflow_assets.sql.expressions import (
     select_list,
 )
 from tabflow_assets.sql.quoting import quote_name, quote_type
-from tabflow_assets.storage.google_service import pauses
 from tabflow_assets.warehouse.bigquery.connection import (
     Connection,
     Marker,
@@ -68,7 +68,7 @@ def relation(connection: Connection, table: Table) -> str:
 def _after_any_swap(connection: Connection, table: Table, place: TableId) -> Resource | None:
     """Between the two renames of a migration a table is absent, but it is not empty."""
     marker = marker_id(connection.settings, table.name, Marker.SWAP)
-    deadline, waits = time.monotonic() + SWAP_PATIENCE_SECONDS, pauses(0.25, 2)
+    deadline, waits = time.monotonic() + SWAP_PATIENCE_SECONDS, Backoff.of_seconds(0.25, 2).pauses()
     while True:
         # The marker first, since it is removed only once the table is back.
         is_swapping, stored = connection.table(marker) is not None, connection.table(place)

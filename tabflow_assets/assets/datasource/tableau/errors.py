@@ -4,14 +4,13 @@ import json
 import re
 from collections.abc import Callable
 from contextlib import suppress
-from datetime import UTC, datetime
-from email.utils import parsedate_to_datetime
 from xml.etree.ElementTree import ParseError
 
 import requests
 from defusedxml.ElementTree import fromstring
 from urllib3.exceptions import NewConnectionError
 
+from tabflow_assets.core.backoff import parse_retry_after
 from tabflow_assets.core.errors import TabflowError, TransientError
 
 _LONGEST_TEXT = 600
@@ -143,8 +142,7 @@ def _code_and_text(reply: requests.Response) -> tuple[str, str]:
 
 
 def _named_wait(reply: requests.Response, text: str) -> float | None:
-    header = reply.headers.get("Retry-After", "").strip()
-    wait = _header_wait(header) if header else None
+    wait = parse_retry_after(reply.headers.get("Retry-After", ""))
     if wait is None:
         # Tableau's own text may be in any language. A proxy's page is trusted only in English.
         spans = re.findall(rf"(?:retry|again) (?:after|in) {_SPAN}", reply.text, re.IGNORECASE)
@@ -153,11 +151,3 @@ def _named_wait(reply: requests.Response, text: str) -> float | None:
             seconds = next(s for names, s in _UNITS.items() if re.match(names, unit.lower()))
             wait = float(number) * seconds
     return min(wait, _LONGEST_WAIT) if wait and wait > 0 else None
-
-
-def _header_wait(header: str) -> float | None:
-    with suppress(ValueError):
-        return float(header)
-    with suppress(ValueError, TypeError):
-        return (parsedate_to_datetime(header) - datetime.now(UTC)).total_seconds()
-    return None

@@ -1,11 +1,9 @@
 """Sends requests to one API: paced, retried, and with its secrets kept to its own host."""
 
-import random
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from datetime import UTC, datetime, timedelta
-from email.utils import parsedate_to_datetime
+from datetime import timedelta
 from http.cookiejar import DefaultCookiePolicy
 from typing import Protocol, TypeVar
 from urllib.parse import urljoin, urlsplit
@@ -13,6 +11,7 @@ from urllib.parse import urljoin, urlsplit
 import requests
 
 from tabflow_assets.assets.extraction.sources.source import Redactor, SourceDown
+from tabflow_assets.core.backoff import Backoff, parse_retry_after
 from tabflow_assets.core.errors import DataError, TransientError, UsageError
 from tabflow_assets.core.extract import HttpSource
 from tabflow_assets.core.settings import format_duration
@@ -121,8 +120,7 @@ class HttpClient:
             error = SourceDown if problem.down else TransientError
             raise error(f"{origin(call.url)} {problem} Attempts: {failures}.") from None
         first = self._settings.retry_delay.total_seconds()
-        grown = min(first * 2.0 ** min(failures - 1, 20), max(first, _LONGEST_PAUSE))
-        return grown * random.uniform(1, 1.25)
+        return Backoff.of_seconds(first, max(first, _LONGEST_PAUSE)).pause(failures)
 
     def _attempt(
         self, call: Call, read: Callable[[requests.Response], T], credentials: Credentials | None
@@ -213,14 +211,9 @@ def _has_moved(url: str, target: str, status: int) -> bool:
 
 
 def _asked_wait(headers: Mapping[str, str]) -> float | None:
-    now = datetime.now(UTC).timestamp()
     asked = headers.get("Retry-After", "")
     if not asked and headers.get("X-RateLimit-Remaining") == "0":
         asked = headers.get("X-RateLimit-Reset", "")
-    try:
-        if not asked.replace(".", "", 1).isdecimal():
-            return max(0.0, parsedate_to_datetime(asked).timestamp() - now)
-    except ValueError:
-        return None
+    wait = parse_retry_after(asked)
     # Some APIs give seconds to wait, and others a Unix time.
-    return max(0.0, min(float(asked) - now, 1e8)) if float(asked) > 1e9 else float(asked)
+    return max(0.0, min(wait - time.time(), 1e8)) if wait and wait > 1e9 else wait
