@@ -9,9 +9,9 @@ from datetime import datetime
 from itertools import pairwise
 from typing import Any, NamedTuple
 
-from tabflow_assets.core.errors import UsageError
 from tabflow_assets.core.partitions import KeyRange, PartitionKey
 from tabflow_assets.core.schema import Column, ColumnType, Schema, walk_columns
+from tabflow_assets.core.stored import read_versioned
 
 RECORD_FORMAT = 2
 
@@ -155,12 +155,7 @@ class BuildRecord:
 
     @classmethod
     def from_json(cls, text: str | bytes) -> "BuildRecord":
-        stored: dict[str, Any] = json.loads(text)
-        if stored["format"] > RECORD_FORMAT:
-            raise UsageError(
-                f"A newer Tabflow stored these tables (record format {stored['format']}). "
-                "Upgrade Tabflow to use them."
-            )
+        stored = read_versioned(text, RECORD_FORMAT, "a table's build record")
         late, personal = stored.get("late_days", {}), stored.get("personal")
         marks = tuple(Mark(o, d, tuple(sure), tuple(maybe)) for o, d, sure, maybe in personal or ())
         since = stored.get("unchanged_since")

@@ -3,7 +3,6 @@
 import hashlib
 import json
 import os
-import tempfile
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import asdict, fields, replace
@@ -15,6 +14,7 @@ from typing import Any, TypeVar
 from tabflow_assets.core.errors import Problem
 from tabflow_assets.core.query import Lineage, Origin, QueryFindings, QueryOutline, TableReference
 from tabflow_assets.core.reads import Read, from_json, to_json
+from tabflow_assets.core.stored import write_atomically
 from tabflow_assets.core.table import SqlSource, Table
 from tabflow_assets.core.version import VERSION
 
@@ -71,11 +71,7 @@ class QueryReader:
         if self._used == self._stored:
             return
         with suppress(OSError):
-            self._path.parent.mkdir(parents=True, exist_ok=True)
-            with tempfile.TemporaryDirectory(dir=self._path.parent) as scratch:
-                draft = Path(scratch, self._path.name)
-                draft.write_text(json.dumps({"stamp": self._stamp, "entries": self._used}))
-                draft.replace(self._path)
+            write_atomically(self._path, json.dumps({"stamp": self._stamp, "entries": self._used}))
             self._stored = dict(self._used)
 
     def _load(self) -> dict[str, Any]:

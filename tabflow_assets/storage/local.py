@@ -2,13 +2,9 @@
 
 import hashlib
 import os
-import re
-import shutil
 import stat
-import sys
 import threading
 import time
-import uuid
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
@@ -17,15 +13,13 @@ from typing import BinaryIO, Protocol
 
 from tabflow_assets.core.errors import TransientError
 from tabflow_assets.core.files import StoredFile
+from tabflow_assets.core.stored import DRAFT_PREFIX, remove_if_abandoned, write_atomically
 from tabflow_assets.storage.root import FileChanged, Root
 
 _RESCAN_SECONDS = 0.5
 _DEEPEST_FOLDER = 32
 # A writer that cannot be seen, or that closes the file between writes, is given this long.
 _QUIET_TIME = timedelta(seconds=2)
-_DRAFT = re.compile(r"\.(tabflow-)?[0-9a-f]{32}\.tmp")
-# Without our name, it is taken for a draft of ours only in a folder that we write to.
-_DRAFT_PREFIX = ".tabflow-"
 
 
 class OpenFiles:
@@ -141,8 +135,8 @@ class LocalRoot(Root):
             raise TransientError(f"{folder} cannot be listed: {error.strerror}.") from None
         for entry in entries:
             path = f"{folder}/{entry.name}"
-            if entry.name.startswith(_DRAFT_PREFIX):
-                _remove_if_abandoned(Path(entry.path))
+            if entry.name.startswith(DRAFT_PREFIX):
+                remove_if_abandoned(Path(entry.path))
             if not path.startswith(prefix):
                 continue
             if entry.is_file():
@@ -192,11 +186,9 @@ class LocalRoot(Root):
     def put(self, source: Path, path: str) -> None:
         target = Path(self.locate(path))
         try:
-            target.parent.mkdir(parents=True, exist_ok=True)
             for draft in target.parent.glob(".*.tmp"):
-                _remove_if_abandoned(draft)
-            while not _write_whole(source, target):
-                pass
+                remove_if_abandoned(draft)
+            write_atomically(target, source)
         except OSError as error:
             raise TransientError(f"{path} cannot be written: {error.strerror}.") from None
 
@@ -205,42 +197,6 @@ class LocalRoot(Root):
             Path(self.locate(path)).unlink(missing_ok=True)
         except OSError as error:
             raise TransientError(f"{path} cannot be removed: {error.strerror}.") from None
-
-
-def _write_whole(source: Path, target: Path) -> bool:
-    """Returns False if its draft was taken for an abandoned one, while it was not locked."""
-    draft = target.with_name(f"{_DRAFT_PREFIX}{uuid.uuid4().hex}.tmp")
-    try:
-        with source.open("rb") as reader, draft.open("wb") as writer:
-            with suppress(OSError):  # Where locks do not work, no draft is ever removed.
-                _lock(writer)
-            shutil.copyfileobj(reader, writer)
-            writer.flush()
-            os.fsync(writer.fileno())
-        with suppress(FileNotFoundError):
-            draft.replace(target)
-            return True
-        return False
-    finally:
-        with suppress(OSError):
-            draft.unlink()
-
-
-def _remove_if_abandoned(draft: Path) -> None:
-    """A draft's lock dies with its writer, so one that can be locked was left by a kill."""
-    if _DRAFT.fullmatch(draft.name):
-        with suppress(OSError):
-            with draft.open("r+b") as stream:
-                _lock(stream)
-            draft.unlink()
-
-
-def _lock(stream: BinaryIO) -> None:
-    # Windows needs none, since it does not remove a file that is open.
-    if sys.platform != "win32":
-        import fcntl
-
-        fcntl.flock(stream, fcntl.LOCK_EX | fcntl.LOCK_NB)
 
 
 def _stat(path: str, entry: os.DirEntry[str]) -> os.stat_result | None:

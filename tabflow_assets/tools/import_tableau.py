@@ -13,6 +13,7 @@ from tabflow_assets.assets.datasource.tableau.catalog import Content, matches
 from tabflow_assets.assets.datasource.tableau.client import TableauClient
 from tabflow_assets.assets.datasource.tableau.errors import TableauError
 from tabflow_assets.core.errors import TransientError, UsageError
+from tabflow_assets.core.stored import write_atomically
 from tabflow_assets.core.tableau import ContentKind, DatasourceSettings
 from tabflow_assets.engine.session import Session
 
@@ -100,11 +101,8 @@ def _create(folder: Path, stem: str, text: str) -> str:
     taken = {path.stem.lower() for path in folder.glob("datasources/*")}
     stems = (stem if number == 1 else f"{stem}_{number}" for number in count(1))
     file = f"datasources/{next(free for free in stems if free not in taken)}.yaml"
-    draft = folder / "datasources" / ".importing"
     try:
-        draft.parent.mkdir(exist_ok=True)
-        draft.write_text(text, encoding="utf-8")
-        draft.rename(folder / file)
+        write_atomically(folder / file, text)
     except OSError as error:
         raise TransientError(f"{file} cannot be written: {error.strerror}.") from None
     return file

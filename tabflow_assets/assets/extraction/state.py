@@ -6,8 +6,8 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from datetime import datetime
 
-from tabflow_assets.core.errors import UsageError
 from tabflow_assets.core.records import LoadedFile
+from tabflow_assets.core.stored import read_versioned
 from tabflow_assets.state.database import StateStore
 
 RECEIPT_FORMAT = 1
@@ -47,12 +47,7 @@ class Receipt:
     def from_json(cls, text: str) -> "Receipt | None":
         """None if the text is damaged."""
         try:
-            stored = json.loads(text)
-            if stored["format"] > RECEIPT_FORMAT:
-                raise UsageError(
-                    f"A newer Tabflow extracted these files (receipt format {stored['format']}). "
-                    "Upgrade Tabflow to go on extracting."
-                )
+            stored = read_versioned(text, RECEIPT_FORMAT, "an extraction's receipt")
             return cls(
                 datetime.fromisoformat(stored["fetched_at"]),
                 stored["final"],

@@ -10,6 +10,7 @@ from dagster._core.storage.schedules import SqliteScheduleStorage
 from filelock import FileLock
 
 from tabflow_assets.core.project import Project
+from tabflow_assets.core.stored import write_atomically
 from tabflow_assets.orchestration.history.sqlite_storage import (
     PooledEventLog,
     PooledRuns,
@@ -84,6 +85,4 @@ def _write_settings(home: Path, storage: Mapping[str, object]) -> None:
     for draft in home.glob(".*.tmp"):
         draft.unlink()
     if not file.exists() or file.read_bytes() != text.encode():
-        draft = file.with_name(".dagster.yaml.tmp")
-        draft.write_bytes(text.encode())
-        draft.replace(file)
+        write_atomically(file, text)

@@ -17,9 +17,10 @@ from typing import NamedTuple, Self
 
 from tabflow_assets.core.backoff import Backoff
 from tabflow_assets.core.bigquery import TableId
-from tabflow_assets.core.errors import TabflowError, TransientError, UsageError
+from tabflow_assets.core.errors import TabflowError, TransientError
 from tabflow_assets.core.partitions import PartitionKey
 from tabflow_assets.core.records import BuildRecord, Records
+from tabflow_assets.core.stored import read_versioned
 from tabflow_assets.core.table import Table
 from tabflow_assets.state.bigquery_cache import BigQueryCache
 from tabflow_assets.warehouse.bigquery.connection import Connection
@@ -59,9 +60,7 @@ class Head(NamedTuple):
 
     @classmethod
     def from_json(cls, text: str) -> Self:
-        stored = json.loads(text)
-        if stored["format"] > LEDGER_FORMAT:
-            raise UsageError("A newer Tabflow stored these tables. Upgrade Tabflow to use them.")
+        stored = read_versioned(text, LEDGER_FORMAT, "a table's ledger")
         return cls(TableId(*stored["place"]), stored["day_column"])
 
     def to_json(self) -> str:

@@ -21,6 +21,7 @@ from tabflow_assets.core.migration import ColumnsByPath, OutsideReader, StoredTa
 from tabflow_assets.core.project import Project
 from tabflow_assets.core.schema import Column, Schema
 from tabflow_assets.core.schema_changes import sources
+from tabflow_assets.core.stored import read_versioned
 from tabflow_assets.core.table import Table
 from tabflow_assets.sql.quoting import quote_name
 from tabflow_assets.storage.root import Storage
@@ -239,9 +240,7 @@ class Swap:
     def _marked(self, kind: Marker) -> TableId | None:
         if (marker := self._connection.table(self._marker(kind))) is None:
             return None
-        note = json.loads(marker["description"])
-        if note["format"] > MARKER_FORMAT:
-            raise UsageError(f"A newer Tabflow is migrating {self._name}. Upgrade Tabflow.")
+        note = read_versioned(marker["description"], MARKER_FORMAT, str(self._marker(kind)))
         return TableId(*note["place"])
 
 

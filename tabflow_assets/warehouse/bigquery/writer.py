@@ -8,6 +8,7 @@ from pathlib import Path
 
 from tabflow_assets.core.errors import UsageError
 from tabflow_assets.core.project import Project
+from tabflow_assets.core.stored import read_versioned
 from tabflow_assets.state.database import StateStore, store_token
 from tabflow_assets.warehouse.bigquery.connection import Connection, Resource
 from tabflow_assets.warehouse.bigquery.definition import note_table
@@ -92,12 +93,9 @@ class Writer:
         if not (description := (self._connection.table(self._id) or {}).get("description")):
             return None
         try:
-            note = json.loads(description)
-            if note["format"] <= WRITER_FORMAT:
-                return Claimant(**note["store"])
+            return Claimant(**read_versioned(description, WRITER_FORMAT, str(self._id))["store"])
         except (ValueError, KeyError, TypeError):
             raise UsageError(
                 f"The description of {self._id} should name the state store that writes here, "
                 "and it was changed. Delete that table, which holds no data."
             ) from None
-        raise UsageError("A newer Tabflow writes this environment. Upgrade Tabflow to use it.")

@@ -9,7 +9,6 @@ Rows and record share a file, so one rename publishes both and they can never di
 
 import json
 import os
-import uuid
 from collections.abc import Container
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
@@ -19,6 +18,7 @@ from tabflow_assets.core.errors import UsageError
 from tabflow_assets.core.partitions import PartitionKey
 from tabflow_assets.core.records import BuildRecord
 from tabflow_assets.core.schema import Schema, schema_from_json, schema_to_json
+from tabflow_assets.core.stored import read_versioned, write_atomically
 from tabflow_assets.state.record_cache import StoredDay
 
 LAYOUT_FORMAT = 1
@@ -48,9 +48,7 @@ class TableFolder:
     def layout(self) -> Layout | None:
         file = self.path / "table.json"
         try:
-            stored = json.loads(file.read_bytes())
-            if stored["format"] > LAYOUT_FORMAT:
-                raise UsageError(f"A newer Tabflow stored {self.name}. Upgrade Tabflow to use it.")
+            stored = read_versioned(file.read_bytes(), LAYOUT_FORMAT, self.name)
             schema = schema_from_json(stored["schema"])
             return Layout(schema, stored["partition_column"], stored["mixed"])
         except FileNotFoundError:
@@ -67,8 +65,7 @@ class TableFolder:
             "partition_column": layout.partition_column,
             "mixed": layout.mixed,
         }
-        self.path.mkdir(parents=True, exist_ok=True)
-        self._write("table.json", json.dumps(stored, indent=1))
+        write_atomically(self.path / "table.json", json.dumps(stored, indent=1))
 
     def labels(self) -> list[str]:
         return sorted(
@@ -125,7 +122,7 @@ class TableFolder:
             draft.unlink(missing_ok=True)
 
     def update_record(self, record: BuildRecord) -> None:
-        self._write(f"{record.day.label}.amended.json", record.to_json())
+        write_atomically(self.path / f"{record.day.label}.amended.json", record.to_json())
 
     def replace_day(self, day: PartitionKey, staged: Path) -> None:
         staged.replace(self.day_file(day))
@@ -208,17 +205,6 @@ class TableFolder:
                 return [entry for entry in scan if _is_a_days_file(entry.name)]
         except FileNotFoundError:
             return []
-
-    def _write(self, name: str, text: str) -> None:
-        draft = self.path / f".{uuid.uuid4().hex}.tmp"
-        try:
-            with draft.open("w", encoding="utf-8") as file:
-                file.write(text)
-                file.flush()
-                os.fsync(file.fileno())
-            draft.replace(self.path / name)
-        finally:
-            draft.unlink(missing_ok=True)
 
 
 def _is_a_days_file(name: str) -> bool:
