@@ -18,11 +18,6 @@ Mark = Literal["ui_url", "heartbeat_at", "sensor"]
 class Incidents:
     def __init__(self, state: StateStore) -> None:
         self._state = state
-        state.create_tables(
-            "incidents (kind TEXT, grouping_key TEXT, subjects TEXT, since TEXT, run_id TEXT, "
-            "title TEXT, ended TEXT)",
-            "alert_marks (name TEXT PRIMARY KEY, value TEXT)",
-        )
 
     def all(self) -> list[Incident]:
         return list(map(_from_row, self._state.execute("SELECT * FROM incidents ORDER BY since")))
@@ -85,10 +80,6 @@ class OutboxMessage(NamedTuple):
 class Outbox:
     def __init__(self, state: StateStore) -> None:
         self._state = state
-        state.create_tables(
-            "outbox (number BIGINT PRIMARY KEY, text TEXT, queued_at DOUBLE PRECISION, "
-            "tries BIGINT, tried_at DOUBLE PRECISION, not_before DOUBLE PRECISION, error TEXT)"
-        )
 
     def add(self, texts: Iterable[str], now: float) -> None:
         self._state.execute_many(
@@ -123,7 +114,6 @@ class Outbox:
 class TimedBuilds:
     def __init__(self, state: StateStore) -> None:
         self._state = state
-        state.create_tables("timed_builds (name TEXT PRIMARY KEY, began TEXT)")
 
     @contextmanager
     def timing(self, name: str, now: datetime) -> Iterator[None]:

@@ -9,7 +9,6 @@ from tabflow_assets.state.database import StateStore
 class LivenessLocks:
     def __init__(self, state: StateStore) -> None:
         self._state = state
-        state.create_tables("run_seats (seat BIGINT PRIMARY KEY, run_id TEXT NOT NULL)")
 
     @contextmanager
     def holding(self, run_id: str) -> Iterator[None]:

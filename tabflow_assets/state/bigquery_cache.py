@@ -9,7 +9,6 @@ from tabflow_assets.state.database import StateStore
 class BigQueryCache:
     def __init__(self, state: StateStore) -> None:
         self._state = state
-        state.create_tables("bigquery_cache (name TEXT PRIMARY KEY, stamp TEXT, content TEXT)")
 
     def get(self, name: str, stamp: str = "") -> Any:
         """None unless it was stored under this stamp."""

@@ -7,32 +7,6 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager, suppre
 from itertools import count
 from typing import Any
 
-from tabflow_assets.core.errors import UsageError
-
-STATE_FORMAT = 2
-
-# What brings the format before each one up to it. A store creates its tables when it is first
-# used, so a table that is to be altered may not exist yet.
-_MIGRATIONS = {
-    2: (
-        "CREATE TABLE IF NOT EXISTS local_records "
-        "(name TEXT, day TEXT, stamp TEXT, record TEXT, PRIMARY KEY (name, day))",
-        "ALTER TABLE local_records ADD COLUMN checksum TEXT DEFAULT ''",
-        "ALTER TABLE local_records ADD COLUMN readable BIGINT DEFAULT 1",
-        "ALTER TABLE local_records ADD COLUMN damage TEXT DEFAULT ''",
-        # Format 1 never looked at the rows, and kept the records of dropped tables.
-        "UPDATE local_records SET stamp = ''",
-        "CREATE TABLE IF NOT EXISTS refresh_history (name TEXT PRIMARY KEY, tables_version TEXT, "
-        "succeeded_at DOUBLE PRECISION, failed_at DOUBLE PRECISION, failure TEXT, "
-        "failed_runs BIGINT NOT NULL, typical_duration DOUBLE PRECISION, "
-        "typical_wait DOUBLE PRECISION, simulated BIGINT NOT NULL)",
-        "ALTER TABLE refresh_history ADD COLUMN address TEXT NOT NULL DEFAULT ''",
-        "CREATE TABLE IF NOT EXISTS refresh_site (topic TEXT PRIMARY KEY, value TEXT NOT NULL)",
-        # A pause now says when it began, too.
-        "UPDATE refresh_site SET value = '[0, ' || value || ']' WHERE topic LIKE '%pause %'",
-    ),
-}
-
 Row = tuple[Any, ...]
 
 
@@ -43,11 +17,8 @@ class LockBusy(Exception):
 class StateStore(ABC):
     """Safe to share between threads. Statements mark their parameters with `?`.
 
-    Use TEXT, BIGINT and DOUBLE PRECISION columns, and `ON CONFLICT` for upserts.
+    Its tables are in schema.py, with TEXT, BIGINT and DOUBLE PRECISION columns.
     """
-
-    ordered_text = "TEXT"
-    """The type of a text column that sorts by code point, whatever the server's locale."""
 
     @abstractmethod
     def execute(self, sql: str, parameters: Sequence[object] = ()) -> list[Row]: ...
@@ -73,12 +44,6 @@ class StateStore(ABC):
     @abstractmethod
     def close(self) -> None: ...
 
-    def create_tables(self, *definitions: str) -> None:
-        """Creates each `name (columns)` that does not exist yet."""
-        with self.transaction():
-            for definition in definitions:
-                self.execute(f"CREATE TABLE IF NOT EXISTS {definition}")
-
     @contextmanager
     def first_free_lock(self, name_of: Callable[[int], str]) -> Iterator[int]:
         """Holds the lock with the lowest free number, so that locks do not pile up."""
@@ -96,24 +61,8 @@ class StateStore(ABC):
         except LockBusy:
             return True
 
-    def _check_format(self) -> None:
-        with self.transaction():
-            self.create_tables("state_format (version BIGINT PRIMARY KEY)")
-            ((stored,),) = self.execute("SELECT MAX(version) FROM state_format")
-            if stored is None or stored < STATE_FORMAT:
-                for version in range((stored or STATE_FORMAT) + 1, STATE_FORMAT + 1):
-                    for statement in _MIGRATIONS[version]:
-                        self.execute(statement)
-                self.execute("INSERT INTO state_format VALUES (?)", [STATE_FORMAT])
-        if stored and stored > STATE_FORMAT:
-            raise UsageError(
-                f"A newer Tabflow wrote the state database (format {stored}). "
-                "Upgrade Tabflow to use it."
-            )
-
 
 def store_token(state: StateStore) -> str:
-    state.create_tables("store_identity (id BIGINT PRIMARY KEY, token TEXT)")
     state.execute(
         "INSERT INTO store_identity VALUES (1, ?) ON CONFLICT DO NOTHING", [uuid.uuid4().hex]
     )

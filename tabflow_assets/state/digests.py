@@ -8,9 +8,6 @@ from tabflow_assets.state.database import StateStore
 class FileDigests:
     def __init__(self, state: StateStore) -> None:
         self._state = state
-        state.create_tables(
-            f"file_digests (path {state.ordered_text} PRIMARY KEY, generation TEXT, digest TEXT)"
-        )
 
     def under(self, prefix: str) -> dict[str, tuple[str, str]]:
         rows = self._state.execute(

@@ -14,10 +14,6 @@ _COLUMNS = "day, attempt, message, failed_at, outage, times, run_id"
 class Failures:
     def __init__(self, state: StateStore) -> None:
         self._state = state
-        state.create_tables(
-            "failures (name TEXT, day TEXT, attempt TEXT, message TEXT, failed_at TEXT, "
-            "outage BIGINT, times BIGINT, run_id TEXT, PRIMARY KEY (name, day))"
-        )
 
     def all(self) -> dict[str, dict[PartitionKey, Failure]]:
         failures: dict[str, dict[PartitionKey, Failure]] = {}

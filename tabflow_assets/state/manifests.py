@@ -10,9 +10,6 @@ class ManifestCache:
 
     def __init__(self, state: StateStore) -> None:
         self._state = state
-        state.create_tables(
-            f"manifests (path {state.ordered_text} PRIMARY KEY, stamp TEXT, content TEXT)"
-        )
 
     def between(self, first: str, last: str) -> dict[str, tuple[str, str]]:
         rows = self._state.execute(

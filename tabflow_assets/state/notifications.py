@@ -24,10 +24,6 @@ class Notifications:
 
     def __init__(self, state: StateStore) -> None:
         self._state = state
-        state.create_tables(
-            "notices (name TEXT, subject TEXT, id TEXT UNIQUE, day TEXT, message TEXT, "
-            "sent BIGINT, PRIMARY KEY (name, subject))"
-        )
 
     def subjects(self, names: Collection[str]) -> dict[str, set[str]]:
         """By asset, at least for these."""
@@ -44,34 +40,30 @@ class Notifications:
         at: datetime | None,
     ) -> None:
         """Without `at` they were given before this state began, and are not passed on."""
-        lead = f"{at.astimezone(UTC).isoformat()} " if at else ""
-        rows = [
-            (
-                name,
-                subject,
-                lead + uuid.uuid4().hex,
-                key.label,
-                text.replace("\0", "\\0"),
-                int(not at),
-            )
-            for subject, (key, text) in by_subject.items()
-        ]
-        if rows:
-            sql = "INSERT INTO notices VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING"
-            self._state.execute_many(sql, rows)
+        when = int(not at), at and at.timestamp()
+        self._state.execute_many(
+            "INSERT INTO notices VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING",
+            [
+                (name, subject, uuid.uuid4().hex, key.label, text.replace("\0", "\\0"), *when)
+                for subject, (key, text) in by_subject.items()
+            ],
+        )
 
     def about_data(self, since: datetime) -> list[tuple[datetime, Notification]]:
         """The warnings about data that were given since then, with their times, oldest first."""
-        rows = self._state.execute("SELECT subject, id, name, day, message FROM notices")
-        timed = (
+        rows = self._state.execute(
+            "SELECT given_at, subject, id, name, day, message FROM notices "
+            "WHERE given_at >= ? ORDER BY given_at, name, day, message",
+            [since.timestamp()],
+        )
+        return [
             (
-                datetime.fromisoformat(id_.split()[0]),
+                datetime.fromtimestamp(at, UTC),
                 Notification(id_, name, PartitionKey.parse(day), text),
             )
-            for subject, id_, name, day, text in rows
-            if " " in id_ and not subject.startswith(_NOT_ABOUT_DATA)
-        )
-        return sorted((pair for pair in timed if pair[0] >= since), key=lambda pair: pair[0])
+            for at, subject, id_, name, day, text in rows
+            if not subject.startswith(_NOT_ABOUT_DATA)
+        ]
 
     def unsent(self) -> list[Notification]:
         """Those that no alert has carried yet, by table and day."""

@@ -16,6 +16,7 @@ from psycopg2.extensions import parse_dsn
 from tabflow_assets.core.errors import TransientError, UsageError, require_extra
 from tabflow_assets.core.records import digest_of
 from tabflow_assets.state.database import LockBusy, Row, StateStore
+from tabflow_assets.state.schema import migrate
 
 _DEFAULTS = {
     "application_name": "tabflow",
@@ -101,7 +102,11 @@ class Link:
             raise self._outage(error) from None
         self._connection.autocommit = True
         self.send(_SESSION)
-        self._prepare()
+        try:
+            self._prepare()
+        except BaseException:
+            self.close()
+            raise
 
     def _outage(self, cause: object) -> TransientError:
         said = str(cause).strip().partition("\n")[0].rstrip(".")
@@ -208,8 +213,6 @@ def schema_name(project_name: str, env_name: str) -> str:
 
 
 class PostgresState(StateStore):
-    ordered_text = 'TEXT COLLATE "C"'
-
     def __init__(self, url: str, project_name: str, env_name: str) -> None:
         require_extra("psycopg2", "postgres", "`state` in tabflow.yaml")
 
@@ -221,14 +224,9 @@ class PostgresState(StateStore):
         )
         self._guard = threading.RLock()
         self._in_transaction = False
-        self._definitions: set[str] = set()
         self._link = Link(url, self._prepare)
         self._locks = AdvisoryLocks(url, self._schema)
-        try:
-            self._check_format()
-        except BaseException:
-            self.close()
-            raise
+        self.execute("SELECT 1")  # Connects, and so migrates.
 
     def execute(self, sql: str, parameters: Sequence[object] = ()) -> list[Row]:
         rows = [parameters] if parameters else []
@@ -262,13 +260,6 @@ class PostgresState(StateStore):
                 self._in_transaction = False
             self._link.send("COMMIT")
 
-    def create_tables(self, *definitions: str) -> None:
-        """Each store asks whenever it is made, and here that would cost round trips."""
-        with self._guard:
-            if not self._definitions.issuperset(definitions):
-                super().create_tables(*definitions)
-                self._definitions.update(definitions)
-
     def lock(self, name: str, *, wait: bool = True) -> AbstractContextManager[None]:
         return self._locks.hold(name, wait=wait)
 
@@ -281,13 +272,12 @@ class PostgresState(StateStore):
         self._locks.close()
 
     def _prepare(self) -> None:
-        """Also makes the tables again, so that a live process gets over a lost database."""
+        """Migrates on each connection, so that a live process gets over a lost database."""
         send = self._link.send
         send(f"SET search_path = {self._schema}")
         send(self._begin)
         # Asked first, so that a role that may not create schemas can be given this one.
         if not send("SELECT 1 FROM pg_namespace WHERE nspname = ?", [self._schema]):
             send(f"CREATE SCHEMA {self._schema}")
-        for definition in self._definitions:
-            send(f"CREATE TABLE IF NOT EXISTS {definition}")
+        migrate(send, 'TEXT COLLATE "C"')
         send("COMMIT")

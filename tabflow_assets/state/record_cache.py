@@ -24,10 +24,6 @@ class StoredDay(NamedTuple):
 class RecordCache:
     def __init__(self, state: StateStore) -> None:
         self._state = state
-        state.create_tables(
-            "local_records (name TEXT, day TEXT, stamp TEXT, record TEXT, checksum TEXT, "
-            "readable BIGINT, damage TEXT, PRIMARY KEY (name, day))"
-        )
 
     def of(self, name: str) -> dict[str, StoredDay]:
         """By the day's label."""

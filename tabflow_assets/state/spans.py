@@ -13,10 +13,6 @@ Spans = Mapping[str, tuple[Span, ...]]
 class MeasuredSpans:
     def __init__(self, state: StateStore) -> None:
         self._state = state
-        state.create_tables(
-            "measured_spans (name TEXT, day TEXT, version TEXT, spans TEXT, "
-            "PRIMARY KEY (name, day))"
-        )
 
     def of(self, name: str) -> dict[tuple[str, str], Spans]:
         """By the day's label and its version."""

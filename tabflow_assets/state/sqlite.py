@@ -9,6 +9,7 @@ from urllib.parse import quote
 
 from tabflow_assets.core.errors import TransientError
 from tabflow_assets.state.database import LockBusy, Row, StateStore
+from tabflow_assets.state.schema import migrate
 
 _BUSY_SECONDS = 60
 _DAMAGED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
@@ -50,7 +51,8 @@ class SqliteState(StateStore):
             )
         try:
             self._use_write_ahead_log()
-            self._check_format()
+            with self.transaction():
+                migrate(self.execute, "TEXT")
         except BaseException:
             self._connection.close()
             raise

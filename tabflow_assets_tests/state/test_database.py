@@ -12,7 +12,7 @@ from tabflow_assets_tests.servers.tools import wait_until
 
 
 def test_values_come_back_as_they_went_in(state):
-    state.create_tables("t (a TEXT, b BIGINT, c DOUBLE PRECISION)")
+    state.execute("CREATE TABLE t (a TEXT, b BIGINT, c DOUBLE PRECISION)")
     rows = [("100% ? %s '; \\ 広告 🎉", 2**62, 1774000000.1234567), (None, -1, 0.0)] * 600
     state.execute_many("INSERT INTO t VALUES (?, ?, ?)", rows)
     assert state.execute("SELECT * FROM t") == rows
@@ -20,7 +20,7 @@ def test_values_come_back_as_they_went_in(state):
 
 
 def test_a_transaction_that_raises_leaves_nothing_even_from_one_inside_it(state):
-    state.create_tables("t (n BIGINT)")
+    state.execute("CREATE TABLE t (n BIGINT)")
 
     def write_and_fail():
         with state.transaction():
@@ -33,7 +33,7 @@ def test_a_transaction_that_raises_leaves_nothing_even_from_one_inside_it(state)
 
 
 def test_transactions_exclude_each_other_across_threads_and_connections(state, connect):
-    state.create_tables("t (n BIGINT)")
+    state.execute("CREATE TABLE t (n BIGINT)")
     state.execute("INSERT INTO t VALUES (0)")
 
     def count(database):

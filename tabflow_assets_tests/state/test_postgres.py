@@ -25,7 +25,7 @@ def url(postgres):
 @pytest.fixture
 def database(url):
     with closing(PostgresState(url, "shop", "prod")) as opened:
-        opened.create_tables("t (a TEXT)")
+        opened.execute("CREATE TABLE t (a TEXT)")
         yield opened
 
 
@@ -42,7 +42,7 @@ def test_environments_and_projects_share_neither_tables_nor_locks(database, url)
     database.execute("INSERT INTO t VALUES (?)", ["nul\0"])
     for names in (("shop", "dev"), ("Shop", "prod"), ('広告"; --' * 20, "prod")):
         with database.lock("up"), closing(PostgresState(url, *names)) as other:
-            other.create_tables("t (a TEXT)")
+            other.execute("CREATE TABLE t (a TEXT)")
             assert (other.execute("SELECT * FROM t"), other.is_locked("up")) == ([], False)
     assert database.execute("SELECT * FROM t") == [("nul\\0",)]
 
@@ -87,7 +87,7 @@ def test_a_transaction_that_a_restart_cuts_is_never_half_done(database, url):
 
 def test_a_live_process_gets_over_the_loss_of_its_tables(database, url):
     run_postgres(url, f"DROP SCHEMA {schema_name('shop', 'prod')} CASCADE")
-    assert database.execute("SELECT * FROM t") == []
+    assert database.execute("SELECT * FROM failures") == []
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ from tabflow_assets.state.sqlite import SqliteState
 def database(tmp_path, monkeypatch):
     monkeypatch.setattr(sqlite, "_BUSY_SECONDS", 0)
     with closing(SqliteState(tmp_path / "state.db")) as opened:
-        opened.create_tables("t (a TEXT)")
+        opened.execute("CREATE TABLE t (a TEXT)")
         yield opened
 
 

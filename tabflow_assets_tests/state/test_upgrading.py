@@ -1,24 +1,27 @@
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
+
+import pytest
 
 from tabflow_assets.assets.datasource.state import RefreshHistory, SiteMemory
 from tabflow_assets.core.partitions import WHOLE
 from tabflow_assets.core.records import BuildRecord
+from tabflow_assets.state import schema
+from tabflow_assets.state.notifications import Notifications
 from tabflow_assets.state.record_cache import RecordCache, StoredDay
 
-RECORD = BuildRecord(WHOLE, "v", "d", datetime(2026, 3, 1, tzinfo=UTC), complete=True)
+AT = datetime(2026, 3, 1, 5, 6, 7, 123456, tzinfo=UTC)
+RECORD = BuildRecord(WHOLE, "v", "d", AT, complete=True)
 
 
-def test_format_1_opens_whole_and_its_history_takes_the_first_address_that_it_sees(connect):
-    old = connect()
-    old.execute("UPDATE state_format SET version = 1")
-    old.create_tables(
-        "local_records (name TEXT, day TEXT, stamp TEXT, record TEXT, PRIMARY KEY (name, day))",
-        "refresh_site (topic TEXT PRIMARY KEY, value TEXT NOT NULL)",
-        "refresh_history (name TEXT PRIMARY KEY, tables_version TEXT, "
-        "succeeded_at DOUBLE PRECISION, failed_at DOUBLE PRECISION, failure TEXT, "
-        "failed_runs BIGINT NOT NULL, typical_duration DOUBLE PRECISION, "
-        "typical_wait DOUBLE PRECISION, simulated BIGINT NOT NULL)",
-    )
+@pytest.fixture
+def old(connect, monkeypatch):
+    """A database in format 1."""
+    with monkeypatch.context() as patch:
+        patch.setattr(schema, "STATE_FORMAT", 1)
+        return connect()
+
+
+def test_format_1_opens_whole_and_its_history_takes_the_first_address_that_it_sees(old, connect):
     old.execute("INSERT INTO local_records VALUES ('t', 'all', '1-2-3;', ?)", [RECORD.to_json()])
     old.execute("INSERT INTO refresh_site VALUES ('pause starts', '9.5')")
     old.execute("INSERT INTO refresh_history VALUES ('a', 'v1', 5, NULL, NULL, 0, 1, 1, 0)")
@@ -33,6 +36,19 @@ def test_format_1_opens_whole_and_its_history_takes_the_first_address_that_it_se
     assert SiteMemory(connect()).paused_until("starts") == 9.5
 
 
-def test_format_1_opens_although_no_store_had_made_its_tables(connect):
-    connect().execute("UPDATE state_format SET version = 1")
-    assert RecordCache(connect()).of("t") == {}
+def test_a_notice_of_format_1_is_still_sent_and_only_later_ones_have_a_time(old, connect):
+    old.execute("INSERT INTO notices VALUES ('t', 'data a', 'id', 'all', 'old', 0)")
+
+    notices = Notifications(connect())
+    notices.add("t", {"data b": (WHOLE, "new"), "frozen c": (WHOLE, "other")}, AT)
+
+    assert [notice.message for notice in notices.unsent()] == ["new", "old", "other"]
+    assert [(at, notice.message) for at, notice in notices.about_data(AT)] == [(AT, "new")]
+    assert notices.about_data(AT + timedelta(seconds=1)) == []
+
+
+def test_format_1_opens_although_some_of_its_tables_were_never_made(old, connect):
+    for table in ("local_records", "notices"):
+        old.execute(f"DROP TABLE {table}")
+    state = connect()
+    assert (RecordCache(state).of("t"), Notifications(state).unsent()) == ({}, [])

@@ -13,17 +13,6 @@ from tabflow_assets.core.project import Project
 from tabflow_assets.state.database import LockBusy, Row, StateStore
 
 RefreshDetails: TypeAlias = dict[str, str | int | float | bool]
-_HISTORY = """refresh_history (
-    name TEXT PRIMARY KEY, tables_version TEXT, succeeded_at DOUBLE PRECISION,
-    failed_at DOUBLE PRECISION, failure TEXT, failed_runs BIGINT NOT NULL,
-    typical_duration DOUBLE PRECISION, typical_wait DOUBLE PRECISION, simulated BIGINT NOT NULL,
-    address TEXT NOT NULL
-)"""
-_SLOTS = """refresh_slots (
-    content_id TEXT PRIMARY KEY, name TEXT NOT NULL, seat BIGINT, job_id TEXT,
-    tables_version TEXT, sent_at DOUBLE PRECISION, held_until DOUBLE PRECISION NOT NULL,
-    crowd BIGINT NOT NULL, probe BIGINT NOT NULL, running BIGINT NOT NULL
-)"""
 Topic = Literal["session", "read_limit"]
 Pause = Literal["requests", "starts", "unhurried_starts"]
 
@@ -83,7 +72,6 @@ class RefreshHistory:
         self._state = state
         self._simulated = simulated
         self._addresses = addresses or {}
-        state.create_tables(_HISTORY)
 
     @classmethod
     def of(cls, project: Project, state: StateStore, names: Iterable[str] | None = None) -> Self:
@@ -194,7 +182,6 @@ class Slot:
 class RefreshSlots:
     def __init__(self, state: StateStore) -> None:
         self._state = state
-        state.create_tables(_SLOTS)
 
     @contextmanager
     def seat(self) -> Iterator[int]:
@@ -254,7 +241,6 @@ class SiteMemory:
         self._state = state
         # A limit learnt from the simulator must not slow a real site later.
         self._prefix = "simulated " if simulated else ""
-        state.create_tables("refresh_site (topic TEXT PRIMARY KEY, value TEXT NOT NULL)")
 
     def recall(self, topic: Topic) -> dict[str, Any]:
         """The fields that were last remembered, if any."""

@@ -64,11 +64,6 @@ class Receipt:
 class Extractions:
     def __init__(self, state: StateStore) -> None:
         self._state = state
-        state.create_tables(
-            "extraction_receipts (name TEXT, day TEXT, digest TEXT, receipt TEXT, "
-            "PRIMARY KEY (name, day))",
-            "extraction_tokens (name TEXT PRIMARY KEY, sealed TEXT)",
-        )
 
     def token_lock(self, name: str) -> AbstractContextManager[None]:
         return self._state.lock(f"extract-token:{name}")

@@ -36,10 +36,6 @@ class Profiles:
 
     def __init__(self, state: StateStore) -> None:
         self._state = state
-        state.create_tables(
-            "profiles (name TEXT, day TEXT, stamp TEXT, profile TEXT, PRIMARY KEY (name, day))",
-            "profiles_since (id BIGINT PRIMARY KEY, since TEXT)",
-        )
 
     def note_first_use(self, now: datetime) -> None:
         """Only the first call counts. What is older was built under a state that is lost."""
