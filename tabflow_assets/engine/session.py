@@ -13,8 +13,8 @@ from tabflow_assets.core.records import Records
 from tabflow_assets.engine.asset import AnyAsset
 from tabflow_assets.engine.graph import AssetGraph
 from tabflow_assets.project.personal import PersonalValues
+from tabflow_assets.state.cache import Cache
 from tabflow_assets.state.database import StateStore
-from tabflow_assets.state.digests import FileDigests
 from tabflow_assets.state.failures import Failures
 from tabflow_assets.state.notifications import Notifications
 from tabflow_assets.state.sqlite import SqliteState
@@ -130,7 +130,7 @@ class Session:
             from tabflow_assets.storage.s3 import S3Root
 
             return S3Root(name, location)
-        return LocalRoot(name, self.project.resolve(location), FileDigests(self.state))
+        return LocalRoot(name, self.project.resolve(location), Cache(self.state, "digests"))
 
     def __enter__(self) -> Self:
         return self

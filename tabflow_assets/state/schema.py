@@ -40,13 +40,20 @@ timed_builds (name TEXT PRIMARY KEY, began TEXT)
 _MIGRATIONS = {
     1: [f"CREATE TABLE IF NOT EXISTS {table}" for table in _FIRST_TABLES.split(";")],
     2: [
-        "ALTER TABLE local_records ADD COLUMN checksum TEXT DEFAULT ''",
-        "ALTER TABLE local_records ADD COLUMN readable BIGINT DEFAULT 1",
-        "ALTER TABLE local_records ADD COLUMN damage TEXT DEFAULT ''",
-        # Format 1 never looked at the rows, and kept the records of dropped tables.
-        "UPDATE local_records SET stamp = ''",
-        "CREATE TABLE measured_spans "
-        "(name TEXT, day TEXT, version TEXT, spans TEXT, PRIMARY KEY (name, day))",
+        "CREATE TABLE cache "
+        "(scope TEXT, name {ordered_text}, stamp TEXT, value TEXT, PRIMARY KEY (scope, name))",
+        "INSERT INTO cache SELECT 'bigquery', name, stamp, content FROM bigquery_cache",
+        "INSERT INTO cache SELECT 'digests', path, generation, digest FROM file_digests",
+        "INSERT INTO cache SELECT 'manifests', path, stamp, content FROM manifests",
+        "INSERT INTO cache SELECT 'receipts ' || name, day, digest, receipt "
+        "FROM extraction_receipts",
+        # With no stamp, as format 1 never looked at the rows, and kept dropped tables' records.
+        "INSERT INTO cache SELECT 'records ' || name, day, '', record FROM local_records",
+        "DROP TABLE bigquery_cache",
+        "DROP TABLE file_digests",
+        "DROP TABLE manifests",
+        "DROP TABLE extraction_receipts",
+        "DROP TABLE local_records",
         "ALTER TABLE notices ADD COLUMN given_at DOUBLE PRECISION",
         "ALTER TABLE refresh_history ADD COLUMN address TEXT NOT NULL DEFAULT ''",
         # A pause now says when it began, too.

@@ -24,8 +24,8 @@ from tabflow_assets.core.records import BuildRecord
 from tabflow_assets.core.schema import Column, Schema, find_column
 from tabflow_assets.core.status import InputStatus
 from tabflow_assets.core.table import Table
+from tabflow_assets.state.cache import Cache
 from tabflow_assets.state.database import StateStore
-from tabflow_assets.state.manifests import ManifestCache
 from tabflow_assets.storage.arrivals import find_arrivals
 from tabflow_assets.storage.root import FileChanged, Storage
 
@@ -207,13 +207,13 @@ def _list(
 def _read_all(storage: Storage, state: StateStore, files: Sequence[StoredFile]) -> dict[str, str]:
     if not files:
         return {}
-    cache, paths = ManifestCache(state), [file.path for file in files]
-    known = cache.between(min(paths), max(paths))
+    cache, paths = Cache(state, "manifests"), [file.path for file in files]
+    known = cache.entries(min(paths), max(paths))
     if new := [file for file in files if known.get(file.path, ("", ""))[0] != _stamp(file)]:
         with ThreadPoolExecutor(_READS_AT_ONCE) as pool:
             texts = pool.map(lambda file: _read(storage, file), new)
             learned = {f.path: (_stamp(f), text) for f, text in zip(new, texts, strict=True)}
-        cache.remember(learned)
+        cache.put(learned)
         known |= learned
     return {path: known[path][1] for path in paths}
 

@@ -5,15 +5,16 @@ import os
 import stat
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from typing import BinaryIO, Protocol
+from typing import BinaryIO
 
 from tabflow_assets.core.errors import TransientError
 from tabflow_assets.core.files import StoredFile
 from tabflow_assets.core.stored import DRAFT_PREFIX, remove_if_abandoned, write_atomically
+from tabflow_assets.state.cache import LAST_CHARACTER, Cache
 from tabflow_assets.storage.root import FileChanged, Root
 
 _RESCAN_SECONDS = 0.5
@@ -68,21 +69,13 @@ def _entries(folder: str) -> list[os.DirEntry[str]]:
         return []
 
 
-class DigestCache(Protocol):
-    """Remembers each file's digest with the generation that it was computed for."""
-
-    def under(self, prefix: str) -> Mapping[str, tuple[str, str]]: ...
-
-    def remember(self, entries: Mapping[str, tuple[str, str]]) -> None: ...
-
-
 def _generation(stat: os.stat_result) -> str:
     # The change time catches a rewrite that keeps the size and restores the modified time.
     return f"{stat.st_ino}-{stat.st_size}-{stat.st_mtime_ns}-{stat.st_ctime_ns}"
 
 
 class LocalRoot(Root):
-    def __init__(self, name: str, folder: Path, digests: DigestCache | None = None) -> None:
+    def __init__(self, name: str, folder: Path, digests: Cache | None = None) -> None:
         super().__init__(name)
         self._folder = str(folder)
         self._digests = digests
@@ -102,7 +95,7 @@ class LocalRoot(Root):
         return None
 
     def list(self, prefix: str, wanted: Callable[[str], bool]) -> list[StoredFile]:
-        known = self._digests.under(prefix) if self._digests else {}
+        known = self._digests.entries(prefix, prefix + LAST_CHARACTER) if self._digests else {}
         learned: dict[str, tuple[str, str]] = {}
         files = []
         for path, entry in self._walk(prefix.rpartition("/")[0] or self.name, prefix):
@@ -121,8 +114,8 @@ class LocalRoot(Root):
                 digest = f"unreadable:{error.errno}:{path}"
             modified = datetime.fromtimestamp(stat.st_mtime, UTC)
             files.append(StoredFile(path, stat.st_size, digest, modified, generation))
-        if self._digests and learned:
-            self._digests.remember(learned)
+        if self._digests:
+            self._digests.put(learned)
         return sorted(files, key=lambda file: file.path)
 
     def _walk(self, folder: str, prefix: str) -> Iterator[tuple[str, os.DirEntry[str]]]:

@@ -1,15 +1,17 @@
 """From a table's name to its records and rows, wherever they are kept."""
 
+import json
+from collections.abc import Mapping
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import cached_property
 
 from tabflow_assets.core.partitions import KeyRange
 from tabflow_assets.core.project import Project
-from tabflow_assets.core.records import Records
+from tabflow_assets.core.records import Records, Span
 from tabflow_assets.core.table import SqlSource, Table
+from tabflow_assets.state.cache import Cache
 from tabflow_assets.state.database import StateStore
-from tabflow_assets.state.spans import MeasuredSpans
 from tabflow_assets.warehouse.interface import Rows, Warehouse
 
 
@@ -39,13 +41,13 @@ class Catalog:
         ]
         if not lacking:
             return records
-        cache = MeasuredSpans(self._state)
-        known = cache.of(name)
-        spans = {r.day: known.get((r.day.label, r.version), {}) for r in lacking}
+        cache = Cache(self._state, f"spans {name}")
+        known = cache.entries()
+        spans = {r.day: _spans(r.version, *known.get(r.day.label, ("", "{}"))) for r in lacking}
         if unknown := [day for day, own in spans.items() if not needed <= own.keys()]:
             measured = self._warehouse.measure(self._project.tables[name], unknown, content=False)
             spans |= {day: found.spans for day, found in measured.items()}
-            cache.remember(name, {day: (records[day].version, spans[day]) for day in unknown})
+            cache.put({d.label: (records[d].version, json.dumps(spans[d])) for d in unknown})
         return {**records, **{day: replace(records[day], spans=own) for day, own in spans.items()}}
 
     @cached_property
@@ -67,3 +69,9 @@ def _unbounded_event_columns(reader: Table) -> list[tuple[str, str]]:
         for read in reads
         if read.event_column and not all(read.days(reader.partitioning.start))
     ]
+
+
+def _spans(version: str, stamp: str, text: str) -> Mapping[str, tuple[Span, ...]]:
+    """The spans in a cache entry; none if they were measured for another version."""
+    columns = json.loads(text) if stamp == version else {}
+    return {column: tuple(map(tuple, own)) for column, own in columns.items()}

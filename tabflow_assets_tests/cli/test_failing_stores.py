@@ -31,7 +31,7 @@ def garble(file, table):
     ("file", "table"),
     [
         ("state.db", None),
-        ("state.db", "local_records"),
+        ("state.db", "cache"),
         ("dagster/history/runs.db", None),
         ("dagster/history/runs/index.db", "asset_keys"),
     ],

@@ -8,16 +8,12 @@ from tabflow_assets.assets.extraction.state import Extractions
 from tabflow_assets.assets.table.profiles import Profile, Profiles
 from tabflow_assets.core.incidents import Incident, IssueKind, Subject
 from tabflow_assets.core.partitions import WHOLE, PartitionKey
-from tabflow_assets.core.records import BuildRecord, Failure
+from tabflow_assets.core.records import Failure
 from tabflow_assets.monitoring.endpoints import is_due
 from tabflow_assets.monitoring.state import Incidents, Outbox, TimedBuilds
 from tabflow_assets.orchestration.liveness import LivenessLocks
-from tabflow_assets.state.bigquery_cache import BigQueryCache
-from tabflow_assets.state.digests import FileDigests
 from tabflow_assets.state.failures import Failures
-from tabflow_assets.state.manifests import ManifestCache
 from tabflow_assets.state.notifications import Notifications
-from tabflow_assets.state.record_cache import RecordCache, StoredDay
 
 AT = datetime(2026, 3, 14, 12, tzinfo=UTC)
 DAY = PartitionKey.of(date(2026, 3, 1))
@@ -43,31 +39,15 @@ def test_one_tables_failures_are_read_and_forgotten_apart_from_the_others(state)
     assert (failures.of("t"), failures.all()) == ({}, {"other": {DAY: failure}})
 
 
-def test_digests_are_found_by_prefix_in_any_script(state):
-    digests = FileDigests(state)
-    paths = ["a/1", "a/Z", "a/広告", "a/🎉", "A/1", "a_1", "a0"]
-    digests.remember(dict.fromkeys(paths, ("old", "old")))
-    digests.remember(dict.fromkeys(paths, ("g", "d")))
-    assert digests.under("a/") == dict.fromkeys(paths[:4], ("g", "d"))
-
-
-def test_cached_records_are_replaced_and_forgotten(state):
-    cache = RecordCache(state)
-    record = BuildRecord(WHOLE, "v", "d", datetime(2026, 3, 1, tzinfo=UTC), complete=True)
-    whole = StoredDay("s", record)
-    damaged = StoredDay("s2", replace(record, damage="cut"), "0a1b2c3d", readable=False)
-    cache.remember("t", {"1": whole, "2": whole})
-    cache.remember("t", {"1": damaged})
-    cache.forget("t", ["2"])
-    assert cache.of("t") == {"1": damaged}
-
-
 def test_receipts_and_tokens_are_replaced(state):
     store = Extractions(state)
     for text in ("old", "new"):
-        store.remember("t", {"all": ("d", text)})
+        store.receipts("t").put({"all": ("d", text)})
         store.keep_sealed_token("t", text)
-    assert (store.receipts("t"), store.sealed_token("t")) == ({"all": ("d", "new")}, "new")
+    assert (store.receipts("t").entries(), store.sealed_token("t")) == (
+        {"all": ("d", "new")},
+        "new",
+    )
 
 
 def test_a_notice_is_kept_once_and_follows_a_renamed_table(state):
@@ -98,12 +78,6 @@ def test_a_run_is_alive_while_it_holds_its_lock(state, connect):
         assert (seen.is_alive("a"), seen.is_alive("b")) == (True, False)
 
 
-def test_manifests_are_found_by_a_range_of_paths(state):
-    cache = ManifestCache(state)
-    cache.remember(dict.fromkeys(["a/1", "a/2", "a/3", "A/2"], ("s", "{}")))
-    assert cache.between("a/1", "a/2").keys() == {"a/1", "a/2"}
-
-
 def test_incidents_come_back_as_they_were_stored(state):
     subjects = frozenset({Subject("t", DAY), Subject("t", WHOLE, IssueKind.SLOW)})
     going_on = Incident(IssueKind.FAILED, "t", subjects, AT, "run", "t 2026-03-01")
@@ -128,13 +102,6 @@ def test_a_timed_build_runs_only_while_its_lock_is_held(state, connect):
     with TimedBuilds(state).timing("t", AT):
         assert seen.running() == {"t": AT}
     assert seen.running() == {}
-
-
-def test_what_is_cached_of_bigquery_needs_its_stamp(state):
-    cache = BigQueryCache(state)
-    cache.put("t", {"a": 1}, "old")
-    cache.put("t", {"a": 2}, "new")
-    assert (cache.get("t", "new"), cache.get("t", "old")) == ({"a": 2}, None)
 
 
 def test_a_letter_that_was_put_off_while_the_clock_was_ahead_is_due(state):

@@ -6,8 +6,8 @@ from tabflow_assets.assets.datasource.state import RefreshHistory, SiteMemory
 from tabflow_assets.core.partitions import WHOLE
 from tabflow_assets.core.records import BuildRecord
 from tabflow_assets.state import schema
+from tabflow_assets.state.cache import Cache
 from tabflow_assets.state.notifications import Notifications
-from tabflow_assets.state.record_cache import RecordCache, StoredDay
 
 AT = datetime(2026, 3, 1, 5, 6, 7, 123456, tzinfo=UTC)
 RECORD = BuildRecord(WHOLE, "v", "d", AT, complete=True)
@@ -32,7 +32,7 @@ def test_format_1_opens_whole_and_its_history_takes_the_first_address_that_it_se
         return RefreshHistory(state, addresses={"a": address}).state_of("a").tables_version
 
     assert [version_at(address) for address in ("here", "there", "here")] == ["v1", None, "v1"]
-    assert RecordCache(state).of("t") == {"all": StoredDay("", RECORD)}
+    assert Cache(state, "records t").entries() == {"all": ("", RECORD.to_json())}
     assert SiteMemory(connect()).paused_until("starts") == 9.5
 
 
@@ -51,4 +51,18 @@ def test_format_1_opens_although_some_of_its_tables_were_never_made(old, connect
     for table in ("local_records", "notices"):
         old.execute(f"DROP TABLE {table}")
     state = connect()
-    assert (RecordCache(state).of("t"), Notifications(state).unsent()) == ({}, [])
+    assert (Cache(state, "records t").entries(), Notifications(state).unsent()) == ({}, [])
+
+
+@pytest.mark.parametrize(
+    ("table", "owner", "scope"),
+    [
+        ("bigquery_cache", "", "bigquery"),
+        ("file_digests", "", "digests"),
+        ("manifests", "", "manifests"),
+        ("extraction_receipts", "'t',", "receipts t"),
+    ],
+)
+def test_what_format_1_had_cached_is_kept(old, connect, table, owner, scope):
+    old.execute(f"INSERT INTO {table} VALUES ({owner} 'key', 'stamp', 'value')")
+    assert Cache(connect(), scope).entries() == {"key": ("stamp", "value")}

@@ -112,7 +112,8 @@ class Landing:
         if not days:
             return {}
         files = self.notes.under(f"{self._name}/")
-        cached, learned = self._store.receipts(self._name), {}
+        cache = self._store.receipts(self._name)
+        cached, learned = cache.entries(), {}
         receipts: dict[PartitionKey, Receipt | None] = {}
         for day in days:
             if file := files.get(self._note(day)):
@@ -124,7 +125,7 @@ class Landing:
                         continue
                     learned[day.label] = file.digest, text
                 receipts[day] = Receipt.from_json(text)
-        self._store.remember(self._name, learned)
+        cache.put(learned)
         return receipts
 
 

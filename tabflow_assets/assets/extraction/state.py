@@ -1,13 +1,13 @@
 """What is kept of each fetch: its receipt, and any token that was rotated."""
 
 import json
-from collections.abc import Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from datetime import datetime
 
 from tabflow_assets.core.records import LoadedFile
 from tabflow_assets.core.stored import read_versioned
+from tabflow_assets.state.cache import Cache
 from tabflow_assets.state.database import StateStore
 
 RECEIPT_FORMAT = 1
@@ -68,22 +68,9 @@ class Extractions:
     def token_lock(self, name: str) -> AbstractContextManager[None]:
         return self._state.lock(f"extract-token:{name}")
 
-    def receipts(self, table: str) -> dict[str, tuple[str, str]]:
+    def receipts(self, table: str) -> Cache:
         """By day label: the digest of the receipt's file, and its text."""
-        rows = self._state.execute(
-            "SELECT day, digest, receipt FROM extraction_receipts WHERE name = ?", [table]
-        )
-        return {day: (digest, text) for day, digest, text in rows}
-
-    def remember(self, table: str, receipts: Mapping[str, tuple[str, str]]) -> None:
-        self._state.execute_many(
-            "INSERT INTO extraction_receipts VALUES (?, ?, ?, ?) ON CONFLICT (name, day) "
-            "DO UPDATE SET digest = excluded.digest, receipt = excluded.receipt",
-            [
-                (table, day, digest, text.replace("\0", ""))
-                for day, (digest, text) in receipts.items()
-            ],
-        )
+        return Cache(self._state, f"receipts {table}")
 
     def sealed_token(self, name: str) -> str | None:
         rows = self._state.execute("SELECT sealed FROM extraction_tokens WHERE name = ?", [name])

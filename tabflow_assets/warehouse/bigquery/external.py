@@ -1,5 +1,6 @@
 """Observes a table that another tool writes, and gives it records that move when it does."""
 
+import json
 from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple, TypedDict
 
@@ -12,7 +13,7 @@ from tabflow_assets.core.schema import ColumnType, find_column
 from tabflow_assets.core.table import Table
 from tabflow_assets.sql.expressions import date_literal
 from tabflow_assets.sql.quoting import quote_name
-from tabflow_assets.state.bigquery_cache import BigQueryCache
+from tabflow_assets.state.cache import Cache
 from tabflow_assets.warehouse.bigquery.connection import Connection, Resource, in_parallel
 from tabflow_assets.warehouse.bigquery.definition import daily_partition_field, schema_of
 from tabflow_assets.warehouse.bigquery.jobs import Jobs, Values
@@ -53,7 +54,7 @@ def _stamp(stored: Resource) -> Stamp:
 
 
 class Observer:
-    def __init__(self, connection: Connection, cache: BigQueryCache, table: Table) -> None:
+    def __init__(self, connection: Connection, cache: Cache, table: Table) -> None:
         self._connection = connection
         self._cache = cache
         self._table = table
@@ -81,7 +82,7 @@ class Observer:
     def _shards(self, now: datetime) -> dict[PartitionKey, Stamp]:
         shards = shards_of(self._connection, self._place)
         recent = set(list(shards)[-RECENT_SHARDS:])
-        known: dict[str, _ShardLook] = self._cache.get(self._key, _SHARDS_STAMP) or {}
+        known: dict[str, _ShardLook] = json.loads(self._cache.get(self._key, _SHARDS_STAMP) or "{}")
         due = (now - OLD_SHARD_INTERVAL).timestamp()
 
         def look(day: PartitionKey) -> _ShardLook | None:
@@ -97,7 +98,8 @@ class Observer:
         looks = {
             day: new for day, new in zip(shards, in_parallel(look, shards), strict=True) if new
         }
-        self._cache.put(self._key, {str(day): new for day, new in looks.items()}, _SHARDS_STAMP)
+        text = json.dumps({str(day): new for day, new in looks.items()})
+        self._cache.put({self._key: (_SHARDS_STAMP, text)})
         stamps: dict[PartitionKey, Stamp] = {d: Stamp(*new["seen"]) for d, new in looks.items()}
         if self._table.partitioning or not stamps:
             return stamps
@@ -118,9 +120,9 @@ class Observer:
         stamp = digest_of([whole.version, self._table.fingerprint, str(partition)])
         if (known := self._cache.get(self._key, stamp)) is None:
             days = self._from_metadata(stored) or self._from_rows(stored, whole.changed_at)
-            known = {day.label: seen for day, seen in days.items()}
-            self._cache.put(self._key, known, stamp)
-        return {PartitionKey.parse(label): Stamp(*seen) for label, seen in known.items()}
+            known = json.dumps({day.label: seen for day, seen in days.items()})
+            self._cache.put({self._key: (stamp, known)})
+        return {PartitionKey.parse(day): Stamp(*seen) for day, seen in json.loads(known).items()}
 
     def _from_metadata(self, stored: Resource) -> dict[PartitionKey, Stamp]:
         """Empty unless BigQuery's partitions are the table's days, and it dates their changes."""

@@ -22,7 +22,7 @@ from tabflow_assets.core.partitions import PartitionKey
 from tabflow_assets.core.records import BuildRecord, Records
 from tabflow_assets.core.stored import read_versioned
 from tabflow_assets.core.table import Table
-from tabflow_assets.state.bigquery_cache import BigQueryCache
+from tabflow_assets.state.cache import Cache
 from tabflow_assets.warehouse.bigquery.connection import Connection
 from tabflow_assets.warehouse.bigquery.failures import TransactionConflict
 from tabflow_assets.warehouse.bigquery.jobs import Jobs
@@ -86,7 +86,7 @@ class Entries:
 
 
 class Ledger:
-    def __init__(self, connection: Connection, cache: BigQueryCache, place: TableId) -> None:
+    def __init__(self, connection: Connection, cache: Cache, place: TableId) -> None:
         self._connection = connection
         self._cache = cache
         self.id = place
@@ -98,7 +98,7 @@ class Ledger:
         if (revision := next((value for (value,) in column if value), None)) is None:
             return None
         if texts := self._cache.get(self._key, revision):
-            return Entries(revision, texts)
+            return Entries(revision, json.loads(texts))
         rows = self._connection.text_rows(self.id, ["day", "record", "revision"]) or []
         if (revision := next((row[2] for row in rows if row[2]), None)) is None:
             return None
@@ -114,7 +114,7 @@ class Ledger:
 
     def delete(self) -> None:
         self._connection.delete_table(self.id)
-        self._cache.forget(self._key)
+        self._cache.forget([self._key])
 
     def commit(
         self,
@@ -130,7 +130,7 @@ class Ledger:
         """
         if abandoned := self._cache.get(self._job_key):
             # It could do no harm, but BigQuery would cancel our transaction while it runs.
-            jobs.cancel(abandoned)
+            jobs.cancel(json.loads(abandoned))
         removed = set(map(str, without))
         for batch in _batches(records):
             seen = self._required()
@@ -138,7 +138,7 @@ class Ledger:
             texts[_HEAD] = (new_head or seen.head).to_json()
             sql = _COMMIT.format(ledger=self.id.sql, statements=statements_for(batch))
             self._transact(jobs, sql, seen, Entries(uuid.uuid4().hex, texts), removed)
-        self._cache.forget(self._job_key)
+        self._cache.forget([self._job_key])
 
     def _transact(
         self, jobs: Jobs, sql: str, seen: Entries, new: Entries, removed: set[str]
@@ -166,7 +166,7 @@ class Ledger:
         )
 
     def _note_job(self, job_id: str) -> None:
-        self._cache.put(self._job_key, job_id)
+        self._cache.put({self._job_key: ("", json.dumps(job_id))})
 
     def _required(self) -> Entries:
         if (entries := self.read()) is None:
@@ -176,7 +176,7 @@ class Ledger:
         return entries
 
     def _remembered(self, entries: Entries) -> Entries:
-        self._cache.put(self._key, entries.texts, entries.revision)
+        self._cache.put({self._key: (entries.revision, json.dumps(entries.texts))})
         return entries
 
 

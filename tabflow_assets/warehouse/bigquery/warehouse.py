@@ -12,7 +12,7 @@ from tabflow_assets.core.records import BuildRecord, Measures, Records
 from tabflow_assets.core.schema_changes import require_safe
 from tabflow_assets.core.table import SqlSource, Table
 from tabflow_assets.sql.expressions import on_days, on_every_day
-from tabflow_assets.state.bigquery_cache import BigQueryCache
+from tabflow_assets.state.cache import Cache
 from tabflow_assets.state.database import StateStore
 from tabflow_assets.storage.root import Storage
 from tabflow_assets.warehouse.bigquery.connection import (
@@ -60,7 +60,7 @@ class BigQueryWarehouse(Warehouse):
         self._clock = clock
         self._project = project
         self._storage = storage
-        self._cache = BigQueryCache(state)
+        self._cache = Cache(state, "bigquery")
         self.connection = Connection(project)
         self.writer = Writer(self.connection, project, state)
 

@@ -13,13 +13,13 @@ from collections.abc import Container
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import NamedTuple
 
 from tabflow_assets.core.errors import UsageError
 from tabflow_assets.core.partitions import PartitionKey
 from tabflow_assets.core.records import BuildRecord
 from tabflow_assets.core.schema import Schema, schema_from_json, schema_to_json
 from tabflow_assets.core.stored import read_versioned, write_atomically
-from tabflow_assets.state.record_cache import StoredDay
 
 LAYOUT_FORMAT = 1
 RECORD_KEY = b"tabflow.record"
@@ -35,6 +35,31 @@ class Layout:
     partition_column: str | None
     mixed: bool = False
     """Whether some days may have been written before a column was added."""
+
+
+class StoredDay(NamedTuple):
+    """What was last found of a day's files. It is the only witness of one that is deleted."""
+
+    stamp: str
+    """Of the files as they were examined. Empty if they never were."""
+    record: BuildRecord
+    checksum: str = ""
+    """Of a file that holds none of its own, from when it was first seen."""
+    readable: bool = True
+    """Whether the rows are whole, as they are when only their record is damaged."""
+
+    def to_entry(self) -> tuple[str, str]:
+        """For the cache: the record, and on a second line whatever else there is to know."""
+        notes = [self.checksum, self.readable, self.record.damage]
+        more = "" if notes == ["", True, ""] else f"\n{json.dumps(notes)}"
+        return self.stamp, self.record.to_json() + more
+
+    @classmethod
+    def from_entry(cls, stamp: str, value: str) -> "StoredDay":
+        text, _, notes = value.partition("\n")
+        checksum, readable, damage = json.loads(notes) if notes else ("", True, "")
+        record = BuildRecord.from_json(text)
+        return cls(stamp, replace(record, damage=damage) if damage else record, checksum, readable)
 
 
 class TableFolder:

@@ -17,9 +17,9 @@ from tabflow_assets.core.errors import TransientError, disk_failure
 from tabflow_assets.core.partitions import PartitionKey
 from tabflow_assets.core.records import BuildRecord, Records
 from tabflow_assets.core.table import Table
+from tabflow_assets.state.cache import Cache
 from tabflow_assets.state.database import StateStore
-from tabflow_assets.state.record_cache import RecordCache, StoredDay
-from tabflow_assets.warehouse.local.folder import GONE, Layout, TableFolder
+from tabflow_assets.warehouse.local.folder import GONE, Layout, StoredDay, TableFolder
 
 T = TypeVar("T")
 
@@ -62,7 +62,6 @@ class TableStore:
         self._incoming = home / "incoming"
         self._backups = home / "backups"
         self._state = state
-        self._cache = RecordCache(state)
         self._known: dict[str, dict[str, StoredDay]] = {}
 
     def folder(self, name: str) -> TableFolder:
@@ -99,7 +98,7 @@ class TableStore:
 
     def forget(self, name: str) -> None:
         """Precedes removing a table's files on purpose, under `steady`, so none seems lost."""
-        self._cache.forget_table(name)
+        self._cache(name).clear()
         self._known.pop(name, None)
 
     def records(self, name: str) -> Records:
@@ -118,7 +117,7 @@ class TableStore:
             stamps = folder.stamps(set(map(str, days)))
             labelled = {day.label: record for day, (_, record) in days.items()}
             learned = {label: StoredDay(stamps[label], new) for label, new in labelled.items()}
-            self._cache.remember(name, learned)
+            self._cache(name).put({label: day.to_entry() for label, day in learned.items()})
         if name in self._known:
             self._known[name] = {**self._known[name], **learned}
 
@@ -135,11 +134,11 @@ class TableStore:
         folder, stamps = self.folder(name), self._settled(name, TableFolder.stamps)
         known = self._known.get(name)
         if known is None or _moved(known, stamps):
-            known = self._cache.of(name)
+            known = self._cached(name)
         while _moved(known, stamps):
             # Both at one moment, so that another process's work is not taken for damage.
             with self.steady(name):
-                known, stamps = self._cache.of(name), folder.stamps()
+                known, stamps = self._cached(name), folder.stamps()
             moved = _moved(known, stamps)
             # The examination may take long, so it holds no lock, and counts if nothing changed.
             found = {
@@ -148,17 +147,28 @@ class TableStore:
                 if stamp != GONE or known[label].stamp
             }
             with self.steady(name):
-                stamps, latest = folder.stamps(), self._cache.of(name)
+                stamps, latest = folder.stamps(), self._cached(name)
                 standing = {
                     label
                     for label, stamp in moved.items()
                     if stamps.get(label, GONE) == stamp and latest.get(label) == known.get(label)
                 }
-                self._cache.remember(name, {k: day for k, day in found.items() if k in standing})
-                self._cache.forget(name, standing - found.keys())
-                known = self._cache.of(name)
+                self._cache(name).put({k: found[k].to_entry() for k in standing & found.keys()})
+                self._cache(name).forget(standing - found.keys())
+                known = self._cached(name)
         self._known[name] = known
         return known
+
+    def _cache(self, name: str) -> Cache:
+        return Cache(self._state, f"records {name}")
+
+    def _cached(self, name: str) -> dict[str, StoredDay]:
+        """By label. A garbled entry is left out, so that the day's files are examined again."""
+        days = {}
+        for label, entry in self._cache(name).entries().items():
+            with suppress(ValueError, KeyError, TypeError):
+                days[label] = StoredDay.from_entry(*entry)
+        return days
 
     def _settled(self, name: str, read: Callable[[TableFolder], T]) -> T:
         """Takes the lock only if the table is being swapped, or seems absent and so might be."""
