@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Collection, Iterator
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from typing import Annotated
 
+from cronsim import CronSim, CronSimError
 from pydantic import AfterValidator, Field, SecretStr
 
 from tabflow_assets.core.bigquery import BigQuerySettings
@@ -12,52 +13,29 @@ from tabflow_assets.core.errors import suggestion
 from tabflow_assets.core.settings import Duration, Names, Settings, WholeDays
 from tabflow_assets.core.tableau import TableauSettings
 
-_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
-_WEEKDAYS = ("sun", "mon", "tue", "wed", "thu", "fri", "sat")
-_CRON_FIELDS = (
-    ("minute", 0, 59, ()),
-    ("hour", 0, 23, ()),
-    ("day of the month", 1, 31, ()),
-    ("month", 1, 12, _MONTHS),
-    ("day of the week", 0, 7, _WEEKDAYS),
-)
-_LONGEST_MONTHS = (31, 29, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31)
-_CRON_TERM = re.compile(r"(?:\*|(\w+)(?:-(\w+))?)(?:/([1-9][0-9]?))?", re.ASCII)
+# Plain cron only: cronsim knows extensions, such as L and #, that Dagster may not share.
+_CRON_TERM = re.compile(r"(\*|(\d\d?|[a-z]{3})(-(\d\d?|[a-z]{3}))?)(/[1-9]\d?)?")
 DEFAULT_ENVIRONMENT = "local"
 _SHORTEST_PASSWORD = 8
 
 
 def _cron(text: str) -> str:
     fields = text.lower().split()
-    if len(fields) != len(_CRON_FIELDS):
+    if len(fields) != 5 or not all(map(_CRON_TERM.fullmatch, ",".join(fields).split(","))):
         raise ValueError(
             f'"{text}" is not a cron expression. Give the minute, hour, day of the month, month '
             'and day of the week, in quotes, like "30 5 * * mon"'
         )
-    _, _, days, months, _ = (
-        _cron_values(field, *rule) for field, rule in zip(fields, _CRON_FIELDS, strict=True)
-    )
-    if min(days) > max(_LONGEST_MONTHS[month - 1] for month in months):
-        raise ValueError(f'"{text}" names a date that never comes. Correct its day or month')
+    try:
+        # On any day of the week, a date that never comes is refused too.
+        for weekdays in (fields[4], "*"):
+            CronSim(" ".join([*fields[:4], weekdays]), datetime.now(UTC))
+    except CronSimError as error:
+        field = str(error).removeprefix("Bad ").replace("-of-", " of the ")
+        raise ValueError(
+            f'the {field} in "{text}" never comes. Give one that exists, or a rising range like 1-5'
+        ) from None
     return " ".join(fields)
-
-
-def _cron_values(field: str, what: str, low: int, high: int, names: tuple[str, ...]) -> set[int]:
-    numbers = {spelling: n for n in range(low, high + 1) for spelling in (str(n), f"{n:02}")}
-    numbers |= {name: low + index for index, name in enumerate(names)}
-    values: set[int] = set()
-    for term in field.split(","):
-        found = _CRON_TERM.fullmatch(term)
-        first, last, step = found.groups() if found else ("?", None, None)
-        start = numbers.get(first) if first else low
-        end = numbers.get(last) if last else (high if step or not first else start)
-        if start is None or end is None or end < start:
-            raise ValueError(
-                f'"{term}" is no {what}. Write *, a number from {low} to {high}, '
-                "a range like 1-5, a step like */2, or a list of those"
-            )
-        values.update(range(start, end + 1, int(step or 1)))
-    return values
 
 
 class Schedule(Settings):

@@ -19,10 +19,13 @@ def test_every_cron_that_we_accept_is_one_that_dagster_accepts(cron):
     ("cron", "fault"),
     [
         ("daily", "is not a cron expression"),
-        ("0 24 * * *", '"24" is no hour'),
-        ("*/0 * * * *", "is no minute"),
-        ("0 4 * * fri-mon", "is no day of the week"),
-        ("0 4 30 feb *", "never comes"),
+        ("0 24 * * *", "the hour in"),
+        ("*/0 * * * *", "is not a cron expression"),
+        ("0 4 * * fri-mon", "the day of the week in"),
+        ("0 4 30 feb *", "day of the month .* never comes"),
+        ("0 4 30 feb mon", "day of the month .* never comes"),
+        ("0 4 L * *", "is not a cron expression"),
+        ("0 0 4 * * *", "is not a cron expression"),
     ],
 )
 def test_a_faulty_cron_is_refused_by_its_field(cron, fault):
