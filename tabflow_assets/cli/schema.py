@@ -49,8 +49,7 @@ def command_schema_infer(
     import yaml
 
     from tabflow_assets.core.schema import schema_to_json
-    from tabflow_assets.ingest.infer.draft import draft_table
-    from tabflow_assets.ingest.infer.layout import draft_settings
+    from tabflow_assets.ingest.infer import draft_settings, draft_table
     from tabflow_assets.tools.samples import find_samples
 
     targets = _new_files(project, table) if table else None

@@ -1,5 +1,5 @@
 from tabflow_assets.assets.datasource.simulator.faults import Fault, refusal, web_page
-from tabflow_assets.tools.doctor_tableau import diagnose_tableau
+from tabflow_assets.tools.doctor import diagnose_tableau
 
 pytest_plugins = ["tabflow_assets_tests.servers.tableau"]
 

@@ -146,7 +146,7 @@ class Host:
 
     @property
     def _project(self) -> Project:
-        """The last valid one."""
+        """The last project that was valid."""
         return self._session.project
 
     def serve(self, stop: threading.Event, on_ready: Callable[[], None]) -> None:

@@ -36,7 +36,7 @@ _LAST_WORDS_BYTES = 2000
 
 @dataclass(frozen=True)
 class _Order:
-    """Goes through a pipe, since the project holds secrets."""
+    """All that a worker needs for a run. It goes through a pipe, as the project holds secrets."""
 
     project: Project
     instance: InstanceRef
@@ -132,7 +132,7 @@ class WorkerLauncher(RunLauncher[dg.DagsterInstance], ConfigurableClass):
         return cls(inst_data)
 
     def keep_one_ready(self) -> None:
-        """Its imports take seconds, which a late file need not wait for."""
+        """Starts a worker ahead of need, so that a late file need not wait for its imports."""
         with self._guard:
             if self._spare is None and time.monotonic() > self._next_spare_at:
                 self._spare = _Worker()

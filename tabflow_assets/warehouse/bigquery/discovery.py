@@ -19,7 +19,7 @@ from tabflow_assets.warehouse.bigquery.definition import (
     stored_fields,
 )
 from tabflow_assets.warehouse.bigquery.jobs import Jobs
-from tabflow_assets.warehouse.bigquery.relations import day_of_digits
+from tabflow_assets.warehouse.bigquery.queries import day_of_digits
 from tabflow_assets.warehouse.bigquery.results import dicts_of
 
 _MILLISECONDS_PER_DAY = 86_400_000

@@ -17,7 +17,7 @@ from tabflow_assets.state.cache import Cache
 from tabflow_assets.warehouse.bigquery.connection import Connection, Resource, in_parallel
 from tabflow_assets.warehouse.bigquery.definition import daily_partition_field, schema_of
 from tabflow_assets.warehouse.bigquery.jobs import Jobs, Values
-from tabflow_assets.warehouse.bigquery.relations import (
+from tabflow_assets.warehouse.bigquery.queries import (
     day_of_digits,
     is_sharded,
     shards_of,

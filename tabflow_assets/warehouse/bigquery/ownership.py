@@ -1,7 +1,15 @@
-"""Whose a stored table is. Tabflow writes only to those that it created or adopted."""
+"""Who may write in BigQuery.
 
-from dataclasses import dataclass
+Tabflow writes only to tables that it created or adopted. Only one state store may write to an
+environment, since its locks are what keeps writers apart.
+"""
+
+import json
+import socket
+from dataclasses import asdict, dataclass
 from datetime import UTC, datetime
+from functools import cached_property
+from pathlib import Path
 
 from tabflow_assets.core.bigquery import BigQuerySettings, TableId
 from tabflow_assets.core.errors import UsageError
@@ -9,12 +17,15 @@ from tabflow_assets.core.partitions import PartitionKey, describe_keys
 from tabflow_assets.core.project import Project
 from tabflow_assets.core.records import Records, digest_of
 from tabflow_assets.core.schema import Schema
+from tabflow_assets.core.stored import read_versioned
 from tabflow_assets.core.table import Table
+from tabflow_assets.state.database import StateStore, store_token
 from tabflow_assets.warehouse.bigquery.connection import Connection, Resource, records_dataset
-from tabflow_assets.warehouse.bigquery.definition import schema_of
+from tabflow_assets.warehouse.bigquery.definition import note_table, schema_of
 from tabflow_assets.warehouse.bigquery.ledger import Entries, Ledger
 
 _LABEL = "tabflow_environment"
+WRITER_FORMAT = 1
 
 
 def owner_label(settings: BigQuerySettings) -> dict[str, str]:
@@ -94,3 +105,88 @@ def holding_of(connection: Connection, ledger: Ledger, table: Table) -> Holding:
 def _frozen_days(table: Table, entries: Entries) -> list[PartitionKey]:
     now, records = datetime.now(UTC), entries.records.items()
     return [day for day, record in records if record.complete and table.is_past_freeze(day, now)]
+
+
+@dataclass(frozen=True)
+class Claimant:
+    token: str
+    host: str
+    folder: str
+    """Where SQLite and its lock files are; empty for Postgres."""
+
+    def __str__(self) -> str:
+        return f"the state in {self.folder} on {self.host}" if self.folder else "a Postgres state"
+
+    def succeeds(self, earlier: "Claimant") -> bool:
+        """Whether this is that store still, so that the two can never run side by side."""
+        if not (self.folder and earlier.folder):
+            return self.token == earlier.token
+        if self.folder == earlier.folder:
+            # Its database was lost, or its volume is now in another container.
+            return self.host == earlier.host or self.token == earlier.token
+        moved = self.host == earlier.host and not Path(earlier.folder).exists()
+        return moved and self.token == earlier.token
+
+
+class Writer:
+    """The writer is named in the description of an empty table, which is free to read."""
+
+    def __init__(self, connection: Connection, project: Project, state: StateStore) -> None:
+        self._connection = connection
+        self._project = project
+        self._state = state
+        self._id = connection.settings.internal_id("writer")
+
+    @cached_property
+    def _own(self) -> Claimant:
+        token = store_token(self._state)
+        if self._project.environment.state:
+            return Claimant(token, "", "")
+        return Claimant(token, socket.gethostname(), str(self._project.home.resolve()))
+
+    def other(self) -> Claimant | None:
+        """The store that writes here, unless that is ours or there is none yet."""
+        stored = self._stored()
+        return None if stored is None or self._own.succeeds(stored) else stored
+
+    def require(self) -> None:
+        if other := self.other():
+            raise UsageError(
+                f'The environment "{self._project.env_name}" is written from {other}, and only '
+                "one state store may write to it. You can still read it. To write too, share one "
+                "Postgres database through `state:` in tabflow.yaml. To take over, stop the other "
+                f"and run `tabflow adopt --env {self._project.env_name}`. If this is another "
+                "project, give it its own bigquery.datasets, tabflow among them."
+            )
+
+    def claim(self) -> None:
+        """Becomes the writer if there is none. Of two that try at once, one is refused."""
+        if (stored := self._stored()) is None:
+            self._connection.create_table(self._id, note_table(self._note()))
+            self._connection.patch_table(self._id, self._completed)
+            self.require()
+        elif stored != self._own:
+            self.require()
+            self.take_over()
+
+    def take_over(self) -> None:
+        self._connection.patch_table(self._id, lambda stored: {"description": self._note()})
+
+    def _completed(self, stored: Resource) -> Resource:
+        """Lifts a dataset's default expiry, and fills in a description that was cleared."""
+        changes: Resource = {} if stored.get("description") else {"description": self._note()}
+        return changes | ({"expirationTime": None} if stored.get("expirationTime") else {})
+
+    def _note(self) -> str:
+        return json.dumps({"format": WRITER_FORMAT, "store": asdict(self._own)})
+
+    def _stored(self) -> Claimant | None:
+        if not (description := (self._connection.table(self._id) or {}).get("description")):
+            return None
+        try:
+            return Claimant(**read_versioned(description, WRITER_FORMAT, str(self._id))["store"])
+        except (ValueError, KeyError, TypeError):
+            raise UsageError(
+                f"The description of {self._id} should name the state store that writes here, "
+                "and it was changed. Delete that table, which holds no data."
+            ) from None

@@ -29,13 +29,13 @@ from tabflow_assets.warehouse.bigquery.jobs import Jobs
 from tabflow_assets.warehouse.bigquery.ledger import Ledger
 from tabflow_assets.warehouse.bigquery.ownership import (
     Holding,
+    Writer,
     bears_our_label,
     holding_of,
     owner_label,
     require_distinct_places,
 )
-from tabflow_assets.warehouse.bigquery.queries import Queries
-from tabflow_assets.warehouse.bigquery.relations import relation
+from tabflow_assets.warehouse.bigquery.queries import Queries, relation
 from tabflow_assets.warehouse.bigquery.results import (
     dicts_of,
     measures_of,
@@ -43,7 +43,6 @@ from tabflow_assets.warehouse.bigquery.results import (
     rows_of,
 )
 from tabflow_assets.warehouse.bigquery.stage import BigQueryStage
-from tabflow_assets.warehouse.bigquery.writer import Writer
 from tabflow_assets.warehouse.interface import Parameters, Rows, Stage, Warehouse
 
 

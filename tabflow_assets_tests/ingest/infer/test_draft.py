@@ -7,8 +7,7 @@ import pytest
 
 from tabflow_assets.core.errors import DataError
 from tabflow_assets.core.files import StoredFile
-from tabflow_assets.ingest.infer.draft import Draft, draft_table
-from tabflow_assets.ingest.infer.layout import draft_settings
+from tabflow_assets.ingest.infer import Draft, draft_settings, draft_table
 from tabflow_assets_tests.ingest.deliveries import DAY
 from tabflow_assets_tests.ingest.files import parquet, workbook
 

@@ -3,7 +3,7 @@ from google.cloud import bigquery
 
 from tabflow_assets.core.errors import UsageError
 from tabflow_assets.tools.adopt import adopt, plan_adoption
-from tabflow_assets.warehouse.bigquery.writer import Claimant
+from tabflow_assets.warehouse.bigquery.ownership import Claimant
 
 TAG = "projects/acme-data/locations/us/taxonomies/1/policyTags/2"
 

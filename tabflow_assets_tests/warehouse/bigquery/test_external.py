@@ -1,7 +1,7 @@
 import pytest
 
 from tabflow_assets.core.errors import UsageError
-from tabflow_assets.warehouse.bigquery import external, relations
+from tabflow_assets.warehouse.bigquery import external, queries
 from tabflow_assets_tests.warehouse.bigquery.site import DAYS, columns
 
 COUNTS = """SELECT day, COUNT(*) AS n FROM (SELECT * FROM lake.events)
@@ -80,7 +80,7 @@ def test_daily_shards_are_days_and_fields_added_to_them_do_no_harm(site):
 
 
 def test_many_shards_are_read_by_wildcard_and_old_ones_are_seldom_looked_at(site, monkeypatch):
-    monkeypatch.setattr(relations, "MOST_NAMED_SHARDS", 1)
+    monkeypatch.setattr(queries, "MOST_NAMED_SHARDS", 1)
     monkeypatch.setattr(external, "RECENT_SHARDS", 1)
     observe(site, "events_*")
     for number, suffix in enumerate(["20260101", "20260102", "intraday_20260102"]):

@@ -9,7 +9,7 @@ import pytest
 
 from tabflow_assets.core.errors import TransientError
 from tabflow_assets.core.partitions import PartitionKey
-from tabflow_assets.warehouse.bigquery import relations, stage
+from tabflow_assets.warehouse.bigquery import queries, stage
 from tabflow_assets_tests.projects.orders_and_totals import migrate
 
 
@@ -51,7 +51,7 @@ def test_a_reader_between_a_swaps_renames_waits_and_never_sees_no_rows(orders, m
     def read_in_the_gap(request):
         orders.sql("ALTER TABLE {lake}.orders RENAME TO away")
         with monkeypatch.context() as impatient:
-            impatient.setattr(relations, "SWAP_PATIENCE_SECONDS", 0)
+            impatient.setattr(queries, "SWAP_PATIENCE_SECONDS", 0)
             read()
         orders.proxy.intercept = come_back
         read()

@@ -1,1 +1,0 @@
-"""Drafting a lake table from sample files."""
