@@ -143,14 +143,14 @@ def command_adopt(
             typer.echo(
                 f"Until now, {adoption.other_writer} has written to {session.project.env_name}."
             )
-        for holding in adoption.tables:
-            typer.echo(f"{holding.place} would become {holding.table.name}.")
+        for ownership in adoption.tables:
+            typer.echo(f"{ownership.place} would become {ownership.table.name}.")
         for warning in adoption.warnings:
             warn(warning)
         confirm("Take over? Whatever wrote there until now must have stopped.", yes=yes)
-        for holding, days in adopt(session, adoption):
-            built = f", with {count(days, 'day')} built" if holding.table.partitioning else ""
-            typer.echo(f"Adopted {holding.table.name}{built}.")
+        for ownership, days in adopt(session, adoption):
+            built = f", with {count(days, 'day')} built" if ownership.table.partitioning else ""
+            typer.echo(f"Adopted {ownership.table.name}{built}.")
         if adoption.other_writer:
             typer.echo(f"From now on, only this state store writes to {session.project.env_name}.")
 

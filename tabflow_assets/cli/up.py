@@ -44,7 +44,7 @@ class BriefErrors(logging.Filter):
 
     def __init__(self) -> None:
         super().__init__()
-        self._told_at: dict[str, float] = {}
+        self._reported_at: dict[str, float] = {}
 
     def filter(self, record: logging.LogRecord) -> bool:
         if record.name.startswith("tabflow_assets"):
@@ -59,9 +59,11 @@ class BriefErrors(logging.Filter):
         brief = " ".join(dict.fromkeys([*lines[:1], *lines[-1:]]))
         record.msg, record.args, record.exc_info, record.exc_text = brief, None, None, None
         recent = record.created - _SECONDS_BETWEEN_REPEATS
-        self._told_at = {told: at for told, at in self._told_at.items() if at > recent}
-        is_new = brief not in self._told_at
-        self._told_at.setdefault(brief, record.created)
+        self._reported_at = {
+            reported: at for reported, at in self._reported_at.items() if at > recent
+        }
+        is_new = brief not in self._reported_at
+        self._reported_at.setdefault(brief, record.created)
         return is_new
 
 

@@ -35,11 +35,11 @@ class Side(Enum):
 
 
 @dataclass(frozen=True)
-class Step:
+class TimeTransform:
     def __call__(self, value: datetime) -> datetime:
         raise NotImplementedError
 
-    def undone(self) -> "Step | None":
+    def undone(self) -> "TimeTransform | None":
         """The step that gives the least input whose result reaches a value, if there is one."""
         return None
 
@@ -52,17 +52,17 @@ class Step:
         raise NotImplementedError
 
 
-Steps = tuple[Step, ...]
+Steps = tuple[TimeTransform, ...]
 
 
 @dataclass(frozen=True)
-class Shift(Step):
+class Shift(TimeTransform):
     by: timedelta
 
     def __call__(self, value: datetime) -> datetime:
         return value + self.by
 
-    def undone(self) -> Step:
+    def undone(self) -> TimeTransform:
         return Shift(-self.by)
 
     def input_bound(self, value: datetime, side: Side) -> datetime:
@@ -70,7 +70,7 @@ class Shift(Step):
 
 
 @dataclass(frozen=True)
-class AddMonths(Step):
+class AddMonths(TimeTransform):
     """Of a DATE only: late on the 30th can land after early on the 31st."""
 
     count: int
@@ -92,7 +92,7 @@ class AddMonths(Step):
 
 
 @dataclass(frozen=True)
-class Floor(Step):
+class Floor(TimeTransform):
     period: str = "DAY"
 
     def __call__(self, value: datetime) -> datetime:
@@ -105,7 +105,7 @@ class Floor(Step):
             return value - (value - day) % length
         return day
 
-    def undone(self) -> Step:
+    def undone(self) -> TimeTransform:
         return Ceiling(self.period)
 
     def input_bound(self, value: datetime, side: Side) -> datetime:
@@ -114,7 +114,7 @@ class Floor(Step):
 
 
 @dataclass(frozen=True)
-class Ceiling(Step):
+class Ceiling(TimeTransform):
     period: str = "DAY"
 
     def __call__(self, value: datetime) -> datetime:
@@ -122,7 +122,7 @@ class Ceiling(Step):
         return value if start == value else add_periods(self.period, 1)(start)
 
 
-def add_periods(period: str, count: int) -> Step:
+def add_periods(period: str, count: int) -> TimeTransform:
     if months := MONTHS_IN.get(period):
         return AddMonths(months * count)
     return Shift(count * CLOCK_PERIODS.get(period, (7 if period in WEEKDAYS else 1) * ONE_DAY))
@@ -137,7 +137,7 @@ class _Jump(NamedTuple):
 
 
 @dataclass(frozen=True)
-class _Conversion(Step):
+class _Conversion(TimeTransform):
     """Between instants and a zone's clocks, which run backwards once a year in many zones."""
 
     zone: tzinfo
@@ -165,7 +165,7 @@ class ToClock(_Conversion):
     def __call__(self, value: datetime) -> datetime:
         return value.replace(tzinfo=UTC).astimezone(self.zone).replace(tzinfo=None, fold=0)
 
-    def undone(self) -> Step:
+    def undone(self) -> TimeTransform:
         return _FirstInstant(self.zone)
 
     def _jump(self, near: datetime) -> _Jump:
@@ -179,7 +179,7 @@ class ToInstant(_Conversion):
     def __call__(self, value: datetime) -> datetime:
         return value - (self.zone.utcoffset(value) or timedelta(0))
 
-    def undone(self) -> Step:
+    def undone(self) -> TimeTransform:
         return _FirstClockTime(self.zone)
 
     def _jump(self, near: datetime) -> _Jump:
@@ -225,7 +225,7 @@ def _require_steady(zone: tzinfo, *times: datetime) -> None:
 
 
 @dataclass(frozen=True)
-class Constant(Step):
+class Constant(TimeTransform):
     value: datetime
 
     def __call__(self, value: datetime) -> datetime:
@@ -233,7 +233,7 @@ class Constant(Step):
 
 
 @dataclass(frozen=True)
-class WholeDays(Step):
+class WholeDays(TimeTransform):
     """Narrows a bound on a DATE to a midnight."""
 
     def result_bound(self, value: datetime, side: Side) -> datetime:
@@ -241,17 +241,17 @@ class WholeDays(Step):
 
 
 @dataclass(frozen=True)
-class Undo(Step):
+class Undo(TimeTransform):
     """From a bound on a step's result to the bound on its input."""
 
-    step: Step
+    step: TimeTransform
 
     def result_bound(self, value: datetime, side: Side) -> datetime:
         return self.step.input_bound(value, side)
 
 
 @dataclass(frozen=True)
-class AllOf(Step):
+class AllOf(TimeTransform):
     """The narrowest of several bounds that all hold."""
 
     options: tuple[Steps, ...]
@@ -262,7 +262,7 @@ class AllOf(Step):
 
 
 @dataclass(frozen=True)
-class AnyOf(Step):
+class AnyOf(TimeTransform):
     """The widest of several bounds, of which one holds."""
 
     options: tuple[Steps, ...]
@@ -326,7 +326,7 @@ def to_json(value: object) -> object:
     """Steps, or plain values that hold them, as lists that start with the name of a type."""
     parts: list[object]
     match value:
-        case Step():
+        case TimeTransform():
             parts = [getattr(value, each.name) for each in fields(value)]
         case tuple():
             parts = list(value)

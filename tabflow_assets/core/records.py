@@ -240,7 +240,7 @@ def columns_at(schema: Schema, paths: Iterable[str]) -> dict[str, Column]:
     return {path: column for path, column in walk_columns(schema) if path in wanted}
 
 
-class Tally:
+class MeasuresBuilder:
     """Adds up the measures of one day from groups of its rows."""
 
     def __init__(self, schema: Schema, event_columns: Sequence[str]) -> None:

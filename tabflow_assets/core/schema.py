@@ -52,7 +52,7 @@ PARAMETER_TYPES = {
 """Those that a partitioned table's query may use."""
 
 
-class Mode(StrEnum):
+class ColumnMode(StrEnum):
     NULLABLE = "NULLABLE"
     REQUIRED = "REQUIRED"
     REPEATED = "REPEATED"
@@ -62,7 +62,7 @@ class Mode(StrEnum):
 class Column:
     name: str
     type: ColumnType
-    mode: Mode = Mode.NULLABLE
+    mode: ColumnMode = ColumnMode.NULLABLE
     fields: tuple["Column", ...] = ()
     description: str = ""
     max_length: int | None = None
@@ -72,11 +72,11 @@ class Column:
 
     @property
     def required(self) -> bool:
-        return self.mode is Mode.REQUIRED
+        return self.mode is ColumnMode.REQUIRED
 
     @property
     def repeated(self) -> bool:
-        return self.mode is Mode.REPEATED
+        return self.mode is ColumnMode.REPEATED
 
     @property
     def sql_type(self) -> str:
@@ -127,7 +127,7 @@ def schema_from_json(fields: list[dict[str, Any]]) -> Schema:
         Column(
             name=field["name"],
             type=TYPE_NAMES[field["type"].upper()],
-            mode=Mode((field.get("mode") or "NULLABLE").upper()),
+            mode=ColumnMode((field.get("mode") or "NULLABLE").upper()),
             fields=schema_from_json(field.get("fields") or []),
             description=field.get("description") or "",
             max_length=_optional_int(field.get("maxLength")),

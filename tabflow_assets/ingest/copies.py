@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager
 from typing import NamedTuple
 
 from tabflow_assets.core.files import StoredFile
-from tabflow_assets.ingest.formats.source import Source
+from tabflow_assets.ingest.formats.source import SourceFile
 from tabflow_assets.ingest.formats.unpack import PEEK_BYTES, peek
 from tabflow_assets.ingest.limits import BLOCK_BYTES
 
@@ -23,14 +23,14 @@ class Copies:
     """Most files differ in their first bytes. Only those that do not are read a second time."""
 
     def __init__(
-        self, open_sources: Callable[[StoredFile], AbstractContextManager[Iterator[Source]]]
+        self, open_sources: Callable[[StoredFile], AbstractContextManager[Iterator[SourceFile]]]
     ) -> None:
         self._open_sources = open_sources
         self._by_head: dict[bytes, Place] = {}
         self._by_content: dict[bytes, Place] = {}
         self._digests: dict[str, list[bytes]] = {}
 
-    def original_of(self, source: Source, place: Place) -> Place | None:
+    def original_of(self, source: SourceFile, place: Place) -> Place | None:
         """Asked of each source in turn, before any of it is read."""
         head = peek(source.stream, PEEK_BYTES)
         first = self._by_head.setdefault(hashlib.sha256(head).digest(), place)
@@ -46,7 +46,7 @@ class Copies:
         return self._digests[place.file.path][place.position]
 
 
-def _digest(source: Source) -> bytes:
+def _digest(source: SourceFile) -> bytes:
     if source.stream.seekable():
         source.stream.seek(0)
     digest = hashlib.sha256()

@@ -17,11 +17,11 @@ from tabflow_assets.ingest.copies import Copies, Place
 from tabflow_assets.ingest.faults import Fault
 from tabflow_assets.ingest.formats.csv_file import read_csv
 from tabflow_assets.ingest.formats.json_file import read_json
-from tabflow_assets.ingest.formats.source import OpenFile, Reading, Source
+from tabflow_assets.ingest.formats.source import OpenFile, Reading, SourceFile
 from tabflow_assets.ingest.formats.unpack import open_sources
 from tabflow_assets.ingest.names import Names
 from tabflow_assets.ingest.overlap import Overlap, Overlaps
-from tabflow_assets.ingest.rows import Origin, RawRows
+from tabflow_assets.ingest.rows import RawRows, RowOrigin
 from tabflow_assets.ingest.values.arrays import pc
 
 _LONGEST_KEPT_TEXT = 10_000
@@ -131,7 +131,7 @@ class Delivery:
         except Fault as fault:
             raise fault.as_error(file.path) from None
 
-    def _is_copy(self, file: StoredFile, position: int, source: Source) -> bool:
+    def _is_copy(self, file: StoredFile, position: int, source: SourceFile) -> bool:
         place = Place(file, position, source.name, not source.has_siblings)
         original = self._copies.original_of(source, place)
         if original is None:
@@ -156,7 +156,7 @@ class Delivery:
         )
         return fault.as_error(f"{overlap.first} and {overlap.second}")
 
-    def _note_columns(self, file: StoredFile, source: Source, raw: RawRows) -> None:
+    def _note_columns(self, file: StoredFile, source: SourceFile, raw: RawRows) -> None:
         self.columns.update(name.lower() for name in raw.columns)
         for column in self._expected:
             if column.name not in raw.columns:
@@ -171,7 +171,7 @@ class Delivery:
                     self.columns.add(column.name.lower())
 
     def _source_batches(
-        self, file: StoredFile, source: Source, reading: Reading, conformer: Conformer
+        self, file: StoredFile, source: SourceFile, reading: Reading, conformer: Conformer
     ) -> Iterator[pa.RecordBatch]:
         try:
             for number, raw in enumerate(_read(source, reading)):
@@ -187,7 +187,7 @@ class Delivery:
         except Fault as fault:
             raise fault.as_error(source.name, source.unit) from None
 
-    def _reject(self, fault: Fault, origin: Origin, source: Source) -> None:
+    def _reject(self, fault: Fault, origin: RowOrigin, source: SourceFile) -> None:
         fault.line, fault.record = origin.line, origin.record
         allowed = self._load.max_rejected_rows
         if not fault.rejectable or not allowed:
@@ -207,7 +207,7 @@ class Delivery:
         self._warned.setdefault(message, self._current)
 
 
-def _read(source: Source, reading: Reading) -> Iterator[RawRows]:
+def _read(source: SourceFile, reading: Reading) -> Iterator[RawRows]:
     # The last two are imported on demand, since their libraries are slow to load.
     if source.format == "csv":
         return read_csv(source, reading)

@@ -17,7 +17,7 @@ from tabflow_assets.ingest import limits
 from tabflow_assets.ingest.conform import Conformer
 from tabflow_assets.ingest.faults import Fault, quoted
 from tabflow_assets.ingest.names import Names
-from tabflow_assets.ingest.rows import Origin, RawRows
+from tabflow_assets.ingest.rows import RawRows, RowOrigin
 from tabflow_assets.ingest.values.arrays import Array
 from tabflow_assets.ingest.values.spelling import Spelling
 
@@ -64,7 +64,7 @@ def from_dataframe(
         for start in range(0, len(frame), limits.BLOCK_ROWS):
             part = frame.iloc[start : start + limits.BLOCK_ROWS]
             columns = {name: _raw_column(part.iloc[:, at]) for name, at in positions.items()}
-            raw = RawRows(len(part), columns, _SPELLING, lambda index: Origin(index + 1, ""))
+            raw = RawRows(len(part), columns, _SPELLING, lambda index: RowOrigin(index + 1, ""))
             batch, faults = conformer.conform(raw)
             for index, fault in faults:
                 fault.line = start + raw.origin(index).line

@@ -14,7 +14,7 @@ import pyarrow as pa
 from tabflow_assets.core.errors import DataError
 from tabflow_assets.core.files import StoredFile
 from tabflow_assets.core.partitions import WHOLE
-from tabflow_assets.core.schema import Column, ColumnType, Mode, Schema, find_column
+from tabflow_assets.core.schema import Column, ColumnMode, ColumnType, Schema, find_column
 from tabflow_assets.core.table import Table
 from tabflow_assets.core.table_settings import TableSettings
 from tabflow_assets.ingest.delivery import Delivery
@@ -25,7 +25,7 @@ from tabflow_assets.ingest.formats.encodings import UnknownEncoding
 from tabflow_assets.ingest.formats.header import Row, filled, is_blank
 from tabflow_assets.ingest.formats.json_syntax import Document, Record, is_json_lines, line_records
 from tabflow_assets.ingest.formats.parquet_file import parquet_batches
-from tabflow_assets.ingest.formats.source import OpenFile, Source
+from tabflow_assets.ingest.formats.source import OpenFile, SourceFile
 from tabflow_assets.ingest.formats.text import Text
 from tabflow_assets.ingest.formats.totals import totals_label
 from tabflow_assets.ingest.formats.unpack import open_sources
@@ -222,7 +222,9 @@ def _partition_column(draft: Draft) -> str:
             draft.notes.append(f'"{column.name}" must agree with the day in each path.')
             return column.name
     name = "file_day" if find_column(draft.schema, "day") else "day"
-    added = Column(name, ColumnType.DATE, Mode.REQUIRED, description="The day in the file's path")
+    added = Column(
+        name, ColumnType.DATE, ColumnMode.REQUIRED, description="The day in the file's path"
+    )
     draft.schema = (added, *draft.schema)
     draft.notes.append(
         f'"{name}" is filled from each path. If the rows already state that day, partition by '
@@ -249,7 +251,7 @@ def _pattern(paths: Sequence[str]) -> str:
     return "/".join([*folders, name])
 
 
-def take_sample(source: Source, encoding: str | None, most_rows: int) -> Sample:
+def take_sample(source: SourceFile, encoding: str | None, most_rows: int) -> Sample:
     if source.format == "parquet":
         fields = [f for batch in islice(parquet_batches(source), 1) for f in batch.schema]
         return Sample(
@@ -274,7 +276,7 @@ def _stated(name: str, kind: Any) -> Column:
         item = _stated(name, kind.field(0).type)
         if item.repeated:
             return Column(name, ColumnType.JSON)
-        return Column(name, item.type, Mode.REPEATED, item.fields)
+        return Column(name, item.type, ColumnMode.REPEATED, item.fields)
     return Column(
         name, next((ours for fits, ours in _STATED_TYPES if fits(kind)), ColumnType.STRING)
     )

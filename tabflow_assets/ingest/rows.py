@@ -9,7 +9,7 @@ from tabflow_assets.ingest.values.arrays import Array
 from tabflow_assets.ingest.values.spelling import Spelling
 
 
-class Origin(NamedTuple):
+class RowOrigin(NamedTuple):
     line: int
     text: str
     record: int | None = None
@@ -22,7 +22,7 @@ class RawRows:
     columns: Mapping[str, Array | list[object]]
     """By declared name. A column that the file lacks is absent."""
     spelling: Spelling
-    origin: Callable[[int], Origin]
+    origin: Callable[[int], RowOrigin]
     """Asked only about bad rows, so it may be slow."""
     faults: Mapping[int, Fault] = field(default_factory=dict)
     """Rows that are already known to be bad, by index."""

@@ -35,7 +35,7 @@ class RunLog:
     ) -> None:
         self._instance, self._ui_url, self._clock = instance, ui_url, clock
         self._guard = threading.Lock()
-        self._told_at: dict[Message, float] = {}
+        self._reported_at: dict[Message, float] = {}
 
     def describe(self, run: dg.DagsterRun) -> str:
         names = sorted(map(name_of, run.asset_selection or ())) or ["everything"]
@@ -46,17 +46,17 @@ class RunLog:
         causes = _causes(self._instance, run) if run.status is dg.DagsterRunStatus.FAILURE else []
         if len(causes) > _MOST_LINES_OF_CAUSES:
             causes[_MOST_LINES_OF_CAUSES:] = ["`tabflow status` has the rest."]
-        warnings = worded(self._untold(_warnings(self._instance, run)), "the run's log has")
+        warnings = worded(self._unreported(_warnings(self._instance, run)), "the run's log has")
         details = [*(f"warning: {text}" for text in warnings), *causes]
         return "\n".join([heading, *(indent(line, "  ") for line in details)])
 
-    def _untold(self, warnings: Sequence[Message]) -> list[Message]:
+    def _unreported(self, warnings: Sequence[Message]) -> list[Message]:
         with self._guard:
             now = self._clock()
             recent = now - _SECONDS_BETWEEN_REPEATS
-            told = {warning: at for warning, at in self._told_at.items() if at > recent}
-            self._told_at = dict.fromkeys(warnings, now) | told
-        return [warning for warning in dict.fromkeys(warnings) if warning not in told]
+            reported = {warning: at for warning, at in self._reported_at.items() if at > recent}
+            self._reported_at = dict.fromkeys(warnings, now) | reported
+        return [warning for warning in dict.fromkeys(warnings) if warning not in reported]
 
 
 def _warnings(instance: dg.DagsterInstance, run: dg.DagsterRun) -> list[Message]:

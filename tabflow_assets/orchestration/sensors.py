@@ -146,7 +146,7 @@ class _Ticks:
         self._guard = threading.Lock()
         self._open = ExitStack()
         self._kept: tuple[RunMonitor, Scheduler] | None = None
-        self._told: set[str] = set()
+        self._reported: set[str] = set()
 
     def tick(self, instance: dg.DagsterInstance) -> Tick | dg.SkipReason:
         with self._guard:
@@ -174,9 +174,9 @@ class _Ticks:
         return tick
 
     def _tell(self, holdups: set[str]) -> None:
-        for message in sorted(holdups - self._told):
+        for message in sorted(holdups - self._reported):
             logger.warning(message)
-        self._told = holdups
+        self._reported = holdups
 
 
 def _holdups(tick: Tick) -> list[str]:

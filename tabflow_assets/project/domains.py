@@ -22,7 +22,7 @@ class Offer(NamedTuple):
         return f"{self.export.name} of {self.owner.name}"
 
 
-class Link(NamedTuple):
+class Subscription(NamedTuple):
     offer: Offer
     receiver: Project
     table: Table
@@ -30,7 +30,7 @@ class Link(NamedTuple):
 
 @dataclass
 class Domains:
-    links: list[Link] = field(default_factory=list)
+    links: list[Subscription] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
     warnings: list[Problem] = field(default_factory=list)
 
@@ -103,10 +103,10 @@ def _link(
     if note:
         found.warnings.append(_problem(project, table.file(".yaml"), note))
     if offer:
-        found.links.append(Link(offer, project, table))
+        found.links.append(Subscription(offer, project, table))
 
 
-def _mismatches(link: Link) -> Iterator[Problem]:
+def _mismatches(link: Subscription) -> Iterator[Problem]:
     offer, receiver, table = link
     theirs, ours = offer.owner.tables[offer.export.settings.table].partitioning, table.partitioning
     lead, settings_file = f"it does not fit {offer}:", table.file(".yaml")
@@ -119,7 +119,7 @@ def _mismatches(link: Link) -> Iterator[Problem]:
         yield _problem(receiver, table.schema_file, f"{lead} {mismatch}")
 
 
-def _cycle(projects: Sequence[Project], links: Sequence[Link]) -> Iterator[Problem]:
+def _cycle(projects: Sequence[Project], links: Sequence[Subscription]) -> Iterator[Problem]:
     needs: dict[tuple[str, str], list[tuple[str, str]]] = {}
     for project in projects:
         for name, table in project.tables.items():

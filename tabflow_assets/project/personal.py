@@ -66,7 +66,7 @@ def _through_unknown_code(table: Table, traced: Mapping[str, Paths]) -> Paths:
     return {column.name: min(paths, key=len) for column in table.schema} if paths else {}
 
 
-class StoredDay(NamedTuple):
+class SourceDay(NamedTuple):
     table: str
     day: PartitionKey
     outdated: bool
@@ -79,7 +79,7 @@ class Exposure(NamedTuple):
     origin: str
     """The marked column that they come from."""
     certain: bool
-    sources: frozenset[StoredDay]
+    sources: frozenset[SourceDay]
     """The days whose rebuild would settle it: this one, or some upstream."""
 
 
@@ -92,7 +92,7 @@ class _Trace(NamedTuple):
     certain: bool = True
 
 
-_Traces = dict[_Trace, set[StoredDay]]
+_Traces = dict[_Trace, set[SourceDay]]
 """Each with the days that it entered by, so that rebuilding those would settle it."""
 
 
@@ -163,7 +163,7 @@ class PersonalValues:
 
     def _traces(self, table: Table, record: BuildRecord) -> _Traces:
         outdated = record.definition != table.fingerprint
-        here = {StoredDay(table.name, record.day, outdated)}
+        here = {SourceDay(table.name, record.day, outdated)}
         today, noted = self._marked(table.name), self._standing(record.personal)
         unseen = self._in_force(table.name).keys() - {m.origin for m in record.personal or ()}
         own = [*today, *self._suspects(table, record)]
@@ -288,7 +288,7 @@ class PersonalValues:
         )
 
 
-def _merged(pairs: Iterable[tuple[_Trace, set[StoredDay]]]) -> _Traces:
+def _merged(pairs: Iterable[tuple[_Trace, set[SourceDay]]]) -> _Traces:
     traces: _Traces = {}
     for trace, days in pairs:
         traces.setdefault(trace, set()).update(days)

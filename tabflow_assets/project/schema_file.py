@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from tabflow_assets.core.errors import InvalidProject, Problem, suggestion
-from tabflow_assets.core.schema import TYPE_NAMES, ColumnType, Mode, Schema, schema_from_json
+from tabflow_assets.core.schema import TYPE_NAMES, ColumnMode, ColumnType, Schema, schema_from_json
 from tabflow_assets.project.files import refusal
 
 _KEYS = ("name", "type", "mode", "description", "fields", "maxLength", "precision", "scale")
@@ -81,8 +81,8 @@ def _key_faults(field: dict[str, Any]) -> Iterator[str]:
 
 def _type_faults(field: dict[str, Any]) -> Iterator[str]:
     written, mode = str(field.get("type") or ""), str(field.get("mode") or "NULLABLE")
-    if mode.upper() not in Mode.__members__:
-        yield f'"{mode}" is not a mode.{suggestion(mode, Mode.__members__)}'
+    if mode.upper() not in ColumnMode.__members__:
+        yield f'"{mode}" is not a mode.{suggestion(mode, ColumnMode.__members__)}'
     kind = TYPE_NAMES.get(written.upper())
     if kind is None:
         cause = f'"{written}" is not a supported type.' if written else 'it has no "type".'

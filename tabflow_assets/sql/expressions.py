@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 from tabflow_assets.core.partitions import PartitionKey, consecutive_ranges
-from tabflow_assets.core.schema import Column, ColumnType, Mode, Schema, find_column
+from tabflow_assets.core.schema import Column, ColumnMode, ColumnType, Schema, find_column
 from tabflow_assets.core.table import Table
 from tabflow_assets.sql.lexer import tokenize
 from tabflow_assets.sql.quoting import quote_name, quote_type
@@ -107,7 +107,7 @@ def relaxed(schema: Schema, as_text: Iterable[ColumnType] = ()) -> Schema:
     textual = frozenset(as_text)
 
     def plain(column: Column) -> Column:
-        mode = Mode.REPEATED if column.repeated else Mode.NULLABLE
+        mode = ColumnMode.REPEATED if column.repeated else ColumnMode.NULLABLE
         if column.type in textual:
             return Column(column.name, ColumnType.STRING, mode)
         fields = relaxed(column.fields, textual)

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from tabflow_assets.core.schema import Column, ColumnType, Mode, Schema
+from tabflow_assets.core.schema import Column, ColumnMode, ColumnType, Schema
 from tabflow_assets.sql.quoting import quote_name, quote_text, quote_type
 from tabflow_assets.sql.script import split_script
 from tabflow_assets.sql.table_names import on_one_line, referenced_tables, replace_table_names
@@ -41,7 +41,7 @@ def _fields(schema: Schema, row: Row) -> str:
 
 def _literal(value: Any, column: Column) -> str:
     if column.repeated:
-        element = replace(column, mode=Mode.NULLABLE)
+        element = replace(column, mode=ColumnMode.NULLABLE)
         items = ", ".join(_literal(item, element) for item in value or ())
         return f"[{items}]" if items else f"{quote_type(column)}[]"
     if value is None:

@@ -9,7 +9,7 @@ from datetime import UTC, datetime, time
 from decimal import Decimal
 from typing import Any
 
-from tabflow_assets.core.schema import Column, ColumnType, Mode
+from tabflow_assets.core.schema import Column, ColumnMode, ColumnType
 
 _EXACT_IN_A_DOUBLE = 2**53
 
@@ -19,7 +19,7 @@ def json_value(value: Any, column: Column) -> object:
     if value is None:
         return None
     if column.repeated:
-        element = replace(column, mode=Mode.NULLABLE)
+        element = replace(column, mode=ColumnMode.NULLABLE)
         return [json_value(item, element) for item in value]
     if column.type is ColumnType.RECORD:
         return {field.name: json_value(value[field.name], field) for field in column.fields}

@@ -55,7 +55,7 @@ def connection_options(url: str) -> dict[str, Any]:
     return _DEFAULTS | given | {"client_encoding": "UTF8"}
 
 
-class Link:
+class PostgresConnection:
     """For one thread at a time. `prepare` is called on each new connection."""
 
     def __init__(self, url: str, prepare: Callable[[], None]) -> None:
@@ -139,7 +139,7 @@ class AdvisoryLocks:
     """All share one connection, since small servers allow few. So nobody may block on it."""
 
     def __init__(self, url: str, schema: str) -> None:
-        self._link = Link(url, self._take_again)
+        self._link = PostgresConnection(url, self._take_again)
         self._schema = schema
         self._guard = threading.RLock()
         # The server grants a connection its own lock twice, so this keeps our threads apart.
@@ -224,7 +224,7 @@ class PostgresState(StateStore):
         )
         self._guard = threading.RLock()
         self._in_transaction = False
-        self._link = Link(url, self._prepare)
+        self._link = PostgresConnection(url, self._prepare)
         self._locks = AdvisoryLocks(url, self._schema)
         self.execute("SELECT 1")  # Connects, and so migrates.
 

@@ -7,7 +7,7 @@ from tabflow_assets.core.errors import UsageError, suggestion
 from tabflow_assets.engine.session import Session
 from tabflow_assets.warehouse.bigquery.adoption import adopt_table, cautions, obstacles
 from tabflow_assets.warehouse.bigquery.connection import in_parallel
-from tabflow_assets.warehouse.bigquery.ownership import Holding, require_distinct_places
+from tabflow_assets.warehouse.bigquery.ownership import Ownership, require_distinct_places
 from tabflow_assets.warehouse.bigquery.warehouse import BigQueryWarehouse
 
 
@@ -16,7 +16,7 @@ class Adoption:
     """What there is to take over."""
 
     other_writer: str | None
-    tables: Sequence[Holding]
+    tables: Sequence[Ownership]
     warnings: Sequence[str]
 
 
@@ -43,23 +43,23 @@ def plan_adoption(session: Session, names: Sequence[str]) -> Adoption:
                 f"Tabflow write it, change `external` to `table` in {declared[name].file('.yaml')}."
             )
     tables = [declared[name] for name in dict.fromkeys(names or declared)]
-    holdings = in_parallel(
-        warehouse.holding, [t for t in tables if not session.project.is_external(t)]
+    ownerships = in_parallel(
+        warehouse.ownership, [t for t in tables if not session.project.is_external(t)]
     )
-    if names and (absent := [holding for holding in holdings if not holding.stored]):
+    if names and (absent := [ownership for ownership in ownerships if not ownership.stored]):
         raise UsageError(
             f"{absent[0].place} does not exist in BigQuery, so there is nothing to adopt as "
             f"{absent[0].table.name}. Name it with `table:`, or let `tabflow run` create it."
         )
-    foreign = [holding for holding in holdings if holding.stored and holding.objection]
-    if faults := [fault for holding in foreign for fault in obstacles(holding)]:
+    foreign = [ownership for ownership in ownerships if ownership.stored and ownership.conflict]
+    if faults := [fault for ownership in foreign for fault in obstacles(ownership)]:
         raise UsageError("\n".join([*faults, "Nothing was adopted."]))
     other = warehouse.writer.other()
-    warnings = [caution for holding in foreign for caution in cautions(holding)]
+    warnings = [caution for ownership in foreign for caution in cautions(ownership)]
     return Adoption(str(other) if other else None, foreign, warnings)
 
 
-def adopt(session: Session, adoption: Adoption) -> Iterator[tuple[Holding, int]]:
+def adopt(session: Session, adoption: Adoption) -> Iterator[tuple[Ownership, int]]:
     """Yields each table as it becomes ours, with the number of days that now count as built."""
     warehouse = bigquery_warehouse(session, "adopt")
     if adoption.other_writer:
@@ -67,10 +67,10 @@ def adopt(session: Session, adoption: Adoption) -> Iterator[tuple[Holding, int]]
     for planned in adoption.tables:
         warehouse.writer.claim()
         with session.locks.writing(planned.table.name):
-            holding = warehouse.holding(planned.table)
-            if holding.stored and holding.objection:
-                days = adopt_table(warehouse, holding, session.now())
+            ownership = warehouse.ownership(planned.table)
+            if ownership.stored and ownership.conflict:
+                days = adopt_table(warehouse, ownership, session.now())
                 session.failures.clear(
-                    holding.table.name, holding.table.partitioning.keys(session.now())
+                    ownership.table.name, ownership.table.partitioning.keys(session.now())
                 )
-                yield holding, days
+                yield ownership, days

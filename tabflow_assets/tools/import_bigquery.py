@@ -22,7 +22,7 @@ from tabflow_assets.warehouse.bigquery.discovery import Discovered, discover
 
 
 @dataclass(frozen=True)
-class Imported:
+class ImportedTable:
     place: TableId
     name: str | None
     """None if it was left out."""
@@ -31,7 +31,7 @@ class Imported:
 
 def import_bigquery(
     session: Session, datasets: Sequence[str], layer: str, patterns: Sequence[str]
-) -> Iterator[Imported]:
+) -> Iterator[ImportedTable]:
     """In the lake the tables are observed. In other layers they are ours to adopt and build."""
     if layer not in LAYERS:
         raise UsageError(f'"{layer}" is not a layer. Choose from: {", ".join(LAYERS)}.')
@@ -44,11 +44,13 @@ def import_bigquery(
     places = _datasets(connection, datasets)
     for table in [table for place in places for table in discover(connection, *place, wanted)]:
         if table.place in known:
-            yield Imported(table.place, None, f"it is {known[table.place]} already")
+            yield ImportedTable(table.place, None, f"it is {known[table.place]} already")
         elif reason := table.unsupported:
-            yield Imported(table.place, None, reason)
+            yield ImportedTable(table.place, None, reason)
         elif layer != "lake" and table.place.name.endswith("*"):
-            yield Imported(table.place, None, "daily shards can only be imported into the lake")
+            yield ImportedTable(
+                table.place, None, "daily shards can only be imported into the lake"
+            )
         else:
             yield _write(project, connection, table, layer)
 
@@ -70,12 +72,14 @@ def _datasets(connection: Connection, given: Sequence[str]) -> list[tuple[str, s
     return places
 
 
-def _write(project: Project, connection: Connection, table: Discovered, layer: str) -> Imported:
+def _write(
+    project: Project, connection: Connection, table: Discovered, layer: str
+) -> ImportedTable:
     folder = project.folder / layer
     taken = {path.name.partition(".")[0].lower() for path in folder.glob("*")}
     stems = map(_stem, (table.place.name, f"{table.place.dataset}_{table.place.name}"))
     if (stem := next((stem for stem in stems if stem.lower() not in taken), None)) is None:
-        return Imported(table.place, None, f"{layer}/ has files of that name already")
+        return ImportedTable(table.place, None, f"{layer}/ has files of that name already")
     own_project = table.place.project == connection.settings.project
     place = ".".join(table.place[1:] if own_project else table.place)
     if layer == "lake":
@@ -95,7 +99,7 @@ def _write(project: Project, connection: Connection, table: Discovered, layer: s
     except OSError as error:
         raise UsageError(f"{layer}/{stem}.yaml cannot be written: {error.strerror}.") from None
     note = "" if layer == "lake" else f"write its query in {layer}/{stem}.sql"
-    return Imported(table.place, f"{layer}.{stem}", note)
+    return ImportedTable(table.place, f"{layer}.{stem}", note)
 
 
 def _observed(table: Discovered, place: str) -> tuple[Schema, dict[str, Any]]:

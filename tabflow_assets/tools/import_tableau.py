@@ -25,7 +25,7 @@ _HINTS = {
 
 
 @dataclass
-class Imported:
+class ImportedDatasources:
     written: dict[str, Content] = field(default_factory=dict)
     """By the file's path in the project."""
     already_defined: int = 0
@@ -33,7 +33,7 @@ class Imported:
     """How many of the written ones Tableau also refreshes on a schedule of its own."""
 
 
-def import_datasources(session: Session, cadence: Mapping[str, str]) -> Imported:
+def import_datasources(session: Session, cadence: Mapping[str, str]) -> ImportedDatasources:
     """`cadence` holds keys to put in every new file. No existing file is changed."""
     project = session.project
     if project.environment.tableau is None:
@@ -53,7 +53,7 @@ def import_datasources(session: Session, cadence: Mapping[str, str]) -> Imported
         for settings in (datasource.settings for datasource in project.datasources.values())
         if len(found := matches(settings, published.get(settings.kind, []))) == 1
     }
-    imported = Imported()
+    imported = ImportedDatasources()
     for peers in published.values():
         for content in sorted(peers, key=lambda c: (c.name, c.project_path, c.id)):
             tasks = catalog.tasks_of(content)

@@ -13,13 +13,13 @@ from rich.cells import cell_len
 from tabflow_assets.core.errors import DataError, InvalidProject, Problem, UsageError, suggestion
 from tabflow_assets.core.partitions import WHOLE, KeyRange, PartitionKey
 from tabflow_assets.core.project import Project
-from tabflow_assets.core.schema import Column, ColumnType, Mode, Schema
+from tabflow_assets.core.schema import Column, ColumnMode, ColumnType, Schema
 from tabflow_assets.core.table import SqlSource, Table
 from tabflow_assets.engine.session import Session
 from tabflow_assets.ingest.conform import Conformer
 from tabflow_assets.ingest.faults import Fault
 from tabflow_assets.ingest.names import Names
-from tabflow_assets.ingest.rows import Origin, RawRows
+from tabflow_assets.ingest.rows import RawRows, RowOrigin
 from tabflow_assets.ingest.values.spelling import Number, Spelling
 from tabflow_assets.project.sql_tests import SqlTest, WrittenRows, read_tests
 from tabflow_assets.sql.inline_rows import inline_rows
@@ -147,7 +147,7 @@ def _conform(
     rows: Sequence[dict[str, Any]], table: Table, day: PartitionKey, spelling: Spelling
 ) -> tuple[pa.RecordBatch, list[tuple[int, Fault]]]:
     columns = {column.name: [row.get(column.name) for row in rows] for column in table.schema}
-    raw = RawRows(len(rows), columns, spelling, lambda index: Origin(index, ""))
+    raw = RawRows(len(rows), columns, spelling, lambda index: RowOrigin(index, ""))
     # The values are made up and stand in the test's own file, so none needs hiding.
     table = replace(table, personal=frozenset())
     return Conformer(table, day, Names(table, None, _ignore), _ignore).conform(raw)
@@ -168,7 +168,7 @@ def _name_problems(written: WrittenRows, table: Table) -> Iterator[Problem]:
 
 def _optional(schema: Schema) -> Schema:
     return tuple(
-        replace(c, mode=Mode.NULLABLE if c.required else c.mode, fields=_optional(c.fields))
+        replace(c, mode=ColumnMode.NULLABLE if c.required else c.mode, fields=_optional(c.fields))
         for c in schema
     )
 

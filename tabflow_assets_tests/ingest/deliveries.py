@@ -11,7 +11,7 @@ from tabflow_assets.core.arrow import arrow_schema
 from tabflow_assets.core.errors import DataError
 from tabflow_assets.core.files import StoredFile
 from tabflow_assets.core.partitions import UNPARTITIONED, WHOLE, Daily, PartitionKey
-from tabflow_assets.core.schema import Column, ColumnType, Mode
+from tabflow_assets.core.schema import Column, ColumnMode, ColumnType
 from tabflow_assets.core.table import Table
 from tabflow_assets.core.table_settings import TableSettings
 from tabflow_assets.ingest.delivery import Delivery
@@ -23,7 +23,9 @@ KEY = PartitionKey.of(DAY)
 def columns(text):
     """`id INT64 REQUIRED, name STRING`."""
     parts = [part.split() for part in text.split(",")]
-    return tuple(Column(name, ColumnType(kind), *map(Mode, mode)) for name, kind, *mode in parts)
+    return tuple(
+        Column(name, ColumnType(kind), *map(ColumnMode, mode)) for name, kind, *mode in parts
+    )
 
 
 def lake(schema, *, partition=None, zone="UTC", personal=(), **load):

@@ -5,7 +5,7 @@ import dagster as dg
 import pytest
 
 from tabflow_assets.assets.datasource.observe import TABLEAU_MONITOR
-from tabflow_assets.assets.datasource.simulator.faults import Fault, web_page
+from tabflow_assets.assets.datasource.simulator.faults import InjectedFault, web_page
 from tabflow_assets.orchestration.sensors import monitor_sensor
 
 pytest_plugins = ["tabflow_assets_tests.servers.tableau"]
@@ -64,7 +64,7 @@ def test_a_stale_datasource_warns_its_viewers_until_anyone_refreshes_it(tableau,
 
 
 def test_without_the_metadata_api_our_own_refreshes_are_observed(sandbox, tableau, tick):
-    tableau.faults.always("metadata", Fault(web_page(404)))
+    tableau.faults.always("metadata", InjectedFault(web_page(404)))
     tableau.publish("sales")
     tableau.define("sales", fresh_within="2h")
     assert "last_refresh" not in tick()["sales"]

@@ -4,7 +4,7 @@ from decimal import Decimal
 
 import pytest
 
-from tabflow_assets.core.schema import Column, ColumnType, Mode
+from tabflow_assets.core.schema import Column, ColumnMode, ColumnType
 from tabflow_assets.sql.json_values import json_value
 
 TOKYO = timezone(timedelta(hours=9))
@@ -33,6 +33,6 @@ def test_a_scalar_is_written_as_to_json_string_writes_it(type, value, text):
 
 
 def test_arrays_and_structs_are_written_at_every_depth():
-    prices = Column("prices", ColumnType.NUMERIC, Mode.REPEATED)
-    column = Column("v", ColumnType.RECORD, Mode.REPEATED, (prices,))
+    prices = Column("prices", ColumnType.NUMERIC, ColumnMode.REPEATED)
+    column = Column("v", ColumnType.RECORD, ColumnMode.REPEATED, (prices,))
     assert json_value([{"prices": [Decimal("1.50")]}], column) == [{"prices": ["1.5"]}]

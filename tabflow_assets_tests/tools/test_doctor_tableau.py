@@ -1,4 +1,4 @@
-from tabflow_assets.assets.datasource.simulator.faults import Fault, refusal, web_page
+from tabflow_assets.assets.datasource.simulator.faults import InjectedFault, refusal, web_page
 from tabflow_assets.tools.doctor import diagnose_tableau
 
 pytest_plugins = ["tabflow_assets_tests.servers.tableau"]
@@ -21,7 +21,7 @@ def test_a_sound_site_has_no_problem_and_is_not_changed(sandbox, tableau):
 
 def test_every_fault_of_the_datasources_is_found_in_one_go(sandbox, tableau):
     tableau.api.accounts.administrator = False
-    tableau.faults.always("metadata", Fault(web_page(404)))
+    tableau.faults.always("metadata", InjectedFault(web_page(404)))
     sandbox.table("mart.sales", "day DATE", sql="SELECT DATE '2026-01-01' AS day")
     tableau.publish("scheduled", schedule_minutes=10)
     tableau.publish("suspended", failure_count=5)
@@ -61,11 +61,11 @@ def test_a_connected_app_that_cannot_read_jobs_is_found_before_any_is_started(sa
 
 
 def test_a_long_pause_is_reported_and_not_waited_for(sandbox, tableau):
-    tableau.faults.next("list_content", Fault(refusal("429000", "Retry after 29 minutes")))
+    tableau.faults.next("list_content", InjectedFault(refusal("429000", "Retry after 29 minutes")))
     assert "a pause of 29m" in problems(sandbox)["Tableau sign-in", "error"]
 
 
 def test_a_user_who_is_refused_a_job_is_warned_that_no_refresh_may_count(sandbox, tableau):
     tableau.api.accounts.administrator = False
-    tableau.faults.always("read_job", Fault(refusal("403004", "Forbidden")))
+    tableau.faults.always("read_job", InjectedFault(refusal("403004", "Forbidden")))
     assert "may not read" in problems(sandbox)["Tableau jobs", "warning"]

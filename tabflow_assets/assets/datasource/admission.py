@@ -1,6 +1,6 @@
 """Decides whether a job may start, under limits that hold across every run and process.
 
-A job's *crowd* is the most jobs that were in flight while it ran. A *probe* is a single job above
+A job's *peak* is the most jobs that were in flight while it ran. A *probe* is a single job above
 the level: if the limit still stands it costs one failure, not a wave of them.
 """
 
@@ -19,7 +19,7 @@ from tabflow_assets.state.database import StateStore
 _FIRST_PROBE_AFTER = 12
 _RAREST_PROBE = 192
 _HOUR = 3600.0
-_NO_SEAT = -1
+_NO_OWNER = -1
 # A refused start says little about other requests, so running jobs are soon looked at again.
 _LONGEST_SILENCE_SECONDS = 60.0
 
@@ -29,7 +29,7 @@ class ReadLimit:
     level: int | None = None
     """Jobs to run at once; None until the limit has been met."""
     too_many: int | None = None
-    """The smallest crowd that is known to fail."""
+    """The lowest peak that is known to fail."""
     floor: int = 1
     """How far the present wave of failures may lower the level."""
     streak: int = 0
@@ -52,8 +52,8 @@ class ReadLimit:
     def _at_known_limit(self) -> bool:
         return self.level is not None and self.level + 1 == self.too_many
 
-    def after_success(self, crowd: int, *, probe: bool, cap: int) -> "ReadLimit":
-        if self.level is None or crowd < self.level:
+    def after_success(self, peak: int, *, probe: bool, cap: int) -> "ReadLimit":
+        if self.level is None or peak < self.level:
             return self
         if not (probe and self.wants_probe):
             return replace(self, streak=self.streak + 1)
@@ -67,32 +67,32 @@ class ReadLimit:
             return replace(raised, too_many=None, streak=0, on_trial=True)
         return raised
 
-    def after_hit(self, crowd: int) -> "ReadLimit":
-        if crowd == 1:
-            # It fails with no company, so its earlier failures proved nothing about crowds.
+    def after_hit(self, peak: int) -> "ReadLimit":
+        if peak == 1:
+            # It fails with no company, so its earlier failures proved nothing about the limit.
             return replace(self, too_many=None)
-        failed = replace(self, too_many=crowd, streak=0, probe_passed=False, on_trial=False)
+        failed = replace(self, too_many=peak, streak=0, probe_passed=False, on_trial=False)
         rarer = min(_RAREST_PROBE, self.probe_after * 2)
-        if self.on_trial and crowd == self.level:
-            return replace(failed, level=crowd - 1, floor=crowd - 1, probe_after=rarer)
-        if self.level is None or crowd <= self.level:
-            return replace(failed, level=crowd - 1, floor=math.ceil(crowd / 2))
-        if crowd == self.level + 1 and self.wants_probe:
+        if self.on_trial and peak == self.level:
+            return replace(failed, level=peak - 1, floor=peak - 1, probe_after=rarer)
+        if self.level is None or peak <= self.level:
+            return replace(failed, level=peak - 1, floor=math.ceil(peak / 2))
+        if peak == self.level + 1 and self.wants_probe:
             probe_after = rarer if self._at_known_limit or self.on_trial else self.probe_after
             return replace(failed, floor=self.level, probe_after=probe_after)
-        if crowd == self.too_many:
-            # Each further casualty of the same crowd shows that it was too large by one more.
+        if peak == self.too_many:
+            # Each further failure at this peak shows that it was too high by one more.
             return replace(failed, level=max(self.floor, self.level - 1))
         return self
 
 
 class Admission:
-    """One queue's view of the shared slots. `seat` is that queue's number."""
+    """One queue's view of the shared slots. `owner` is that queue's number."""
 
     def __init__(
-        self, state: StateStore, memory: SiteMemory, settings: TableauSettings, seat: int
+        self, state: StateStore, memory: SiteMemory, settings: TableauSettings, owner: int
     ) -> None:
-        self._state, self._memory, self._settings, self._seat = state, memory, settings, seat
+        self._state, self._memory, self._settings, self._owner = state, memory, settings, owner
         self._slots = RefreshSlots(state)
 
     @property
@@ -109,7 +109,7 @@ class Admission:
 
     def busy_content(self) -> set[str]:
         """What cannot be claimed now, however many slots are free."""
-        self._slots.vacate_dead_seats(self._seat)
+        self._slots.release_dead_owners(self._owner)
         return {slot.content_id for slot in self._slots.all() if not _can_take_over(slot)}
 
     def claim(self, content_id: str, name: str, *, urgent: bool) -> Slot | None:
@@ -122,10 +122,10 @@ class Admission:
             running = [slot for slot in slots if slot.running]
             limit, cap = self.limit, self._settings.max_concurrent
             if len(running) < limit.allowed(cap):
-                return self._take(Slot(content_id, name, self._seat))
+                return self._take(Slot(content_id, name, self._owner))
             has_room = len(running) == limit.level and len(running) < cap
             if has_room and limit.wants_probe and not any(slot.probe for slot in running):
-                return self._take(Slot(content_id, name, self._seat, probe=True))
+                return self._take(Slot(content_id, name, self._owner, probe=True))
             return None
 
     def reserve_next_slot(self, seconds: float) -> None:
@@ -137,9 +137,9 @@ class Admission:
         adopted = []
         with self._state.transaction():
             for slot in map(self._on_this_clock, self._slots.all()):
-                if slot.seat is None and (slot.job_id or can_list_jobs):
+                if slot.owner is None and (slot.job_id or can_list_jobs):
                     adopted.append(self._take(slot))
-                elif slot.seat is None and slot.held_until < time.time():
+                elif slot.owner is None and slot.held_until < time.time():
                     self._slots.remove(slot.content_id)
         return adopted
 
@@ -154,7 +154,7 @@ class Admission:
             sent = self.update(
                 slot, tables_version=tables_version, sent_at=now, held_until=now + hold
             )
-            self._slots.note_crowd()
+            self._slots.note_peak()
             return sent
 
     def note_refusal(self, slot: Slot) -> None:
@@ -173,9 +173,9 @@ class Admission:
             ended = self.update(slot, running=False)
             before = after = self.limit
             if job.succeeded:
-                after = before.after_success(ended.crowd, probe=ended.probe, cap=cap)
+                after = before.after_success(ended.peak, probe=ended.probe, cap=cap)
             elif job.hit_read_limit:
-                after = before.after_hit(ended.crowd)
+                after = before.after_hit(ended.peak)
             if after != before:
                 self._memory.remember("read_limit", asdict(after))
         return ended, after.allowed(cap) if after.allowed(cap) != before.allowed(cap) else None
@@ -183,7 +183,7 @@ class Admission:
     def update(self, slot: Slot, **changes: Any) -> Slot:
         with self._state.transaction():
             stored = self._slots.find(slot.content_id)
-            if stored is None or stored.seat != self._seat:
+            if stored is None or stored.owner != self._owner:
                 raise errors.Terminal("another process took over its job")
             changed = replace(stored, **changes)
             self._slots.put(changed)
@@ -193,15 +193,15 @@ class Admission:
         """Does nothing to a slot that was handed on."""
         with self._state.transaction():
             stored = self._slots.find(slot.content_id)
-            if stored and stored.seat == self._seat:
+            if stored and stored.owner == self._owner:
                 self._slots.remove(slot.content_id)
 
     def retire(self) -> None:
-        """Before the seat is left, so that a late worker cannot touch its next owner's slots."""
-        self._seat = _NO_SEAT
+        """Precedes the lease's end, so that a late worker cannot touch the next owner's slots."""
+        self._owner = _NO_OWNER
 
     def _take(self, slot: Slot) -> Slot:
-        taken = replace(self._on_this_clock(slot), seat=self._seat)
+        taken = replace(self._on_this_clock(slot), owner=self._owner)
         self._slots.put(taken)
         return taken
 
@@ -219,4 +219,4 @@ class Admission:
 
 def _can_take_over(slot: Slot) -> bool:
     """Sending the start again is how to learn whether the last one made a job."""
-    return slot.seat is None and slot.job_id is None
+    return slot.owner is None and slot.job_id is None

@@ -42,12 +42,12 @@ class RefreshJobs:
     """Starts datasources as they are submitted, and follows them in the background."""
 
     def __init__(self, session: Session, request: Request, reporter: Reporter) -> None:
-        def tell(event: RefreshEvent) -> None:
+        def info(event: RefreshEvent) -> None:
             reporter.job_event(event.name, event.message, is_warning=event.level == "warning")
 
         self._project, self._request = session.project, request
         self._open = ExitStack()
-        queue = open_queue(session.project, session.state, WarehouseTables(session), tell)
+        queue = open_queue(session.project, session.state, WarehouseTables(session), info)
         self._queue = self._open.enter_context(queue)
 
     def submit(self, names: Sequence[str]) -> None:

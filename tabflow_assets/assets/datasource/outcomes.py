@@ -9,7 +9,7 @@ from datetime import UTC, datetime, timedelta
 from typing import Literal
 
 from tabflow_assets.assets.datasource.cadence import is_urgent
-from tabflow_assets.assets.datasource.policy import Tally
+from tabflow_assets.assets.datasource.policy import RetryCounts
 from tabflow_assets.assets.datasource.state import (
     RefreshDetails,
     RefreshEvent,
@@ -19,7 +19,7 @@ from tabflow_assets.assets.datasource.state import (
     Slot,
 )
 from tabflow_assets.assets.datasource.tableau import errors
-from tabflow_assets.assets.datasource.tableau.catalog import Job, Target, Task, reread_task
+from tabflow_assets.assets.datasource.tableau.catalog import ExtractTask, Job, Target, reread_task
 from tabflow_assets.assets.datasource.tableau.client import TableauClient
 from tabflow_assets.assets.datasource.tableau.errors import TableauError
 from tabflow_assets.core.settings import format_duration
@@ -27,8 +27,8 @@ from tabflow_assets.core.tableau import Datasource, TableauSettings
 
 
 @dataclass(eq=False)
-class Ticket:
-    """Held by one thread at a time: the dispatcher's while it waits, a worker's while it runs."""
+class RefreshRequest:
+    """A datasource to refresh. The dispatcher holds it while it waits, a worker while it runs."""
 
     datasource: Datasource
     only_if_due: bool
@@ -38,7 +38,7 @@ class Ticket:
     target: Target | None = None
     not_before: float = 0.0
     """On the monotonic clock."""
-    tally: Tally = field(default_factory=Tally)
+    counts: RetryCounts = field(default_factory=RetryCounts)
     jobs_started: int = 0
     job_id: str | None = None
     last_error: TableauError | None = None
@@ -59,7 +59,7 @@ class Ticket:
         """Deadlines first. Then the longest, so that none is left to run alone at the end."""
         # One that keeps meeting the read limit may be too big for any company. It goes last, or
         # it would drag the level down for all the others.
-        suspect = self.tally.read_limit_hits >= 2
+        suspect = self.counts.read_limit_hits >= 2
         typical = self.typical_seconds
         return not self.is_urgent(settings), suspect, -(math.inf if typical is None else typical)
 
@@ -68,7 +68,7 @@ def seconds_text(seconds: float) -> str:
     return format_duration(timedelta(seconds=seconds))
 
 
-def suspension_notice(task: Task) -> str:
+def suspension_notice(task: ExtractTask) -> str:
     return (
         f"its task has failed {task.failure_count} times in a row, so by default Tableau has "
         "suspended the task's own schedule. Resume it on the Tasks page if you rely on it"
@@ -76,7 +76,7 @@ def suspension_notice(task: Task) -> str:
 
 
 @dataclass(frozen=True)
-class Voice:
+class RefreshLogger:
     """Puts the datasource's name, and whether it is simulated, on everything that is said."""
 
     name: str
@@ -87,7 +87,7 @@ class Voice:
         mark = " (simulated)" if self.simulated else ""
         return f"{self.name}{mark}: {text.rstrip('.')}."
 
-    def tell(self, text: str) -> None:
+    def info(self, text: str) -> None:
         self.listener(RefreshEvent(self.name, self.sentence(text), "info"))
 
     def warn(self, text: str) -> None:
@@ -103,15 +103,15 @@ class Outcomes:
     ) -> None:
         self._client, self._history, self._listener = client, history, listener
 
-    def voice(self, name: str) -> Voice:
-        return Voice(name, self._client.simulated, self._listener)
+    def logger(self, name: str) -> RefreshLogger:
+        return RefreshLogger(name, self._client.simulated, self._listener)
 
-    def skipped(self, ticket: Ticket, reason: str) -> RefreshOutcome:
-        return self._outcome(ticket, "skipped", f"skipped, as {reason}", {}, [])
+    def skipped(self, request: RefreshRequest, reason: str) -> RefreshOutcome:
+        return self._outcome(request, "skipped", f"skipped, as {reason}", {}, [])
 
     def refreshed(
         self,
-        ticket: Ticket,
+        request: RefreshRequest,
         slot: Slot,
         job: Job,
         seconds: float,
@@ -119,34 +119,34 @@ class Outcomes:
     ) -> RefreshOutcome:
         sent_at = slot.sent_at or time.time()
         self._history.record_success(
-            ticket.name,
+            request.name,
             slot.tables_version,
             at=datetime.fromtimestamp(sent_at + seconds, UTC),
             duration=timedelta(seconds=seconds),
-            wait=timedelta(seconds=max(0, sent_at - ticket.submitted_at)),
+            wait=timedelta(seconds=max(0, sent_at - request.submitted_at)),
         )
         facts, warnings = checked
         facts = {"job_id": job.id, "duration_seconds": round(seconds, 3), **facts}
-        if ticket.last_error:
-            facts["retried_after"] = str(ticket.last_error)
-        if ticket.target:
-            self._add_second_opinions(ticket.target, job, facts, warnings)
-            self._set_quality_warning(ticket.name, ticket.target, warnings, stale=False)
+        if request.last_error:
+            facts["retried_after"] = str(request.last_error)
+        if request.target:
+            self._add_second_opinions(request.target, job, facts, warnings)
+            self._set_quality_warning(request.name, request.target, warnings, stale=False)
         return self._outcome(
-            ticket, "refreshed", f"refreshed in {seconds_text(seconds)}", facts, warnings
+            request, "refreshed", f"refreshed in {seconds_text(seconds)}", facts, warnings
         )
 
-    def failed(self, ticket: Ticket, error: Exception) -> RefreshOutcome:
-        tries = f" after {ticket.jobs_started} attempts" if ticket.jobs_started > 1 else ""
+    def failed(self, request: RefreshRequest, error: Exception) -> RefreshOutcome:
+        tries = f" after {request.jobs_started} attempts" if request.jobs_started > 1 else ""
         text = f"not refreshed{tries}: {error}"
-        self._history.record_failure(ticket.name, str(error), at=datetime.now(UTC))
-        facts: RefreshDetails = {"job_id": ticket.job_id} if ticket.job_id else {}
+        self._history.record_failure(request.name, str(error), at=datetime.now(UTC))
+        facts: RefreshDetails = {"job_id": request.job_id} if request.job_id else {}
         warnings: list[str] = []
-        if ticket.target and not isinstance(error, errors.SiteUnusable):
-            if task := self._current_task(ticket.target, facts):
+        if request.target and not isinstance(error, errors.SiteUnusable):
+            if task := self._current_task(request.target, facts):
                 warnings += [suspension_notice(task)] if task.suspended else []
-            self._set_quality_warning(ticket.name, ticket.target, warnings, stale=True)
-        return self._outcome(ticket, "failed", text, facts, warnings)
+            self._set_quality_warning(request.name, request.target, warnings, stale=True)
+        return self._outcome(request, "failed", text, facts, warnings)
 
     def _add_second_opinions(
         self, target: Target, job: Job, facts: RefreshDetails, warnings: list[str]
@@ -167,7 +167,7 @@ class Outcomes:
                     f"{updated_at.isoformat()}, from before the job"
                 )
 
-    def _current_task(self, target: Target, facts: RefreshDetails) -> Task | None:
+    def _current_task(self, target: Target, facts: RefreshDetails) -> ExtractTask | None:
         with suppress(errors.TableauError):
             if target.task and (task := reread_task(self._client.connection, target.task)):
                 facts["failure_count"] = task.failure_count
@@ -187,21 +187,21 @@ class Outcomes:
 
     def _outcome(
         self,
-        ticket: Ticket,
+        request: RefreshRequest,
         status: Literal["refreshed", "failed", "skipped"],
         text: str,
         facts: RefreshDetails,
         warnings: list[str],
     ) -> RefreshOutcome:
-        voice = self.voice(ticket.name)
-        if ticket.target:
-            facts = {**facts, "tableau_id": ticket.target.content.id}
+        logger = self.logger(request.name)
+        if request.target:
+            facts = {**facts, "tableau_id": request.target.content.id}
         return RefreshOutcome(
-            name=ticket.name,
+            name=request.name,
             status=status,
-            attempts=ticket.jobs_started,
-            simulated=voice.simulated,
-            message=voice.sentence(text),
-            warnings=tuple(map(voice.sentence, warnings)),
+            attempts=request.jobs_started,
+            simulated=logger.simulated,
+            message=logger.sentence(text),
+            warnings=tuple(map(logger.sentence, warnings)),
             facts=facts,
         )

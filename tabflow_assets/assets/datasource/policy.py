@@ -13,7 +13,7 @@ _FEWEST_TRIES = 10
 
 
 @dataclass(frozen=True)
-class Tally:
+class RetryCounts:
     """How one datasource has fared in this run."""
 
     failed_attempts: int = 0
@@ -51,29 +51,29 @@ class Policy:
         return min(60.0, max(5.0, 4 * self.poll_interval))
 
     def after_failure(
-        self, error: errors.TableauError, tally: Tally, *, now: float, jitter: float
-    ) -> tuple[Tally, float | None]:
-        """The new tally, and the pause before the next start; None to give up."""
+        self, error: errors.TableauError, counts: RetryCounts, *, now: float, jitter: float
+    ) -> tuple[RetryCounts, float | None]:
+        """The new counts, and the pause before the next start; None to give up."""
         if isinstance(error, errors.ReadLimitHit):
-            return Tally(tally.failed_attempts, tally.read_limit_hits + 1), self.retry_pause(
-                1, jitter
-            )
+            return RetryCounts(
+                counts.failed_attempts, counts.read_limit_hits + 1
+            ), self.retry_pause(1, jitter)
         if isinstance(error, errors.JobFailed):
-            failed = tally.failed_attempts + 1
+            failed = counts.failed_attempts + 1
             pause = self.retry_pause(failed, jitter) if failed < self.max_attempts else None
-            return Tally(failed, tally.read_limit_hits), pause
+            return RetryCounts(failed, counts.read_limit_hits), pause
         if not isinstance(error, errors.Transient):
-            return tally, None
-        since = now if tally.refused_since is None else tally.refused_since
-        tally = replace(tally, refusals=tally.refusals + 1, refused_since=since)
-        if self.is_hopeless(error, tally.refusals, now - since):
-            return tally, None
+            return counts, None
+        since = now if counts.refused_since is None else counts.refused_since
+        counts = replace(counts, refusals=counts.refusals + 1, refused_since=since)
+        if self.is_hopeless(error, counts.refusals, now - since):
+            return counts, None
         if isinstance(error, errors.Throttled) and error.wait:
-            return tally, error.wait
+            return counts, error.wait
         if isinstance(error, errors.AlreadyQueued):
             # The other job may end at any moment, so these pauses stay short.
-            return tally, self.retry_pause(min(tally.refusals, 3), jitter)
-        return tally, self.retry_pause(tally.refusals, jitter)
+            return counts, self.retry_pause(min(counts.refusals, 3), jitter)
+        return counts, self.retry_pause(counts.refusals, jitter)
 
     def is_hopeless(self, error: errors.Transient, tries: int, seconds: float) -> bool:
         """Whether a fault that uses up no attempt has lasted too long all the same."""

@@ -8,7 +8,12 @@ from functools import partial
 from queue import Empty, SimpleQueue
 
 from tabflow_assets.assets.datasource.admission import Admission
-from tabflow_assets.assets.datasource.outcomes import Outcomes, Ticket, Voice, seconds_text
+from tabflow_assets.assets.datasource.outcomes import (
+    Outcomes,
+    RefreshLogger,
+    RefreshRequest,
+    seconds_text,
+)
 from tabflow_assets.assets.datasource.refresher import Refresher
 from tabflow_assets.assets.datasource.simulator.server import simulate_project
 from tabflow_assets.assets.datasource.state import (
@@ -34,28 +39,30 @@ _LONGEST_WAIT_FOR_A_START = 1.0
 _SECONDS_TO_STOP = 1.0
 
 
-class Mailbox:
+class Channel:
+    """Carries requests to the dispatcher's thread, and events and outcomes back."""
+
     def __init__(self, listener: Callable[[RefreshEvent], None]) -> None:
         self._listener: Callable[[RefreshEvent], None] | None = listener
         self._listener_guard = threading.Lock()
-        self._tickets: SimpleQueue[Sequence[Ticket]] = SimpleQueue()
+        self._requests: SimpleQueue[Sequence[RefreshRequest]] = SimpleQueue()
         self._results: SimpleQueue[RefreshOutcome | Exception] = SimpleQueue()
 
-    def post(self, tickets: Sequence[Ticket]) -> None:
-        self._tickets.put(tickets)
+    def post(self, requests: Sequence[RefreshRequest]) -> None:
+        self._requests.put(requests)
 
     def wake(self) -> None:
         self.post([])
 
-    def collect(self, seconds: float | None) -> list[Ticket]:
+    def collect(self, seconds: float | None) -> list[RefreshRequest]:
         """All that was posted, after waiting at most this long for a post."""
         try:
-            tickets = list(self._tickets.get(timeout=seconds))
+            requests = list(self._requests.get(timeout=seconds))
         except Empty:
             return []
-        while not self._tickets.empty():
-            tickets += self._tickets.get()
-        return tickets
+        while not self._requests.empty():
+            requests += self._requests.get()
+        return requests
 
     def announce(self, event: RefreshEvent) -> None:
         with self._listener_guard:
@@ -95,13 +102,13 @@ class Dispatcher:
         admission: Admission,
         refresher: Refresher,
         outcomes: Outcomes,
-        mailbox: Mailbox,
+        channel: Channel,
     ) -> None:
         self._client, self._admission = client, admission
-        self._refresher, self._outcomes, self._mailbox = refresher, outcomes, mailbox
-        self._waiting: list[Ticket] = []
+        self._refresher, self._outcomes, self._channel = refresher, outcomes, channel
+        self._waiting: list[RefreshRequest] = []
         self._workers: list[threading.Thread] = []
-        self._told_of_pause = self._told_of_other_runs = False
+        self._reported_pause = self._reported_other_runs = False
         # Only other processes' slots need looking for: our own workers wake us.
         self._tick = min(0.5, max(0.01, client.policy.poll_interval / 4))
 
@@ -109,9 +116,9 @@ class Dispatcher:
         """Until the connection is stopped."""
         with suppress(errors.Stopped):
             while True:
-                arrived = self._mailbox.collect(self._tick if self._waiting else None)
+                arrived = self._channel.collect(self._tick if self._waiting else None)
                 self._client.connection.raise_if_stopped()
-                self._waiting += [ticket for ticket in arrived if self._accept(ticket)]
+                self._waiting += [request for request in arrived if self._accept(request)]
                 if error := self._refresher.site_error:
                     self._fail_waiting(error)
                 if self._waiting:
@@ -123,67 +130,69 @@ class Dispatcher:
         for worker in self._workers:
             worker.join(max(0, deadline - time.monotonic()))
 
-    def _accept(self, ticket: Ticket) -> bool:
+    def _accept(self, request: RefreshRequest) -> bool:
         """Whether it is to wait for a slot. If not, its outcome has been delivered."""
-        if ticket.target:
+        if request.target:
             return True
         try:
-            if outcome := self._refresher.outcome_if_not_due(ticket):
-                self._mailbox.deliver(outcome)
+            if outcome := self._refresher.outcome_if_not_due(request):
+                self._channel.deliver(outcome)
                 return False
             if not self._refresher.site_error:
-                ticket.target = self._client.catalog.target(ticket.datasource)
-                if ticket.target.caution:
-                    self._outcomes.voice(ticket.name).warn(ticket.target.caution)
+                request.target = self._client.catalog.target(request.datasource)
+                if request.target.caution:
+                    self._outcomes.logger(request.name).warn(request.target.caution)
         except errors.SiteUnusable as error:
             self._refresher.give_up_on_site(error)
         except errors.Transient as error:
             advice = "Check `tableau.server` in tabflow.yaml, and that the server is up"
             self._refresher.give_up_on_site(errors.SiteUnusable(f"{error}. {advice}"))
         except TabflowError as error:
-            self._mailbox.deliver(self._outcomes.failed(ticket, error))
+            self._channel.deliver(self._outcomes.failed(request, error))
             return False
         return True
 
     def _fail_waiting(self, error: errors.SiteUnusable) -> None:
         while self._waiting:
-            self._mailbox.deliver(self._outcomes.failed(self._waiting.pop(0), error))
+            self._channel.deliver(self._outcomes.failed(self._waiting.pop(0), error))
 
     def _start_what_may_start(self) -> None:
         settings, busy = self._client.settings, self._admission.busy_content()
-        ready = [ticket for ticket in self._waiting if ticket.not_before <= time.monotonic()]
-        for ticket in sorted(ready, key=lambda ticket: ticket.rank(settings)):
-            target = ticket.target
+        ready = [request for request in self._waiting if request.not_before <= time.monotonic()]
+        for request in sorted(ready, key=lambda request: request.rank(settings)):
+            target = request.target
             if target is None or target.content.id in busy:
                 continue
-            if self._refresher.site_error or self._is_paused(ticket):
+            if self._refresher.site_error or self._is_paused(request):
                 return
-            urgent = ticket.is_urgent(settings)
-            slot = self._admission.claim(target.content.id, ticket.name, urgent=urgent)
+            urgent = request.is_urgent(settings)
+            slot = self._admission.claim(target.content.id, request.name, urgent=urgent)
             if slot is None:
-                self._wait_for_slot(ticket, urgent=urgent)
+                self._wait_for_slot(request, urgent=urgent)
                 return
             busy.add(slot.content_id)
-            self._waiting.remove(ticket)
+            self._waiting.remove(request)
             answered = threading.Event()
-            self._spawn(partial(self._work, ticket, target, slot, answered.set))
+            self._spawn(partial(self._work, request, target, slot, answered.set))
             # One start at a time keeps their order, and lets a 429 stop those behind it.
             answered.wait(min(_LONGEST_WAIT_FOR_A_START, 5 * self._client.policy.poll_interval))
 
-    def _wait_for_slot(self, next_up: Ticket, *, urgent: bool) -> None:
+    def _wait_for_slot(self, next_up: RefreshRequest, *, urgent: bool) -> None:
         if urgent:
             self._admission.reserve_next_slot(3 * self._tick)
-        if not self._workers and not self._told_of_other_runs:
-            self._told_of_other_runs = True
-            self._outcomes.voice(next_up.name).tell("it waits, as other runs' jobs hold every slot")
+        if not self._workers and not self._reported_other_runs:
+            self._reported_other_runs = True
+            self._outcomes.logger(next_up.name).info(
+                "it waits, as other runs' jobs hold every slot"
+            )
 
-    def _is_paused(self, next_up: Ticket) -> bool:
+    def _is_paused(self, next_up: RefreshRequest) -> bool:
         pause = self._admission.starts_resume_in()
-        if pause > self._client.policy.poll_interval and not self._told_of_pause:
-            voice = self._outcomes.voice(next_up.name)
-            say = voice.warn if pause > LONG_PAUSE_SECONDS else voice.tell
+        if pause > self._client.policy.poll_interval and not self._reported_pause:
+            logger = self._outcomes.logger(next_up.name)
+            say = logger.warn if pause > LONG_PAUSE_SECONDS else logger.info
             say(f"it waits {seconds_text(pause)}, with all others, for the limit on starts")
-        self._told_of_pause = pause > 0
+        self._reported_pause = pause > 0
         return pause > 0
 
     def _adopt_orphans(self) -> None:
@@ -192,23 +201,27 @@ class Dispatcher:
             self._spawn(partial(self._refresher.inherit, slot))
 
     def _work(
-        self, ticket: Ticket, target: Target, slot: Slot, start_answered: Callable[[], None]
+        self,
+        request: RefreshRequest,
+        target: Target,
+        slot: Slot,
+        start_answered: Callable[[], None],
     ) -> None:
         outcome: RefreshOutcome | None
         try:
-            outcome = self._refresher.run(ticket, target, slot, start_answered)
+            outcome = self._refresher.run(request, target, slot, start_answered)
         except errors.Stopped:
             raise
         except Exception as error:  # Whatever broke this one must not stop the others.
-            outcome = self._outcomes.failed(ticket, error)
+            outcome = self._outcomes.failed(request, error)
         if outcome:
-            self._mailbox.deliver(outcome)
+            self._channel.deliver(outcome)
         else:
-            self._mailbox.post([ticket])
+            self._channel.post([request])
 
     def _spawn(self, work: Callable[[], None]) -> None:
         self._workers = [worker for worker in self._workers if worker.is_alive()]
-        self._workers.append(self._mailbox.spawn(work))
+        self._workers.append(self._channel.spawn(work))
 
 
 class RefreshQueue:
@@ -224,25 +237,25 @@ class RefreshQueue:
     ) -> None:
         self._project, self._client, self._state, self._tables = project, client, state, tables
         self._history = RefreshHistory.of(project, state)
-        self._mailbox = Mailbox(on_event)
-        self._unfinished: dict[str, Ticket] = {}
-        self._thread = self._mailbox.spawn(self._dispatch)
+        self._channel = Channel(on_event)
+        self._unfinished: dict[str, RefreshRequest] = {}
+        self._thread = self._channel.spawn(self._dispatch)
 
     def submit(self, datasources: Sequence[Datasource], *, only_if_due: bool) -> None:
         """Returns at once. A datasource whose outcome is still to come is not added again."""
         states = self._history.states(datasource.name for datasource in datasources)
-        tickets = {
-            datasource.name: Ticket(datasource, only_if_due, states[datasource.name])
+        requests = {
+            datasource.name: RefreshRequest(datasource, only_if_due, states[datasource.name])
             for datasource in datasources
             if datasource.name not in self._unfinished
         }
-        self._unfinished |= tickets
-        self._mailbox.post(list(tickets.values()))
+        self._unfinished |= requests
+        self._channel.post(list(requests.values()))
 
     def finish(self) -> Iterator[RefreshOutcome]:
         """Yields one outcome for each submitted datasource, as it happens."""
         while self._unfinished:
-            result = self._mailbox.next_result()
+            result = self._channel.next_result()
             if isinstance(result, RefreshOutcome):
                 del self._unfinished[result.name]
                 yield result
@@ -253,32 +266,32 @@ class RefreshQueue:
     def close(self) -> None:
         """Jobs in flight go on, and stay recorded for the next run to follow."""
         self._client.connection.stop()
-        self._mailbox.wake()
+        self._channel.wake()
         self._thread.join(_SECONDS_TO_STOP + 0.5)
-        self._mailbox.fall_silent()
+        self._channel.fall_silent()
 
     def _abandon(self, error: Exception) -> Iterator[RefreshOutcome]:
         """The queue itself broke, as when the state database is lost."""
         cause = str(error) if isinstance(error, TabflowError) else repr(error)
         simulated = self._client.simulated
         while self._unfinished:
-            name, ticket = self._unfinished.popitem()
-            message = Voice(name, simulated, self._mailbox.announce).sentence(
+            name, request = self._unfinished.popitem()
+            message = RefreshLogger(name, simulated, self._channel.announce).sentence(
                 f"not refreshed, as the refresh queue stopped: {cause}"
             )
-            yield RefreshOutcome(name, "failed", ticket.jobs_started, simulated, message)
+            yield RefreshOutcome(name, "failed", request.jobs_started, simulated, message)
 
     def _dispatch(self) -> None:
-        client, history, mailbox = self._client, self._history, self._mailbox
-        with RefreshSlots(self._state).seat() as seat:
-            admission = Admission(self._state, client.memory, client.settings, seat)
-            outcomes = Outcomes(client, history, mailbox.announce)
+        client, history, channel = self._client, self._history, self._channel
+        with RefreshSlots(self._state).lease() as owner:
+            admission = Admission(self._state, client.memory, client.settings, owner)
+            outcomes = Outcomes(client, history, channel.announce)
             # A pause holds up every datasource, so it is told of the site.
-            client.connection.on_long_pause = outcomes.voice("Tableau").warn
+            client.connection.on_long_pause = outcomes.logger("Tableau").warn
             refresher = Refresher(
-                self._project, client, admission, history, self._tables, outcomes, mailbox.wake
+                self._project, client, admission, history, self._tables, outcomes, channel.wake
             )
-            dispatcher = Dispatcher(client, admission, refresher, outcomes, mailbox)
+            dispatcher = Dispatcher(client, admission, refresher, outcomes, channel)
             try:
                 dispatcher.run()
             finally:

@@ -8,7 +8,12 @@ from datetime import UTC, datetime
 
 from tabflow_assets.assets.datasource.admission import Admission
 from tabflow_assets.assets.datasource.cadence import decide_refresh
-from tabflow_assets.assets.datasource.outcomes import Outcomes, Ticket, Voice, seconds_text
+from tabflow_assets.assets.datasource.outcomes import (
+    Outcomes,
+    RefreshLogger,
+    RefreshRequest,
+    seconds_text,
+)
 from tabflow_assets.assets.datasource.state import RefreshHistory, RefreshOutcome, Slot
 from tabflow_assets.assets.datasource.tableau import errors
 from tabflow_assets.assets.datasource.tableau.catalog import Job, Target
@@ -35,10 +40,10 @@ class Attempt:
         client: TableauClient,
         admission: Admission,
         slot: Slot,
-        voice: Voice,
+        logger: RefreshLogger,
         typical: float | None,
     ) -> None:
-        self._client, self._admission, self._voice = client, admission, voice
+        self._client, self._admission, self._logger = client, admission, logger
         self._policy, self._sleep = client.policy, client.connection.sleep
         self._typical = typical
         self.slot = slot
@@ -67,7 +72,7 @@ class Attempt:
                     raise
                 if self._policy.is_hopeless(error, tries, time.monotonic() - began):
                     raise self._given_up(error) from None
-                self._voice.warn(f"{error}. A job may exist, so it keeps its slot and asks again")
+                self._logger.warn(f"{error}. A job may exist, so it keeps its slot and asks again")
                 self._sleep(self._policy.retry_pause(min(tries, 3), random.random()))
                 if self._settle_doubt() and tries >= _LOST_STARTS_PER_TURN:
                     raise errors.Unreachable(f"{error}, and no job was made", error.code) from None
@@ -100,7 +105,7 @@ class Attempt:
     def leave(self) -> None:
         """Frees the slot, unless a job may still be running in it."""
         if self._job_may_run:
-            self._admission.update(self.slot, seat=None)
+            self._admission.update(self.slot, owner=None)
         else:
             self._admission.release(self.slot)
 
@@ -176,11 +181,11 @@ class Attempt:
                 return None
 
     def _cancel(self, job_id: str) -> None:
-        self._voice.warn(f"job {job_id} has passed the timeout, so it is cancelled")
+        self._logger.warn(f"job {job_id} has passed the timeout, so it is cancelled")
         try:
             self._client.jobs.cancel(job_id)
         except errors.TableauError as error:
-            self._voice.warn(f"job {job_id} could not be cancelled: {error}")
+            self._logger.warn(f"job {job_id} could not be cancelled: {error}")
 
     def _lost_sight(self, job_id: str, error: errors.Terminal) -> errors.Terminal:
         if isinstance(error, errors.Gone):
@@ -223,14 +228,14 @@ class Refresher:
     def give_up_on_site(self, error: errors.SiteUnusable) -> None:
         self._site_error = error
 
-    def outcome_if_not_due(self, ticket: Ticket) -> RefreshOutcome | None:
-        if not ticket.only_if_due:
+    def outcome_if_not_due(self, request: RefreshRequest) -> RefreshOutcome | None:
+        if not request.only_if_due:
             return None
-        state = self._history.state_of(ticket.name)
+        state = self._history.state_of(request.name)
         decision = decide_refresh(
-            ticket.datasource,
+            request.datasource,
             state,
-            self._tables.version(ticket.datasource),
+            self._tables.version(request.datasource),
             now=datetime.now(UTC),
             zone=self._project.zone,
             tableau=self._project.environment.tableau,
@@ -238,71 +243,77 @@ class Refresher:
         )
         if decision.due:
             return None
-        if ticket.jobs_started and state.succeeded_at == ticket.state.succeeded_at:
-            cause = f"{ticket.last_error}. It is not tried again now: {decision.reason}"
-            return self._outcomes.failed(ticket, errors.Terminal(cause))
-        inherited = self._inherited.pop(ticket.name, None)
-        return inherited or self._outcomes.skipped(ticket, decision.reason)
+        if request.jobs_started and state.succeeded_at == request.state.succeeded_at:
+            cause = f"{request.last_error}. It is not tried again now: {decision.reason}"
+            return self._outcomes.failed(request, errors.Terminal(cause))
+        inherited = self._inherited.pop(request.name, None)
+        return inherited or self._outcomes.skipped(request, decision.reason)
 
     def run(
-        self, ticket: Ticket, target: Target, slot: Slot, start_answered: Callable[[], None]
+        self,
+        request: RefreshRequest,
+        target: Target,
+        slot: Slot,
+        start_answered: Callable[[], None],
     ) -> RefreshOutcome | None:
-        """The outcome, or None if the ticket is to wait for another turn."""
-        attempt = self._attempt(slot, ticket.typical_seconds)
+        """The outcome, or None if the request is to wait for another turn."""
+        attempt = self._attempt(slot, request.typical_seconds)
         try:
             # Asked again now that the slot is ours, as another process may have just done it.
-            if outcome := self.outcome_if_not_due(ticket):
+            if outcome := self.outcome_if_not_due(request):
                 return outcome
-            job_id = self._start(ticket, target, attempt)
+            job_id = self._start(request, target, attempt)
             start_answered()
-            number = f", attempt {ticket.jobs_started}" if ticket.jobs_started > 1 else ""
-            self._outcomes.voice(ticket.name).tell(f"started job {job_id}{number}")
+            number = f", attempt {request.jobs_started}" if request.jobs_started > 1 else ""
+            self._outcomes.logger(request.name).info(f"started job {job_id}{number}")
             job = attempt.follow(job_id)
-            return self._conclude(ticket, target, attempt, job, attempt.age)
+            return self._conclude(request, target, attempt, job, attempt.age)
         except errors.TableauError as error:
             failure = error
         finally:
             self._leave(attempt)
             start_answered()
-        return self._retry_or_fail(ticket, failure)
+        return self._retry_or_fail(request, failure)
 
     def inherit(self, slot: Slot) -> None:
         """Sees out the job of a process that has gone. If it succeeded, that refresh counts."""
-        ticket = self._ticket_for(slot)
-        attempt = self._attempt(slot, ticket.typical_seconds if ticket else None)
+        request = self._request_for(slot)
+        attempt = self._attempt(slot, request.typical_seconds if request else None)
         try:
             if slot.job_id is None:
                 attempt.see_out_unnamed_job()
                 return
-            self._outcomes.voice(slot.name).tell(f"following job {slot.job_id}, of an earlier run")
+            self._outcomes.logger(slot.name).info(f"following job {slot.job_id}, of an earlier run")
             job = attempt.follow(slot.job_id)
-            if ticket and ticket.target:
+            if request and request.target:
                 # It may have ended long ago. Tableau's times are in whole seconds.
                 seconds = attempt.age
                 if job.lifetime is not None:
                     seconds = min(seconds, job.lifetime.total_seconds() + 1)
-                ticket.jobs_started = 1
-                outcome = self._conclude(ticket, ticket.target, attempt, job, seconds)
+                request.jobs_started = 1
+                outcome = self._conclude(request, request.target, attempt, job, seconds)
                 self._inherited[slot.name] = outcome
         except errors.SiteUnusable as error:
             self.give_up_on_site(error)
         except TabflowError as error:
-            self._outcomes.voice(slot.name).warn(f"left by an earlier run: {error}")
+            self._outcomes.logger(slot.name).warn(f"left by an earlier run: {error}")
         finally:
             self._leave(attempt)
 
-    def _ticket_for(self, slot: Slot) -> Ticket | None:
+    def _request_for(self, slot: Slot) -> RefreshRequest | None:
         """None if the project no longer defines what that slot's job refreshes."""
         with suppress(KeyError, errors.TableauError):
             datasource = self._project.datasources[slot.name]
             target = self._client.catalog.target(datasource)
             if target.content.id == slot.content_id:
-                return Ticket(datasource, False, self._history.state_of(slot.name), target=target)
+                return RefreshRequest(
+                    datasource, False, self._history.state_of(slot.name), target=target
+                )
         return None
 
     def _attempt(self, slot: Slot, typical: float | None) -> Attempt:
         return Attempt(
-            self._client, self._admission, slot, self._outcomes.voice(slot.name), typical
+            self._client, self._admission, slot, self._outcomes.logger(slot.name), typical
         )
 
     def _leave(self, attempt: Attempt) -> None:
@@ -310,54 +321,56 @@ class Refresher:
             attempt.leave()
         self._wake()
 
-    def _start(self, ticket: Ticket, target: Target, attempt: Attempt) -> str:
+    def _start(self, request: RefreshRequest, target: Target, attempt: Attempt) -> str:
         try:
-            job_id = attempt.start(target, lambda: self._tables.version(ticket.datasource))
+            job_id = attempt.start(target, lambda: self._tables.version(request.datasource))
         except (errors.Forbidden, errors.Gone) as error:
             raise errors.Terminal(f"{error}. {_START_ADVICE[type(error)]}", error.code) from None
-        ticket.jobs_started += 1
-        ticket.job_id = job_id
+        request.jobs_started += 1
+        request.job_id = job_id
         return job_id
 
     def _conclude(
-        self, ticket: Ticket, target: Target, attempt: Attempt, job: Job, seconds: float
+        self, request: RefreshRequest, target: Target, attempt: Attempt, job: Job, seconds: float
     ) -> RefreshOutcome:
         slot, new_level = self._admission.note_end(attempt.slot, job)
         self._wake()
         if new_level:
             cause = "has room again" if job.succeeded else "was hit"
-            self._outcomes.voice(ticket.name).tell(
+            self._outcomes.logger(request.name).info(
                 f"BigQuery's read limit {cause}, so refreshes now run {new_level} at a time"
             )
         if not job.succeeded:
             raise self._failure(job, slot, timed_out=attempt.timed_out)
-        checked = self._verifier.check(ticket.datasource, target.content, slot.tables_version)
-        return self._outcomes.refreshed(ticket, slot, job, seconds, checked)
+        checked = self._verifier.check(request.datasource, target.content, slot.tables_version)
+        return self._outcomes.refreshed(request, slot, job, seconds, checked)
 
     def _failure(self, job: Job, slot: Slot, *, timed_out: bool) -> errors.JobFailed:
         note = f": {one_line(job.note)}" if job.note else ", with no note from Tableau"
         if timed_out:
             limit = seconds_text(self._client.policy.timeout)
             return errors.JobFailed(f"job {job.id} was cancelled at the timeout of {limit}{note}")
-        if job.hit_read_limit and slot.crowd > 1:
+        if job.hit_read_limit and slot.peak > 1:
             return errors.ReadLimitHit(f"job {job.id} failed on BigQuery's read limit{note}")
         return errors.JobFailed(
             f"job {job.id} {'was cancelled' if job.cancelled else 'failed'}{note}"
         )
 
-    def _retry_or_fail(self, ticket: Ticket, error: errors.TableauError) -> RefreshOutcome | None:
+    def _retry_or_fail(
+        self, request: RefreshRequest, error: errors.TableauError
+    ) -> RefreshOutcome | None:
         if isinstance(error, errors.SiteUnusable):
             self.give_up_on_site(error)
-        ticket.last_error = error
-        ticket.tally, pause = self._client.policy.after_failure(
-            error, ticket.tally, now=time.monotonic(), jitter=random.random()
+        request.last_error = error
+        request.counts, pause = self._client.policy.after_failure(
+            error, request.counts, now=time.monotonic(), jitter=random.random()
         )
         if pause is None:
-            return self._outcomes.failed(ticket, error)
+            return self._outcomes.failed(request, error)
         if isinstance(error, errors.Throttled) and not error.wait:
             self._admission.pause_starts(pause)
-        ticket.not_before = time.monotonic() + pause
-        self._outcomes.voice(ticket.name).warn(
+        request.not_before = time.monotonic() + pause
+        self._outcomes.logger(request.name).warn(
             f"{str(error).rstrip('.')}. It will be retried in {seconds_text(pause)}"
         )
         return None

@@ -163,7 +163,7 @@ class Slot:
     content_id: str
     """Tableau's id for what is refreshed, which has one slot at most."""
     name: str
-    seat: int | None
+    owner: int | None
     """The queue that looks after it; None once that has gone."""
     job_id: str | None = None
     tables_version: str | None = None
@@ -171,7 +171,7 @@ class Slot:
     """When a start was last sent. With no `job_id`, a job that we cannot name may exist."""
     held_until: float = 0.0
     """When to presume that such a job has ended, if Tableau will not say."""
-    crowd: int = 1
+    peak: int = 1
     """The most jobs that were in flight at once during this one, itself included."""
     probe: bool = False
     """Whether it is one more than the learnt limit allows, to test that limit."""
@@ -184,18 +184,18 @@ class RefreshSlots:
         self._state = state
 
     @contextmanager
-    def seat(self) -> Iterator[int]:
-        """A number that is one queue's for as long as it lives."""
-        with self._state.first_free_lock(_lock_name) as seat:
-            self._vacate(seat)
-            yield seat
+    def lease(self) -> Iterator[int]:
+        """Yields an owner: a number that is one queue's for as long as it lives."""
+        with self._state.first_free_lock(_lock_name) as owner:
+            self._release(owner)
+            yield owner
 
-    def vacate_dead_seats(self, own: int) -> None:
-        for seat in {slot.seat for slot in self.all()}:
-            if seat is not None and seat != own:
-                # Under the lock, so that the slots of a queue that has just sat down are safe.
-                with suppress(LockBusy), self._state.lock(_lock_name(seat), wait=False):
-                    self._vacate(seat)
+    def release_dead_owners(self, own: int) -> None:
+        for owner in {slot.owner for slot in self.all()}:
+            if owner is not None and owner != own:
+                # Under the lock, so that the slots of a queue that has just taken it are safe.
+                with suppress(LockBusy), self._state.lock(_lock_name(owner), wait=False):
+                    self._release(owner)
 
     def all(self) -> list[Slot]:
         slots = []
@@ -218,22 +218,22 @@ class RefreshSlots:
     def remove(self, content_id: str) -> None:
         self._state.execute("DELETE FROM refresh_slots WHERE content_id = ?", [content_id])
 
-    def note_crowd(self) -> None:
-        crowd = sum(slot.running and slot.sent_at is not None for slot in self.all())
+    def note_peak(self) -> None:
+        peak = sum(slot.running and slot.sent_at is not None for slot in self.all())
         self._state.execute(
-            "UPDATE refresh_slots SET crowd = ? WHERE running = 1 AND crowd < ?", [crowd, crowd]
+            "UPDATE refresh_slots SET crowd = ? WHERE running = 1 AND crowd < ?", [peak, peak]
         )
 
-    def _vacate(self, seat: int) -> None:
+    def _release(self, owner: int) -> None:
         with self._state.transaction():
             self._state.execute(
-                "DELETE FROM refresh_slots WHERE seat = ? AND sent_at IS NULL", [seat]
+                "DELETE FROM refresh_slots WHERE seat = ? AND sent_at IS NULL", [owner]
             )
-            self._state.execute("UPDATE refresh_slots SET seat = NULL WHERE seat = ?", [seat])
+            self._state.execute("UPDATE refresh_slots SET seat = NULL WHERE seat = ?", [owner])
 
 
-def _lock_name(seat: int) -> str:
-    return f"refresh-queue-{seat}"
+def _lock_name(owner: int) -> str:
+    return f"refresh-queue-{owner}"
 
 
 class SiteMemory:

@@ -16,7 +16,7 @@ from tabflow_assets.core.schema import Schema, find_column, walk_columns
 from tabflow_assets.core.status import Caveat, State
 from tabflow_assets.core.table import Table
 from tabflow_assets.engine.asset import Action, PartitionPlan, PlanContext
-from tabflow_assets.project.personal import Exposure, PersonalValues, StoredDay
+from tabflow_assets.project.personal import Exposure, PersonalValues, SourceDay
 
 _OUR_FILE = re.compile(r"part-[0-9a-f]{32}\.parquet")
 
@@ -55,7 +55,7 @@ class ProvisionalInputs:
                 yield from ((upstream, d) for d in days if d in stored or not reading.optional)
 
 
-class Task(Enum):
+class ExportTask(Enum):
     """What running a day means."""
 
     SEND = auto()
@@ -68,7 +68,7 @@ class Task(Enum):
 
 @dataclass(slots=True, kw_only=True)
 class ExportPlan(PartitionPlan):
-    task: Task | None = None
+    task: ExportTask | None = None
     record: BuildRecord | None = None
     """The build of the table's day that was judged."""
     found: ExportedDay | None = None
@@ -125,23 +125,25 @@ class ExportPlanner:
         if not record.complete:
             return _waiting(day, f"it is not complete in {table} yet")
         task, reason = self._need(day, record, found)
-        if task is Task.SEND and (objection := self._objection(record, found)):
-            return _waiting(day, objection, needs_a_person=True)
-        if task is Task.SEND and self._protects(day, record, found):
-            task, reason = Task.COMPARE, "it is frozen, and another build of it was delivered"
+        if task is ExportTask.SEND and (obstacle := self._obstacle(record, found)):
+            return _waiting(day, obstacle, needs_a_person=True)
+        if task is ExportTask.SEND and self._protects(day, record, found):
+            task, reason = ExportTask.COMPARE, "it is frozen, and another build of it was delivered"
         if task is None and failure:
-            task, reason = Task.CLEAN_UP, "its last export failed"
+            task, reason = ExportTask.CLEAN_UP, "its last export failed"
         if task is None:
             state = caveat.state if caveat else State.CURRENT
             but = f", but is {state} in {table}" if caveat else ""
             return ExportPlan(day, state, Action.NONE, f"it has been exported as it stands{but}")
         attempt = digest_of([record.version, self.export.fingerprint, found.folder, task.name])
         state, action = (
-            (State.FAILED, Action.REFUSE) if task is Task.REFUSE else (State.STALE, Action.RUN)
+            (State.FAILED, Action.REFUSE)
+            if task is ExportTask.REFUSE
+            else (State.STALE, Action.RUN)
         )
         if failure:
-            is_told = self.request.is_automatic and task is not Task.REFUSE
-            state, reason = State.FAILED, failure.message if is_told else reason
+            is_reported = self.request.is_automatic and task is not ExportTask.REFUSE
+            state, reason = State.FAILED, failure.message if is_reported else reason
             if failure.attempt == attempt and not self.request.retries(failure, self.now):
                 action = Action.NONE
         return ExportPlan(
@@ -163,16 +165,16 @@ class ExportPlanner:
 
     def _need(
         self, day: PartitionKey, record: BuildRecord, found: ExportedDay
-    ) -> tuple[Task | None, str]:
+    ) -> tuple[ExportTask | None, str]:
         manifest, where = found.manifest, found.manifest_path
         if isinstance(found.unreadable, NewerManifest):
-            return Task.REFUSE, f"{where} {found.unreadable}. Upgrade Tabflow."
+            return ExportTask.REFUSE, f"{where} {found.unreadable}. Upgrade Tabflow."
         if found.unreadable:
-            return Task.SEND, f"{where} {found.unreadable}"
+            return ExportTask.SEND, f"{where} {found.unreadable}"
         if manifest is None:
-            return Task.SEND, "it was never exported"
+            return ExportTask.SEND, "it was never exported"
         if not self._is_ours(manifest) and self.export.name not in self._forced_by_name:
-            return Task.REFUSE, (
+            return ExportTask.REFUSE, (
                 f'{where} was written by the "{manifest.environment}" environment of '
                 f"{manifest.project}. Give {self.export.file} a folder of its own, or take this "
                 f"one over with `tabflow run {self.export.name} --force`."
@@ -188,9 +190,11 @@ class ExportPlanner:
             f"{where} is for another day": manifest.key != day,
         }
         if cause := next((text for text, holds in causes.items() if holds), found.damage):
-            return Task.SEND, cause
+            return ExportTask.SEND, cause
         return (
-            (Task.CLEAN_UP, "superseded files are left") if superseded_files(found) else (None, "")
+            (ExportTask.CLEAN_UP, "superseded files are left")
+            if superseded_files(found)
+            else (None, "")
         )
 
     def _is_ours(self, manifest: Manifest) -> bool:
@@ -217,7 +221,7 @@ class ExportPlanner:
             and not restated
         )
 
-    def _objection(self, record: BuildRecord, found: ExportedDay) -> str | None:
+    def _obstacle(self, record: BuildRecord, found: ExportedDay) -> str | None:
         if self.provisional:
             name, unfinished = self.provisional
             return (
@@ -250,12 +254,12 @@ class ExportPlanner:
         column = find_column(self.export.schema, exposure.column)
         return bool(column and manifest and _paths((column,)) <= _paths(manifest.columns))
 
-    def _can_be_rebuilt(self, source: StoredDay) -> bool:
+    def _can_be_rebuilt(self, source: SourceDay) -> bool:
         """A lake day's files may be gone."""
         table = self.project.tables[source.table]
         return table.source is not None and not table.is_past_freeze(source.day, self.now)
 
-    def _explain(self, exposure: Exposure, source: StoredDay) -> str:
+    def _explain(self, exposure: Exposure, source: SourceDay) -> str:
         name, column, origin = source.table, exposure.column, exposure.origin
         cause = (
             f'"{column}" may hold personal values, since stored rows of {name} came from {origin}'
@@ -282,6 +286,6 @@ def _waiting(
     )
 
 
-def _most_telling(pair: tuple[Exposure, StoredDay]) -> tuple[object, ...]:
+def _most_telling(pair: tuple[Exposure, SourceDay]) -> tuple[object, ...]:
     exposure, source = pair
     return not exposure.certain, exposure.column, exposure.origin, source.table, str(source.day)

@@ -20,7 +20,7 @@ import pyarrow.parquet as pq
 
 from tabflow_assets.assets.export.rules import (
     ExportPlan,
-    Task,
+    ExportTask,
     restatement_digests,
     superseded_files,
 )
@@ -136,9 +136,9 @@ class ExportWriter:
         to_send = {}
         for plan in plans:
             assert plan.found is not None
-            if plan.task is Task.REFUSE:
+            if plan.task is ExportTask.REFUSE:
                 yield _failed(plan.key, TransientError(plan.reason))
-            elif plan.task is Task.CLEAN_UP:
+            elif plan.task is ExportTask.CLEAN_UP:
                 try:
                     self._clean_up(plan.key, plan.found)
                 except TabflowError as error:
@@ -170,7 +170,7 @@ class ExportWriter:
                         self._step.result.waiting[day] = (
                             f"{self._table.name} has just published it again"
                         )
-                    elif plan.task is Task.COMPARE and self._is_delivered(
+                    elif plan.task is ExportTask.COMPARE and self._is_delivered(
                         day, plan.found, file, scratch
                     ):
                         assert plan.found.manifest is not None

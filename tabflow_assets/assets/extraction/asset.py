@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from tabflow_assets.assets.extraction.landing import ExtractionSurvey
-from tabflow_assets.assets.extraction.rules import DayFacts, ExtractionRules, Need
+from tabflow_assets.assets.extraction.rules import ExtractionRules, Need, ObservedExtraction
 from tabflow_assets.core.errors import TabflowError, TransientError
 from tabflow_assets.core.files import Outlook
 from tabflow_assets.core.partitions import PartitionKey
@@ -33,10 +33,10 @@ from tabflow_assets.engine.session import Session
 @dataclass(slots=True, kw_only=True)
 class FetchPlan(PartitionPlan):
     need: Need | None = None
-    facts: DayFacts
+    facts: ObservedExtraction
 
 
-class ExtractionAsset(Asset[DayFacts, FetchPlan]):
+class ExtractionAsset(Asset[ObservedExtraction, FetchPlan]):
     section = "extractions"
     verbs = ("fetch", "fetched")
     reports_waiting = False
@@ -53,7 +53,7 @@ class ExtractionAsset(Asset[DayFacts, FetchPlan]):
 
     def observe(
         self, session: Session, keys: Sequence[PartitionKey], stored: Records
-    ) -> Mapping[PartitionKey, DayFacts]:
+    ) -> Mapping[PartitionKey, ObservedExtraction]:
         """Lists what has landed, and what a `files` source offers. No API or database is asked."""
         now = session.now()
         begun = [key for key in keys if self.partitioning.has_begun(key, now)]
@@ -62,7 +62,7 @@ class ExtractionAsset(Asset[DayFacts, FetchPlan]):
         except TabflowError as error:
             raise TransientError(f"{self.table.file('.yaml')}: {error}") from None
 
-    def plan(self, context: PlanContext[DayFacts]) -> list[FetchPlan]:
+    def plan(self, context: PlanContext[ObservedExtraction]) -> list[FetchPlan]:
         return [self._plan_day(context, key) for key in context.keys]
 
     def execute(self, step: Step, plans: Sequence[FetchPlan]) -> Iterator[PartitionResult]:
@@ -79,14 +79,14 @@ class ExtractionAsset(Asset[DayFacts, FetchPlan]):
 
             yield from Fetch(step, self.rules).days(needs)
 
-    def _plan_day(self, context: PlanContext[DayFacts], key: PartitionKey) -> FetchPlan:
+    def _plan_day(self, context: PlanContext[ObservedExtraction], key: PartitionKey) -> FetchPlan:
         rules, request, now = self.rules, context.request, context.now
         facts, failure = context.observed.get(key), context.failures.get(key)
         if facts is None:
             reason = "it could not be looked at"
             if not self.partitioning.has_begun(key, now):
                 reason = "it has not begun"
-            return FetchPlan(key, State.WAITING, Action.NONE, reason, facts=DayFacts())
+            return FetchPlan(key, State.WAITING, Action.NONE, reason, facts=ObservedExtraction())
         if (need := rules.need(key, facts, request, now)) is None:
             action = Action.UPDATE if failure else Action.NONE
             state, reason = self._without_fetch(key, facts, now)
@@ -111,7 +111,7 @@ class ExtractionAsset(Asset[DayFacts, FetchPlan]):
         )
 
     def _without_fetch(
-        self, key: PartitionKey, facts: DayFacts, now: datetime
+        self, key: PartitionKey, facts: ObservedExtraction, now: datetime
     ) -> tuple[State, str]:
         """How a day stands that is not being fetched now."""
         load, is_over = self.table.settings.load, self.table.is_over(key, now)

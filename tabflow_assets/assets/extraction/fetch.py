@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path, PurePosixPath
 
 from tabflow_assets.assets.extraction.landing import ExtractionSurvey
-from tabflow_assets.assets.extraction.rules import DayFacts, ExtractionRules, Need
+from tabflow_assets.assets.extraction.rules import ExtractionRules, Need, ObservedExtraction
 from tabflow_assets.assets.extraction.sources.source import Fetched, Source, SourceDown
 from tabflow_assets.assets.extraction.state import Receipt
 from tabflow_assets.core.errors import (
@@ -40,7 +40,7 @@ class Fetch:
         self._survey = ExtractionSurvey(step.session, rules)
 
     def days(
-        self, needs: Mapping[PartitionKey, tuple[Need, DayFacts]]
+        self, needs: Mapping[PartitionKey, tuple[Need, ObservedExtraction]]
     ) -> Iterator[PartitionResult]:
         name = self._step.result.name
         # Newest first, and days that failed before last, so that they cannot starve the rest.
@@ -72,7 +72,7 @@ class Fetch:
         return PartitionResult(day, error=kind(message))
 
     def _fetch_day(
-        self, source: Source, day: PartitionKey, need: Need, facts: DayFacts
+        self, source: Source, day: PartitionKey, need: Need, facts: ObservedExtraction
     ) -> Iterator[PartitionResult]:
         before = facts.receipt
         if need.fault:
@@ -138,7 +138,7 @@ def _fetch(source: Source, day: PartitionKey, target: Path) -> Fetched:
 
 
 def open_source(
-    session: Session, survey: ExtractionSurvey, facts: Mapping[PartitionKey, DayFacts]
+    session: Session, survey: ExtractionSurvey, facts: Mapping[PartitionKey, ObservedExtraction]
 ) -> Source:
     """Each kind's libraries are imported only here, when there is something to fetch."""
     extract, table = survey.rules.extract, survey.table

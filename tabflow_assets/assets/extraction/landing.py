@@ -11,7 +11,7 @@ from datetime import datetime
 from functools import cached_property
 from pathlib import Path
 
-from tabflow_assets.assets.extraction.rules import DayFacts, ExtractionRules
+from tabflow_assets.assets.extraction.rules import ExtractionRules, ObservedExtraction
 from tabflow_assets.assets.extraction.state import Extractions, Receipt
 from tabflow_assets.core.errors import TransientError, UsageError
 from tabflow_assets.core.files import Arrival, StoredFile
@@ -142,7 +142,7 @@ class ExtractionSurvey:
 
     def facts(
         self, days: Sequence[PartitionKey], *, ask_source: bool = True
-    ) -> dict[PartitionKey, DayFacts]:
+    ) -> dict[PartitionKey, ObservedExtraction]:
         offered = self._offered(days) if ask_source else {}
         facts = {}
         for day, landed in self.landing.look(days).items():
@@ -153,7 +153,9 @@ class ExtractionSurvey:
                 copied = (receipt.sources, receipt.superseded) if receipt else ((), None)
                 latest = choose_latest(arrival, *copied)
                 files, superseded = latest.files, latest.superseded
-            facts[day] = DayFacts(receipt, foreign, files, superseded, bool(arrival.being_written))
+            facts[day] = ObservedExtraction(
+                receipt, foreign, files, superseded, bool(arrival.being_written)
+            )
         return facts
 
     def _receipt(self, day: PartitionKey, landed: Landed) -> Receipt | None:

@@ -20,7 +20,7 @@ _CLOCK_WAS_AHEAD = "it was last fetched while the clock was ahead"
 
 
 @dataclass(frozen=True, slots=True)
-class DayFacts:
+class ObservedExtraction:
     receipt: Receipt | None = None
     """Of what has landed, or else of what the table was built from."""
     foreign: str | None = None
@@ -71,7 +71,7 @@ class ExtractionRules:
         return digest_of([self.extract.model_dump_json(exclude_defaults=True)])
 
     def need(
-        self, day: PartitionKey, facts: DayFacts, request: Request, now: datetime
+        self, day: PartitionKey, facts: ObservedExtraction, request: Request, now: datetime
     ) -> Need | None:
         """Why a person's run would fetch the day. Automation also asks `is_held_back`."""
         if not self._can_be_fetched(day, now):
@@ -102,7 +102,12 @@ class ExtractionRules:
         return self._need_by_clock(day, facts.receipt, now)
 
     def is_held_back(
-        self, day: PartitionKey, need: Need, facts: DayFacts, failure: Failure | None, now: datetime
+        self,
+        day: PartitionKey,
+        need: Need,
+        facts: ObservedExtraction,
+        failure: Failure | None,
+        now: datetime,
     ) -> bool:
         """Whether automation should leave a needed day for later."""
         if facts.being_written:
@@ -122,7 +127,7 @@ class ExtractionRules:
     def is_final(self, day: PartitionKey, fetched_at: datetime) -> bool:
         return day is not WHOLE and fetched_at >= self._milestones(day)[-1]
 
-    def unfinished(self, day: PartitionKey, facts: DayFacts, now: datetime) -> str | None:
+    def unfinished(self, day: PartitionKey, facts: ObservedExtraction, now: datetime) -> str | None:
         """Why a day that the clock calls complete may still lack part of what its source has."""
         if day is WHOLE or self.extract.snapshot or facts.foreign:
             return None
@@ -136,7 +141,9 @@ class ExtractionRules:
             return None
         return "it was last fetched before it was complete"
 
-    def missed_snapshot(self, day: PartitionKey, facts: DayFacts, now: datetime) -> str | None:
+    def missed_snapshot(
+        self, day: PartitionKey, facts: ObservedExtraction, now: datetime
+    ) -> str | None:
         is_past = day is not WHOLE and day < key_at(now, self.zone)
         if not (self.extract.snapshot and is_past) or facts.receipt or facts.foreign:
             return None
@@ -169,7 +176,7 @@ class ExtractionRules:
         self,
         source: FileSource,
         day: PartitionKey,
-        facts: DayFacts,
+        facts: ObservedExtraction,
         request: Request,
         now: datetime,
     ) -> Need | None:

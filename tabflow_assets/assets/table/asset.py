@@ -45,7 +45,7 @@ _SLOW_DAYS_PER_STAGE = 32
 _MOST_ESTIMATES = 10
 
 
-class DayFacts(NamedTuple):
+class ObservedDay(NamedTuple):
     """What is observed of one day, besides its record."""
 
     arrival: Arrival | None = None
@@ -55,7 +55,7 @@ class DayFacts(NamedTuple):
     """The table's former name, if its rows have yet to be moved from there."""
 
 
-class TableAsset(Asset[DayFacts, TablePlan]):
+class TableAsset(Asset[ObservedDay, TablePlan]):
     section = "tables"
     is_loadable = True
 
@@ -80,13 +80,13 @@ class TableAsset(Asset[DayFacts, TablePlan]):
 
     def observe(
         self, session: Session, keys: Sequence[PartitionKey], stored: Records
-    ) -> Mapping[PartitionKey, DayFacts]:
+    ) -> Mapping[PartitionKey, ObservedDay]:
         table, old_name = self.table, self.table.settings.renamed_from
         if old_name and not stored:
             names = session.warehouse.stored_tables()
             # A table that exists under the new name too, even an empty one, may not be replaced.
             if old_name in names and self.name not in names:
-                return dict.fromkeys(keys, DayFacts(stored_as=old_name))
+                return dict.fromkeys(keys, ObservedDay(stored_as=old_name))
         arrivals = {}
         if table.settings.load and not self.is_external:
             arrivals = self._arrivals(session, keys)
@@ -95,9 +95,9 @@ class TableAsset(Asset[DayFacts, TablePlan]):
         if not (arrivals or old_name or table.settings.watch.names):
             return {}
         watched = Profiles(session.state).stamps(self.name) if table.settings.watch.names else {}
-        return {key: DayFacts(arrivals.get(key), watched.get(key)) for key in (*keys, *arrivals)}
+        return {key: ObservedDay(arrivals.get(key), watched.get(key)) for key in (*keys, *arrivals)}
 
-    def plan(self, context: PlanContext[DayFacts]) -> list[TablePlan]:
+    def plan(self, context: PlanContext[ObservedDay]) -> list[TablePlan]:
         facts = context.observed.items()
         if old_name := next((seen.stored_as for _, seen in facts), None):
             # The run that this asks for renames it before its first step.
@@ -162,7 +162,7 @@ class TableAsset(Asset[DayFacts, TablePlan]):
         return arrivals
 
     def _with_watches(
-        self, context: PlanContext[DayFacts], plans: list[TablePlan]
+        self, context: PlanContext[ObservedDay], plans: list[TablePlan]
     ) -> list[TablePlan]:
         """Asks for a step on the complete days that the watches have not seen."""
         if self.table.settings.watch.names and context.observed:
@@ -170,7 +170,7 @@ class TableAsset(Asset[DayFacts, TablePlan]):
             personal = PersonalValues(self.project, lambda name: context.records.get(name, {}))
             stamps = watch_stamps(personal, self.table, {**context.records[self.name], **updated})
             for plan in plans:
-                seen = context.observed.get(plan.key, DayFacts()).watched
+                seen = context.observed.get(plan.key, ObservedDay()).watched
                 if (
                     plan.action in (Action.NONE, Action.UPDATE)
                     and stamps.get(plan.key, seen) != seen
@@ -306,7 +306,7 @@ class ExternalTable(TableAsset):
 
     is_external = True
 
-    def plan(self, context: PlanContext[DayFacts]) -> list[TablePlan]:
+    def plan(self, context: PlanContext[ObservedDay]) -> list[TablePlan]:
         source, records, plans = self.table.settings.external, context.records[self.name], []
         for key in context.keys:
             record = records.get(key)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from tabflow_assets.core.errors import suggestion
 from tabflow_assets.core.migration import StoredTable, settings_of
-from tabflow_assets.core.schema import Column, ColumnType, Mode, Schema
+from tabflow_assets.core.schema import Column, ColumnMode, ColumnType, Schema
 from tabflow_assets.core.schema_changes import full_type, sources
 from tabflow_assets.core.table import Table
 from tabflow_assets.sql.checked_cast import as_text, checked_cast, exceeds_limits
@@ -173,7 +173,7 @@ class Conversion:
             self.obstacles.append(
                 f'column "{path}" has no cast from {old.type} to {new.type}. {fix}'
             )
-            return _absent(replace(new, mode=Mode.NULLABLE))
+            return _absent(replace(new, mode=ColumnMode.NULLABLE))
         guards = self._limits(cast.sql, new, path) if full_type(old) != full_type(new) else []
         if old.type is not new.type:
             shown = self._shown(value, old, path)

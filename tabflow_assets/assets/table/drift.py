@@ -22,7 +22,7 @@ _MOST_SAID_EACH = 10
 class Drift(NamedTuple):
     watch: str
     subject: str
-    """Two findings with one subject are the same news."""
+    """Two findings with one subject are the same finding."""
     day: PartitionKey
     message: str
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from tabflow_assets.ingest.faults import Fault
 from tabflow_assets.ingest.names import folded
-from tabflow_assets.ingest.rows import Origin
+from tabflow_assets.ingest.rows import RowOrigin
 from tabflow_assets.ingest.values.arrays import Array
 
 
@@ -14,7 +14,7 @@ class Cells:
     """One or more rows, as a column for each cell of the header."""
 
     columns: Sequence[Array | list[object]]
-    origin: Callable[[int], Origin]
+    origin: Callable[[int], RowOrigin]
     faults: dict[int, Fault] = field(default_factory=dict)
 
     @property

@@ -13,17 +13,17 @@ from tabflow_assets.ingest.formats.cells import Cells
 from tabflow_assets.ingest.formats.csv_syntax import Dialect
 from tabflow_assets.ingest.formats.grid import gather, raw_rows
 from tabflow_assets.ingest.formats.header import Header, Row, best_header, filled, read_header
-from tabflow_assets.ingest.formats.source import Reading, Source
+from tabflow_assets.ingest.formats.source import Reading, SourceFile
 from tabflow_assets.ingest.formats.text import Block, Text
 from tabflow_assets.ingest.names import Names
-from tabflow_assets.ingest.rows import Origin, RawRows
+from tabflow_assets.ingest.rows import RawRows, RowOrigin
 from tabflow_assets.ingest.values.arrays import Array, pc, strings
 from tabflow_assets.ingest.values.numbers import PATTERN_BY_MARK
 
 _PADDING = "".join(filter(str.isspace, map(chr, range(0x3001)))) + '\x1a\ufeff"'
 
 
-def read_csv(source: Source, reading: Reading) -> Iterator[RawRows]:
+def read_csv(source: SourceFile, reading: Reading) -> Iterator[RawRows]:
     text = Text(source.stream, reading.load.encoding, reading.warn)
     while text.peek(1) and not text.peek(1_000_000).strip():
         text.take()
@@ -90,11 +90,11 @@ def _are_all_data(columns: Sequence[Array], header: Header) -> bool:
 
 def _located_on_demand(columns: Sequence[Array], block: Block, dialect: Dialect) -> Cells:
     rows = cache(partial(csv_syntax.split_carefully, block, dialect))
-    return Cells(columns, lambda index: Origin(rows()[index].line, rows()[index].text))
+    return Cells(columns, lambda index: RowOrigin(rows()[index].line, rows()[index].text))
 
 
 def _find_decimal_mark(
-    source: Source, reading: Reading, dialect: Dialect, header: Header
+    source: SourceFile, reading: Reading, dialect: Dialect, header: Header
 ) -> str | None:
     """The mark of the file's numbers that can be read only one way, if they agree."""
     numeric = [c.name for c in reading.table.schema if c.type in NUMBER_TYPES]

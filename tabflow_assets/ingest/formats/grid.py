@@ -10,7 +10,7 @@ from tabflow_assets.ingest.formats.header import Header, Row, is_blank
 from tabflow_assets.ingest.formats.source import Reading
 from tabflow_assets.ingest.formats.totals import without_totals
 from tabflow_assets.ingest.names import folded
-from tabflow_assets.ingest.rows import Origin, RawRows
+from tabflow_assets.ingest.rows import RawRows, RowOrigin
 from tabflow_assets.ingest.values.spelling import Spelling
 
 
@@ -32,7 +32,7 @@ def gather(rows: Sequence[Row], header: Header) -> Cells:
             )
         even.append(cells)
     columns = [list(column) for column in zip(*even, strict=True)]
-    return Cells(columns, lambda index: Origin(rows[index].line, rows[index].text), faults)
+    return Cells(columns, lambda index: RowOrigin(rows[index].line, rows[index].text), faults)
 
 
 def _wrong_width(found: int, header: Header) -> Fault:

@@ -8,14 +8,14 @@ from tabflow_assets.ingest import limits
 from tabflow_assets.ingest.faults import Fault
 from tabflow_assets.ingest.formats.json_arrow import ArrowLines
 from tabflow_assets.ingest.formats.json_syntax import Document, Record, is_json_lines, line_records
-from tabflow_assets.ingest.formats.source import Reading, Source
+from tabflow_assets.ingest.formats.source import Reading, SourceFile
 from tabflow_assets.ingest.formats.text import Block, Text
 from tabflow_assets.ingest.rows import RawRows
 from tabflow_assets.ingest.values.arrays import Array, strings
 from tabflow_assets.ingest.values.spelling import Spelling
 
 
-def read_json(source: Source, reading: Reading) -> Iterator[RawRows]:
+def read_json(source: SourceFile, reading: Reading) -> Iterator[RawRows]:
     text = Text(source.stream, reading.load.encoding, reading.warn)
     spelling = replace(reading.spelling, is_json=True)
     arrow = ArrowLines(reading, spelling)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from tabflow_assets.ingest.faults import Fault, quoted
 from tabflow_assets.ingest.formats.text import Block, Text, row_too_long
 from tabflow_assets.ingest.limits import MAX_ROW_BYTES
-from tabflow_assets.ingest.rows import Origin
+from tabflow_assets.ingest.rows import RowOrigin
 from tabflow_assets.ingest.values.json_text import DECODER, TOO_DEEP, RepeatedKey
 
 _SPACE = re.compile(r"[ \t\r\n\ufeff]*")
@@ -21,7 +21,7 @@ Show = Callable[[str], str]
 
 
 class Record(NamedTuple):
-    origin: Origin
+    origin: RowOrigin
     value: object
     """A Fault where the text is not JSON."""
 
@@ -43,7 +43,7 @@ def line_records(block: Block, show: Show = quoted) -> Iterator[Record]:
         except (ValueError, RecursionError) as error:
             values = [_not_json(error, show)]
         for value in values:
-            yield Record(Origin(line, text), value)
+            yield Record(RowOrigin(line, text), value)
 
 
 def _values(text: str) -> Iterator[object]:
@@ -118,7 +118,7 @@ class Document:
             else:
                 self._count += 1
                 record = Record(
-                    Origin(self._line, self._window[self._at : end], self._count), value
+                    RowOrigin(self._line, self._window[self._at : end], self._count), value
                 )
                 self._advance(end)
                 return record

@@ -12,8 +12,8 @@ import pyarrow.parquet as pq
 
 from tabflow_assets.ingest import limits
 from tabflow_assets.ingest.faults import Fault
-from tabflow_assets.ingest.formats.source import Reading, Source
-from tabflow_assets.ingest.rows import Origin, RawRows
+from tabflow_assets.ingest.formats.source import Reading, SourceFile
+from tabflow_assets.ingest.rows import RawRows, RowOrigin
 from tabflow_assets.ingest.values.arrays import Array, fixed_width, pc, python_values
 
 _PANDAS_ROW_NUMBERS = re.compile(r"__index_level_\d+__")
@@ -30,7 +30,7 @@ def _reporting_damage() -> Iterator[None]:
         ) from None
 
 
-def _open(source: Source, int96_unit: Literal["us", "ns"] = "us") -> pq.ParquetFile:
+def _open(source: SourceFile, int96_unit: Literal["us", "ns"] = "us") -> pq.ParquetFile:
     with _reporting_damage():
         return pq.ParquetFile(
             source.stream,
@@ -41,7 +41,7 @@ def _open(source: Source, int96_unit: Literal["us", "ns"] = "us") -> pq.ParquetF
         )
 
 
-def parquet_batches(source: Source) -> Iterator[pa.RecordBatch]:
+def parquet_batches(source: SourceFile) -> Iterator[pa.RecordBatch]:
     return _batches(_open(source))
 
 
@@ -62,7 +62,7 @@ def _batches(file: pq.ParquetFile) -> Iterator[pa.RecordBatch]:
             yield batch.select(kept)
 
 
-def read_parquet(source: Source, reading: Reading) -> Iterator[RawRows]:
+def read_parquet(source: SourceFile, reading: Reading) -> Iterator[RawRows]:
     file, first_row = _open(source), 1
     # Hive's timestamps lose their nanoseconds in one unit and their far years in the other.
     stored_as = {file.schema.column(at).physical_type for at in range(len(file.schema))}
@@ -111,7 +111,7 @@ def _samples(batch: pa.RecordBatch, position: int) -> list[object]:
     return python_values(batch.column(position)[:100])
 
 
-def _origin(batch: pa.RecordBatch, first_row: int, index: int) -> Origin:
+def _origin(batch: pa.RecordBatch, first_row: int, index: int) -> RowOrigin:
     values = [python_values(column[index : index + 1])[0] for column in batch.columns]
     row = dict(zip(batch.schema.names, values, strict=True))
-    return Origin(first_row + index, json.dumps(row, ensure_ascii=False, default=str))
+    return RowOrigin(first_row + index, json.dumps(row, ensure_ascii=False, default=str))

@@ -17,7 +17,7 @@ Opener: TypeAlias = Callable[[], AbstractContextManager[IO[bytes]]]
 
 
 @dataclass(frozen=True)
-class Source:
+class SourceFile:
     """A delivered file, or a member of a delivered archive, with its packing removed."""
 
     name: str

@@ -18,7 +18,7 @@ from tabflow_assets.core.files import StoredFile
 from tabflow_assets.ingest import limits
 from tabflow_assets.ingest.faults import Fault
 from tabflow_assets.ingest.formats.detect import text_format
-from tabflow_assets.ingest.formats.source import Opener, OpenFile, Source
+from tabflow_assets.ingest.formats.source import Opener, OpenFile, SourceFile
 
 _GZIP, _ZIP, _PARQUET = b"\x1f\x8b", (b"PK\x03\x04", b"PK\x05\x06"), b"PAR1"
 _DAMAGE: tuple[Any, ...] = (
@@ -76,7 +76,7 @@ def too_large(limit: str) -> Fault:
 @contextmanager
 def open_sources(
     file: StoredFile, open_file: OpenFile, declared_format: str | None
-) -> Iterator[Iterator[Source]]:
+) -> Iterator[Iterator[SourceFile]]:
     """Each can be read only until the next is asked for. An empty file gives none."""
     opener, unpacker = partial(open_file, file), _Unpacker(declared_format)
     # A fault passes through the open file, which can then tell that it was still growing.
@@ -90,7 +90,7 @@ class _Unpacker:
 
     def sources(
         self, name: str, stream: IO[bytes], reopen: Opener, depth: int
-    ) -> Generator[Source, None, None]:
+    ) -> Generator[SourceFile, None, None]:
         if depth > (most := limits.MAX_ARCHIVE_DEPTH):
             raise Fault(f"It is packed more than {most} times, which is the limit.")
         head = peek(stream, _HEAD_BYTES)
@@ -99,16 +99,16 @@ class _Unpacker:
         elif head.startswith(_ZIP):
             with _seekable(stream) as whole, _open_zip(whole) as archive:
                 if "xl/workbook.xml" in archive.namelist():
-                    yield Source(name, "xlsx", whole, reopen)
+                    yield SourceFile(name, "xlsx", whole, reopen)
                 else:
                     yield from self._archived(name, archive, depth + 1)
         elif head.startswith(_PARQUET):
             with _seekable(stream) as whole:
-                yield Source(name, "parquet", whole, reopen)
+                yield SourceFile(name, "parquet", whole, reopen)
         elif head:
-            yield Source(name, text_format(name, head, self.declared_format), stream, reopen)
+            yield SourceFile(name, text_format(name, head, self.declared_format), stream, reopen)
 
-    def _archived(self, name: str, archive: zipfile.ZipFile, depth: int) -> Iterator[Source]:
+    def _archived(self, name: str, archive: zipfile.ZipFile, depth: int) -> Iterator[SourceFile]:
         members = _members(archive)
         for member in members:
             opener = partial(_open_member, archive, member)

@@ -21,7 +21,7 @@ from tabflow_assets.ingest.faults import Fault, quoted
 from tabflow_assets.ingest.formats.cells import Cells
 from tabflow_assets.ingest.formats.grid import gather, raw_rows
 from tabflow_assets.ingest.formats.header import Header, Row, best_header, is_blank, read_header
-from tabflow_assets.ingest.formats.source import Reading, Source
+from tabflow_assets.ingest.formats.source import Reading, SourceFile
 from tabflow_assets.ingest.formats.unpack import too_large
 from tabflow_assets.ingest.names import folded
 from tabflow_assets.ingest.rows import RawRows
@@ -109,7 +109,7 @@ def _value(cell: Any) -> object:
     return Number(value)
 
 
-def read_workbook(source: Source, reading: Reading) -> Iterator[RawRows]:
+def read_workbook(source: SourceFile, reading: Reading) -> Iterator[RawRows]:
     book = Workbook(source.stream)
     sheet = _choose_sheet(book, reading)
     if sheet is None:

@@ -8,7 +8,7 @@ from dataclasses import replace
 from datetime import date, datetime, time
 from zoneinfo import ZoneInfo
 
-from tabflow_assets.core.schema import Column, ColumnType, Mode
+from tabflow_assets.core.schema import Column, ColumnMode, ColumnType
 from tabflow_assets.ingest.faults import BadValue
 from tabflow_assets.ingest.values.scalars import PARSERS
 from tabflow_assets.ingest.values.spelling import Number, Spelling
@@ -40,7 +40,7 @@ def guess_column(name: str, values: Sequence[object], spelling: Spelling, depth:
         return Column(name, _scalar_type(present, spelling))
     items = [item for value in lists for item in value]
     if len(lists) == len(present) and not any(i is None or isinstance(i, list) for i in items):
-        return replace(guess_column(name, items, spelling, depth), mode=Mode.REPEATED)
+        return replace(guess_column(name, items, spelling, depth), mode=ColumnMode.REPEATED)
     by_key: dict[str, list[object]] = defaultdict(list)
     for record in records:
         for key, value in record.items():

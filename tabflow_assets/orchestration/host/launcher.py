@@ -35,7 +35,7 @@ _LAST_WORDS_BYTES = 2000
 
 
 @dataclass(frozen=True)
-class _Order:
+class _RunSpec:
     """All that a worker needs for a run. It goes through a pipe, as the project holds secrets."""
 
     project: Project
@@ -65,7 +65,7 @@ def _selected(run: dg.DagsterRun) -> set[str] | None:
 
 class _Worker:
     def __init__(self) -> None:
-        self._errors = tempfile.TemporaryFile()  # noqa: SIM115 (closed by `carry_out`)
+        self._errors = tempfile.TemporaryFile()  # noqa: SIM115 (closed by `execute`)
         self._interrupted = False
         self.process = subprocess.Popen(
             # -P: a user's file in the current folder must not stand in for a library.
@@ -75,11 +75,11 @@ class _Worker:
             stderr=self._errors,
         )
 
-    def carry_out(self, order: _Order | None) -> str:
+    def execute(self, spec: _RunSpec | None) -> str:
         """Waits for the process to end, and says how it did."""
         assert self.process.stdin is not None
         with suppress(BrokenPipeError), self.process.stdin as pipe:
-            pickle.dump(order, pipe)
+            pickle.dump(spec, pipe)
             pipe.flush()
             # The pipe stays open meanwhile: its closing tells a worker that we have died.
             self.process.wait()
@@ -101,7 +101,7 @@ class _Worker:
 
     def dismiss(self) -> None:
         self.process.kill()
-        self.carry_out(None)
+        self.execute(None)
 
 
 class WorkerLauncher(RunLauncher[dg.DagsterInstance], ConfigurableClass):
@@ -139,7 +139,7 @@ class WorkerLauncher(RunLauncher[dg.DagsterInstance], ConfigurableClass):
 
     def launch_run(self, context: LaunchRunContext) -> None:
         run_id = context.dagster_run.run_id
-        order = _Order(self.project, self._instance.get_ref(), run_id, dict(os.environ))
+        spec = _RunSpec(self.project, self._instance.get_ref(), run_id, dict(os.environ))
         with self._guard:
             worker, self._spare = self._spare, None
             self._next_spare_at = time.monotonic() + _HEAD_START_SECONDS
@@ -147,7 +147,7 @@ class WorkerLauncher(RunLauncher[dg.DagsterInstance], ConfigurableClass):
                 worker.dismiss()
                 worker = None
             worker = worker or _Worker()
-            thread = threading.Thread(target=self._follow, args=(worker, order), daemon=True)
+            thread = threading.Thread(target=self._follow, args=(worker, spec), daemon=True)
             self._running[run_id] = worker, thread
             thread.start()
 
@@ -174,11 +174,11 @@ class WorkerLauncher(RunLauncher[dg.DagsterInstance], ConfigurableClass):
             thread.join(_SECONDS_TO_STOP + 1)
             worker.process.kill()
 
-    def _follow(self, worker: _Worker, order: _Order) -> None:
+    def _follow(self, worker: _Worker, spec: _RunSpec) -> None:
         try:
-            ending = worker.carry_out(order)
-            fail_unless_finished(self._instance, order.run_id, f"{DIED} {ending}")
-            self.on_end(order.run_id)
+            ending = worker.execute(spec)
+            fail_unless_finished(self._instance, spec.run_id, f"{DIED} {ending}")
+            self.on_end(spec.run_id)
         finally:
             with self._guard:
-                del self._running[order.run_id]
+                del self._running[spec.run_id]

@@ -1,6 +1,6 @@
 """The process that executes one run for `tabflow up`.
 
-It is started before it is needed, does its imports, and waits for its order on standard input.
+It is started before it is needed, does its imports, and waits for a run spec on standard input.
 """
 
 import os
@@ -26,11 +26,11 @@ def main() -> None:
     for module in _WILL_BE_NEEDED:
         import_module(module)
     try:
-        order = pickle.load(sys.stdin.buffer)
+        spec = pickle.load(sys.stdin.buffer)
     except EOFError:
         return
     threading.Thread(target=_end_with_parent, daemon=True).start()
-    order.execute()
+    spec.execute()
 
 
 def _end_with_parent() -> None:

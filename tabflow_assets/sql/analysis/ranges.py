@@ -12,8 +12,8 @@ from tabflow_assets.core.reads import (
     Floor,
     Shift,
     Side,
-    Step,
     Steps,
+    TimeTransform,
     Undo,
     WholeDays,
     bound_at,
@@ -46,11 +46,11 @@ class Range:
     def only(self, side: Side) -> "Range":
         return Range(lower=self.lower) if side is Side.LOWER else Range(upper=self.upper)
 
-    def then(self, *steps: Step) -> "Range":
+    def then(self, *steps: TimeTransform) -> "Range":
         """The range of what the steps make of a value in this one."""
         return Range(*(_extended(self.end(side), steps, side) for side in Side))
 
-    def before(self, *steps: Step) -> "Range":
+    def before(self, *steps: TimeTransform) -> "Range":
         """The range of a value that the steps take into this one."""
         return self.then(*(Shift(-s.by) if isinstance(s, Shift) else Undo(s) for s in steps[::-1]))
 

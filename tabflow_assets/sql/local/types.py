@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from tabflow_assets.core.schema import Column, ColumnType, Mode
+from tabflow_assets.core.schema import Column, ColumnMode, ColumnType
 from tabflow_assets.sql.local.errors import invalid, not_supported
 
 
@@ -144,7 +144,7 @@ def type_of(column: Column) -> SqlType:
 
 
 def column_of(name: str, type: SqlType) -> Column:
-    mode = Mode.REPEATED if type.is_array else Mode.NULLABLE
+    mode = ColumnMode.REPEATED if type.is_array else ColumnMode.NULLABLE
     element = type.element if type.is_array else type
     if element == INTERVAL:
         raise not_supported(f'The INTERVAL in the result column "{name}"')

@@ -8,20 +8,20 @@ from tabflow_assets.core.schema_changes import schema_changes
 from tabflow_assets.warehouse.bigquery.definition import daily_partition_field
 from tabflow_assets.warehouse.bigquery.jobs import Jobs
 from tabflow_assets.warehouse.bigquery.ledger import Head
-from tabflow_assets.warehouse.bigquery.ownership import Holding, owner_label
+from tabflow_assets.warehouse.bigquery.ownership import Ownership, owner_label
 from tabflow_assets.warehouse.bigquery.results import rows_by_day
 from tabflow_assets.warehouse.bigquery.warehouse import BigQueryWarehouse
 
 
-def obstacles(holding: Holding) -> Iterator[str]:
+def obstacles(ownership: Ownership) -> Iterator[str]:
     """Why the stored table cannot serve as the declared one."""
-    table, place, stored = holding.table, holding.place, holding.stored
+    table, place, stored = ownership.table, ownership.place, ownership.stored
     assert stored is not None
     if (kind := stored.get("type", "TABLE")) != "TABLE":
         yield f"{place} is of type {kind}. Name a table with `table:` in {table.file('.yaml')}."
         return
     day_column = table.partitioning.column.lower() if table.partitioning else None
-    for change in schema_changes(holding.schema or (), table.schema):
+    for change in schema_changes(ownership.schema or (), table.schema):
         if change.breaking or (change.column.lower() == day_column and "new" in change.description):
             yield (
                 f'{table.schema_file} does not fit {place}: column "{change.column}" '
@@ -30,26 +30,26 @@ def obstacles(holding: Holding) -> Iterator[str]:
             )
 
 
-def cautions(holding: Holding) -> Iterator[str]:
-    field, partition = daily_partition_field(holding.stored or {}), holding.table.partitioning
+def cautions(ownership: Ownership) -> Iterator[str]:
+    field, partition = daily_partition_field(ownership.stored or {}), ownership.table.partitioning
     if partition and (field or "").lower() != partition.column.lower():
         yield (
-            f"{holding.place} is not partitioned by the day of {partition.column}, so each build "
+            f"{ownership.place} is not partitioned by the day of {partition.column}, so each build "
             "will be billed for all of it."
         )
     if not partition and field:
         yield (
-            f"{holding.place} is partitioned, but {holding.table.file('.yaml')} has no "
+            f"{ownership.place} is partitioned, but {ownership.table.file('.yaml')} has no "
             "`partition`, so each build will replace all of its days."
         )
 
 
-def adopt_table(warehouse: BigQueryWarehouse, holding: Holding, now: datetime) -> int:
+def adopt_table(warehouse: BigQueryWarehouse, ownership: Ownership, now: datetime) -> int:
     """Records each stored day as built, and returns how many there are."""
-    table, connection, entries = holding.table, warehouse.connection, holding.entries
+    table, connection, entries = ownership.table, warehouse.connection, ownership.entries
     jobs, ledger = Jobs(connection, table), warehouse.ledger(table.name)
     head = Head.of(table, connection)
-    counts = rows_by_day(connection, jobs, "adopt", table, holding.place)
+    counts = rows_by_day(connection, jobs, "adopt", table, ownership.place)
     known = entries.records if entries and entries.head.day_column == head.day_column else {}
     if not known:
         ledger.start(jobs, table)
@@ -66,5 +66,5 @@ def adopt_table(warehouse: BigQueryWarehouse, holding: Holding, now: datetime) -
     ledger.commit(jobs, records, new_head=head, without=known.keys() - fitting - counts.keys())
     # Last, so that after a kill the table is still not ours, and can be adopted again.
     label = owner_label(connection.settings)
-    connection.patch_table(holding.place, lambda stored: {"labels": label})
+    connection.patch_table(ownership.place, lambda stored: {"labels": label})
     return len(counts)

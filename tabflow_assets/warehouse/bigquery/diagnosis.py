@@ -85,12 +85,12 @@ class Diagnosis:
         return tried(f"BigQuery table {table.name}", partial(look, table))
 
     def _owned(self, table: Table) -> str:
-        holding = self._warehouse.holding(table)
-        holding.require_ours()
-        if holding.stored is None:
-            return f"The first run creates {holding.place}."
-        self._require(holding.place, _TO_WRITE, WRITE_ROLE)
-        return f"{holding.place} can be written."
+        ownership = self._warehouse.ownership(table)
+        ownership.require_ours()
+        if ownership.stored is None:
+            return f"The first run creates {ownership.place}."
+        self._require(ownership.place, _TO_WRITE, WRITE_ROLE)
+        return f"{ownership.place} can be written."
 
     def _observed(self, table: Table) -> str:
         place = self._connection.place_of(table)

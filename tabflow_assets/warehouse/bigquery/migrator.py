@@ -261,17 +261,17 @@ class BigQueryMigrator(Migrator):
     def replacing(self, table: Table) -> Iterator[Stage]:
         connection, name = self._connection, table.name
         self._claim(name)
-        holding = self._warehouse.holding(table)
-        holding.require_ours()
-        assert holding.stored is not None
-        require_renamable(connection, holding.place, holding.stored)
-        incoming = beside(holding.place, Role.INCOMING)
+        ownership = self._warehouse.ownership(table)
+        ownership.require_ours()
+        assert ownership.stored is not None
+        require_renamable(connection, ownership.place, ownership.stored)
+        incoming = beside(ownership.place, Role.INCOMING)
         ledger = self._warehouse.ledger(name, Role.INCOMING)
         aside = replace(table, settings=table.settings.model_copy(update={"table": str(incoming)}))
         try:
             ledger.start(Jobs(connection, table), table)
-            resource = migrated_definition(connection, holding.stored, table)
-            create_successor(connection, holding.place, incoming, resource)
+            resource = migrated_definition(connection, ownership.stored, table)
+            create_successor(connection, ownership.place, incoming, resource)
             stage = BigQueryStage(connection, self._project, self._storage, ledger, aside, "")
             with stage.opened():
                 yield stage
@@ -280,7 +280,7 @@ class BigQueryMigrator(Migrator):
                 self._discard(name, Role.INCOMING)
             raise
         self._discard(name, Role.BACKUP)
-        Swap(self._connection, name).bring_in(holding.place)
+        Swap(self._connection, name).bring_in(ownership.place)
 
     def restore(self, name: str) -> None:
         self._claim(name)
@@ -323,21 +323,21 @@ class BigQueryMigrator(Migrator):
         return True
 
     def damage(self, table: Table) -> list[str]:
-        holding = self._warehouse.holding(table)
-        if holding.objection:
-            return [holding.objection]
-        if holding.stored is None:
-            gone = holding.entries is not None and holding.entries.records
-            return [f"{holding.place} was deleted, so it will be built again."] if gone else []
-        found = self._rows_in(holding.place, holding.stored)
+        ownership = self._warehouse.ownership(table)
+        if ownership.conflict:
+            return [ownership.conflict]
+        if ownership.stored is None:
+            gone = ownership.entries is not None and ownership.entries.records
+            return [f"{ownership.place} was deleted, so it will be built again."] if gone else []
+        found = self._rows_in(ownership.place, ownership.stored)
         # Rows and records change in one transaction, so the same revision means the same rows.
-        if self._warehouse.ledger(table.name).read() != holding.entries:
+        if self._warehouse.ledger(table.name).read() != ownership.entries:
             return []
-        written = sum(record.rows for record in holding.records.values())
-        expires = holding.stored.get("timePartitioning", {}).get("expirationMs")
+        written = sum(record.rows for record in ownership.records.values())
+        expires = ownership.stored.get("timePartitioning", {}).get("expirationMs")
         if found == written or (expires and found < written):
             return []
-        return [f"The row count of {holding.place} is {found:,}, and Tabflow wrote {written:,}."]
+        return [f"The row count of {ownership.place} is {found:,}, and Tabflow wrote {written:,}."]
 
     def outside_readers(self, name: str) -> Sequence[OutsideReader]:
         entries = self._warehouse.ledger(name).read()

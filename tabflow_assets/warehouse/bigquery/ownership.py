@@ -49,38 +49,38 @@ def require_distinct_places(project: Project, connection: Connection) -> None:
 
 
 @dataclass(frozen=True)
-class Holding:
+class Ownership:
     """What BigQuery has for one of the project's tables."""
 
     table: Table
     place: TableId
     stored: Resource | None
     entries: Entries | None
-    objection: str | None
+    conflict: str | None
     """Why we may not write to it, with the way out."""
 
     @property
     def records(self) -> Records:
         """Those of a table that is gone, or not ours, count for nothing."""
-        return self.entries.records if self.entries and self.stored and not self.objection else {}
+        return self.entries.records if self.entries and self.stored and not self.conflict else {}
 
     @property
     def schema(self) -> Schema | None:
         return schema_of(self.stored) if self.stored else None
 
     def require_ours(self) -> None:
-        if self.objection:
-            raise UsageError(self.objection)
+        if self.conflict:
+            raise UsageError(self.conflict)
 
 
-def holding_of(connection: Connection, ledger: Ledger, table: Table) -> Holding:
+def ownership_of(connection: Connection, ledger: Ledger, table: Table) -> Ownership:
     place = connection.place_of(table)
     # The table first: its ledger is made before it, so one that we see has its ledger.
     stored, entries = connection.table(place), ledger.read()
     adopt = f"`tabflow adopt {table.name}`"
-    objection = None
+    conflict = None
     if entries and entries.head.place != place and connection.table(entries.head.place):
-        objection = (
+        conflict = (
             f"{table.name} is stored as {entries.head.place}, but its settings now name {place}. "
             f"To keep its rows, copy it there with `bq cp` and run {adopt}. "
             f"To build it afresh, run `tabflow drop {table.name}`."
@@ -88,18 +88,18 @@ def holding_of(connection: Connection, ledger: Ledger, table: Table) -> Holding:
     elif stored and not (
         entries and entries.head.place == place and bears_our_label(stored, connection.settings)
     ):
-        objection = (
+        conflict = (
             f"{place} exists in BigQuery, and this environment did not create it, so "
             f"{table.name} will not write to it. Run {adopt} to take it over with its rows, "
             f"or name another table with `table:` in {table.file('.yaml')}."
         )
     elif entries and not stored and (frozen := _frozen_days(table, entries)):
-        objection = (
+        conflict = (
             f"{place} is gone from BigQuery, and {table.name} is frozen on "
             f"{describe_keys(frozen)}, so a new build might give other figures. Restore it and "
             f"run {adopt}, or run `tabflow drop {table.name}` to build it afresh."
         )
-    return Holding(table, place, stored, entries, objection)
+    return Ownership(table, place, stored, entries, conflict)
 
 
 def _frozen_days(table: Table, entries: Entries) -> list[PartitionKey]:

@@ -11,7 +11,7 @@ from tabflow_assets.core.arrow import arrow_schema
 from tabflow_assets.core.bigquery import TableId
 from tabflow_assets.core.errors import TransientError
 from tabflow_assets.core.partitions import PartitionKey
-from tabflow_assets.core.records import Measures, Tally, columns_at, in_digest_order
+from tabflow_assets.core.records import Measures, MeasuresBuilder, columns_at, in_digest_order
 from tabflow_assets.core.schema import ColumnType, Schema, schema_to_json
 from tabflow_assets.core.table import Table
 from tabflow_assets.sql.expressions import day_of_row, on_days, on_every_day, relaxed
@@ -109,7 +109,7 @@ def measures_of(
     table: Table, days: Iterable[PartitionKey], groups: Iterable[Mapping[str, Any]]
 ) -> dict[PartitionKey, Measures]:
     """From the rows of that query."""
-    tallies = {day: Tally(table.schema, table.event_columns) for day in days}
+    tallies = {day: MeasuresBuilder(table.schema, table.event_columns) for day in days}
     for group in groups:
         day, count, hashes, _, *extremes = group.values()
         tallies[PartitionKey.of(day)].add(count, int(hashes), *extremes)

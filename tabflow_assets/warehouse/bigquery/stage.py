@@ -273,7 +273,7 @@ def temporary_table(connection: Connection, table: Table, schema: Schema) -> Ite
             connection.delete_table(place)
 
 
-class Staging:
+class StagingTable:
     """Nothing in it is REQUIRED, so that a check can name the days that lack a value."""
 
     def __init__(self, connection: Connection, jobs: Jobs, table: Table, place: TableId) -> None:
@@ -396,7 +396,7 @@ class BigQueryStage(Stage):
             staged = temporary_table(self._connection, self._table, relaxed(self._table.schema))
             place = stack.enter_context(staged)
             folder = Path(stack.enter_context(TemporaryDirectory(prefix="tabflow-")))
-            self._staging = Staging(self._connection, self._jobs, self._table, place)
+            self._staging = StagingTable(self._connection, self._jobs, self._table, place)
             self._spool = Spool(folder, self._table.schema)
             yield self
 

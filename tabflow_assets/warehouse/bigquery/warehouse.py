@@ -28,11 +28,11 @@ from tabflow_assets.warehouse.bigquery.failures import Rejected
 from tabflow_assets.warehouse.bigquery.jobs import Jobs
 from tabflow_assets.warehouse.bigquery.ledger import Ledger
 from tabflow_assets.warehouse.bigquery.ownership import (
-    Holding,
+    Ownership,
     Writer,
     bears_our_label,
-    holding_of,
     owner_label,
+    ownership_of,
     require_distinct_places,
 )
 from tabflow_assets.warehouse.bigquery.queries import Queries, relation
@@ -66,8 +66,8 @@ class BigQueryWarehouse(Warehouse):
     def ledger(self, name: str, role: Role = Role.LIVE) -> Ledger:
         return Ledger(self.connection, self._cache, ledger_id(self.connection.settings, name, role))
 
-    def holding(self, table: Table) -> Holding:
-        return holding_of(self.connection, self.ledger(table.name), table)
+    def ownership(self, table: Table) -> Ownership:
+        return ownership_of(self.connection, self.ledger(table.name), table)
 
     def records(self, tables: Sequence[Table]) -> dict[str, Records]:
         now = self._clock()
@@ -75,7 +75,7 @@ class BigQueryWarehouse(Warehouse):
         def of(table: Table) -> tuple[str, Records]:
             if self._project.is_external(table):
                 return table.name, Observer(self.connection, self._cache, table).records(now)
-            return table.name, self.holding(table).records
+            return table.name, self.ownership(table).records
 
         return dict(in_parallel(of, tables))
 
@@ -93,29 +93,29 @@ class BigQueryWarehouse(Warehouse):
 
     def layouts(self, tables: Sequence[Table]) -> dict[str, StoredTable]:
         own = [table for table in tables if not self._project.is_external(table)]
-        holdings = in_parallel(self.holding, own)
+        ownerships = in_parallel(self.ownership, own)
         # A second look, since another run may just have been creating or swapping the table.
-        holdings = [self.holding(h.table) if h.objection else h for h in holdings]
-        if objections := [holding.objection for holding in holdings if holding.objection]:
-            raise UsageError("\n".join([*objections, "Nothing was written."]))
-        return {h.table.name: layout for h in holdings if (layout := _layout(h))}
+        ownerships = [self.ownership(h.table) if h.conflict else h for h in ownerships]
+        if conflicts := [ownership.conflict for ownership in ownerships if ownership.conflict]:
+            raise UsageError("\n".join([*conflicts, "Nothing was written."]))
+        return {h.table.name: layout for h in ownerships if (layout := _layout(h))}
 
     def prepare(self, table: Table) -> None:
-        holding = self._writable(table)
-        if layout := _layout(holding):
+        ownership = self._writable(table)
+        if layout := _layout(ownership):
             # A migration may have run since this process read the project.
             require_safe(table, layout)
         labels = owner_label(self.connection.settings)
         try:
-            if holding.stored is None:
+            if ownership.stored is None:
                 self.ledger(table.name).start(Jobs(self.connection, table), table)
-                self.connection.create_table(holding.place, new_table(table, labels))
-                self.holding(table).require_ours()
-            elif changes_to(holding.stored, table, labels):
-                self.connection.patch_table(holding.place, lambda s: changes_to(s, table, labels))
+                self.connection.create_table(ownership.place, new_table(table, labels))
+                self.ownership(table).require_ours()
+            elif changes_to(ownership.stored, table, labels):
+                self.connection.patch_table(ownership.place, lambda s: changes_to(s, table, labels))
         except Rejected as error:
             raise Rejected(
-                f"BigQuery refuses the definition of {holding.place}: {error} "
+                f"BigQuery refuses the definition of {ownership.place}: {error} "
                 f"Correct {table.schema_file} or {table.file('.yaml')}."
             ) from None
 
@@ -162,17 +162,17 @@ class BigQueryWarehouse(Warehouse):
                 self.connection.delete_table(entries.head.place)
         ledger.delete()
 
-    def _writable(self, table: Table) -> Holding:
-        holding = self.holding(table)
-        holding.require_ours()
+    def _writable(self, table: Table) -> Ownership:
+        ownership = self.ownership(table)
+        ownership.require_ours()
         self.writer.claim()
-        return holding
+        return ownership
 
 
-def _layout(holding: Holding) -> StoredTable | None:
+def _layout(ownership: Ownership) -> StoredTable | None:
     """Our records give the day column, since an adopted table may be partitioned in any way."""
-    if holding.schema is None:
+    if ownership.schema is None:
         return None
-    table, entries = holding.table, holding.entries
+    table, entries = ownership.table, ownership.entries
     day_column = entries.head.day_column if entries else table.day_column
-    return StoredTable(table.name, holding.schema, day_column)
+    return StoredTable(table.name, ownership.schema, day_column)

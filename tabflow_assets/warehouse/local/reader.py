@@ -206,7 +206,7 @@ class Reader:
             return
         folder = self._store.folder(table.name)
         self._bar_damaged_days(table.name, days)
-        with self._store.steady(table.name):
+        with self._store.file_lock(table.name):
             self.snapshot.link(table.name, folder.path, _within(folder.labels(), days))
 
     def translate(self, sql: str, into: Table | None = None) -> LocalQuery:
@@ -259,7 +259,7 @@ class Reader:
             return None
         folder = self._store.folder(name)
         self._bar_damaged_days(name, days)
-        with self._store.steady(name):
+        with self._store.file_lock(name):
             labels = folder.labels() if days is None else _within(folder.labels(), days)
             links = self.snapshot.link(name, folder.path, labels)
             layout = folder.layout() or (declared_layout(table, mixed=True) if table else None)

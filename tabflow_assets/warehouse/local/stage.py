@@ -20,7 +20,13 @@ from tabflow_assets.core.arrow import arrow_schema
 from tabflow_assets.core.errors import DataError
 from tabflow_assets.core.partitions import WHOLE, KeyRange, PartitionKey
 from tabflow_assets.core.project import Project
-from tabflow_assets.core.records import BuildRecord, Measures, Tally, columns_at, in_digest_order
+from tabflow_assets.core.records import (
+    BuildRecord,
+    Measures,
+    MeasuresBuilder,
+    columns_at,
+    in_digest_order,
+)
 from tabflow_assets.core.schema import Column, ColumnType, Schema
 from tabflow_assets.core.table import SqlSource, Table
 from tabflow_assets.sql.local.translate import LocalQuery
@@ -113,7 +119,7 @@ def _row_groups(batches: Iterable[pa.RecordBatch]) -> Iterator[list[pa.RecordBat
 
 class Measurer:
     def __init__(self, schema: Schema, event_columns: Sequence[str]) -> None:
-        self._tally = Tally(schema, event_columns)
+        self._tally = MeasuresBuilder(schema, event_columns)
         self._sql = _query(schema, event_columns)
         self._held: list[pa.RecordBatch] = []
         self._rows = self._bytes = 0

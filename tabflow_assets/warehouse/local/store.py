@@ -1,7 +1,7 @@
 """The folder of all local tables, and their records.
 
-A table is replaced whole by moving its successor to `incoming/`. Whoever next holds the table
-steady completes that: the table goes to `backups/`, and the successor takes its place.
+A table is replaced whole by moving its successor to `incoming/`. Whoever next takes the table's
+file lock completes that: the table goes to `backups/`, and the successor takes its place.
 """
 
 import shutil
@@ -75,14 +75,14 @@ class TableStore:
         return sorted({".".join(file.parts[-3:-1]) for file in files})
 
     @contextmanager
-    def steady(self, name: str) -> Iterator[None]:
+    def file_lock(self, name: str) -> Iterator[None]:
         """Keeps the table's files still, for the moment that it takes to link or replace them."""
         with self._state.lock(f"files:{name}"):
             self._complete_swap(name)
             yield
 
     def swap_in(self, name: str, successor: Path) -> None:
-        with self.steady(name):
+        with self.file_lock(name):
             _move(successor, TableFolder(self._incoming, name).path)
             self._complete_swap(name)
 
@@ -97,7 +97,7 @@ class TableStore:
         return self._settled(name, TableFolder.layout)
 
     def forget(self, name: str) -> None:
-        """Precedes removing a table's files on purpose, under `steady`, so none seems lost."""
+        """Precedes removing a table's files on purpose, under `file_lock`, so none seems lost."""
         self._cache(name).clear()
         self._known.pop(name, None)
 
@@ -111,7 +111,7 @@ class TableStore:
 
     def publish(self, name: str, days: Mapping[PartitionKey, tuple[Path, BuildRecord]]) -> None:
         folder = self.folder(name)
-        with self.steady(name):
+        with self.file_lock(name):
             for day, (file, _) in days.items():
                 folder.replace_day(day, file)
             stamps = folder.stamps(set(map(str, days)))
@@ -137,7 +137,7 @@ class TableStore:
             known = self._cached(name)
         while _moved(known, stamps):
             # Both at one moment, so that another process's work is not taken for damage.
-            with self.steady(name):
+            with self.file_lock(name):
                 known, stamps = self._cached(name), folder.stamps()
             moved = _moved(known, stamps)
             # The examination may take long, so it holds no lock, and counts if nothing changed.
@@ -146,7 +146,7 @@ class TableStore:
                 for label, stamp in moved.items()
                 if stamp != GONE or known[label].stamp
             }
-            with self.steady(name):
+            with self.file_lock(name):
                 stamps, latest = folder.stamps(), self._cached(name)
                 standing = {
                     label
@@ -176,7 +176,7 @@ class TableStore:
             found := read(self.folder(name))
         ):
             return found
-        with self.steady(name):
+        with self.file_lock(name):
             return read(self.folder(name))
 
     def _complete_swap(self, name: str) -> None:

@@ -28,7 +28,7 @@ class LocalMigrator(Migrator):
 
     def backup(self, name: str) -> StoredTable | None:
         folder = self._store.backup(name)
-        with self._store.steady(name):
+        with self._store.file_lock(name):
             if (layout := folder.layout()) is None:
                 return None
             records = filter(None, map(folder.read_record, folder.labels()))
@@ -52,14 +52,14 @@ class LocalMigrator(Migrator):
             self._store.swap_in(name, self._store.backup(name).path)
 
     def drop_backup(self, name: str) -> None:
-        with writing(name), self._store.steady(name):
+        with writing(name), self._store.file_lock(name):
             self._store.discard(self._store.backup(name).path)
 
     def rename(self, old: str, table: Table) -> bool:
         store = self._store
         if store.layout(old) is None:
             return False
-        with writing(old), store.steady(old), store.steady(table.name):
+        with writing(old), store.file_lock(old), store.file_lock(table.name):
             new = store.folder(table.name)
             if new.labels():
                 return False
@@ -114,7 +114,7 @@ class LocalWarehouse(Warehouse):
                 return
         same_columns = stored is not None and _shape(stored.schema) == _shape(table.schema)
         mixed = stored.mixed if stored and same_columns else bool(folder.labels())
-        with writing(table.name), self._store.steady(table.name):
+        with writing(table.name), self._store.file_lock(table.name):
             folder.write_layout(declared_layout(table, mixed=mixed))
 
     @contextmanager
@@ -150,7 +150,7 @@ class LocalWarehouse(Warehouse):
         return self._store.names()
 
     def drop(self, name: str) -> None:
-        with self._store.steady(name):
+        with self._store.file_lock(name):
             self._store.forget(name)
             self._store.discard(self._store.folder(name).path)
 

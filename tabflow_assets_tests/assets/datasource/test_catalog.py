@@ -2,7 +2,7 @@ import unicodedata
 
 import pytest
 
-from tabflow_assets.assets.datasource.simulator.faults import Fault, refusal, web_page
+from tabflow_assets.assets.datasource.simulator.faults import InjectedFault, refusal, web_page
 from tabflow_assets.assets.datasource.simulator.site import Published
 
 
@@ -75,7 +75,7 @@ def test_a_user_who_is_no_administrator_refreshes_what_they_own(bench):
 
 def test_a_passing_fault_on_the_project_list_refreshes_no_namesake(bench, little_patience):
     bench.publish("sales", {"project": ["Marketing", "Daily"]}, project=("Finance", "Daily"))
-    bench.faults.always("list_projects", Fault(web_page(502)))
+    bench.faults.always("list_projects", InjectedFault(web_page(502)))
     assert bench.refresh_one().status == "failed"
     assert bench.jobs == []
 
@@ -83,7 +83,7 @@ def test_a_passing_fault_on_the_project_list_refreshes_no_namesake(bench, little
 def test_a_full_refresh_that_is_only_a_guess_is_warned_of_before_it_starts(bench):
     bench.publish("unsaid", tasks=("IncrementExtractTask",), seconds=0)
     bench.publish("said", {"incremental": False}, seconds=0)
-    bench.faults.always("list_tasks", Fault(refusal("403000")))
+    bench.faults.always("list_tasks", InjectedFault(refusal("403000")))
     bench.refresh()
     (warning,) = bench.said("`incremental`")
     assert (warning.level, bench.events[0]) == ("warning", warning)

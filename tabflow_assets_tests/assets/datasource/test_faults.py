@@ -6,7 +6,7 @@ import pytest
 
 from tabflow_assets.assets.datasource.policy import Policy
 from tabflow_assets.assets.datasource.simulator import messages
-from tabflow_assets.assets.datasource.simulator.faults import Fault, refusal, web_page
+from tabflow_assets.assets.datasource.simulator.faults import InjectedFault, refusal, web_page
 from tabflow_assets.assets.datasource.simulator.messages import Reply
 from tabflow_assets_tests.assets.datasource.bench import FOREVER, outcomes_of, statuses
 from tabflow_assets_tests.servers.tools import free_port, wait_until
@@ -54,7 +54,7 @@ def test_a_start_with_no_reply_keeps_its_slot_and_is_not_counted_as_done(
     bench.api.accounts.administrator = administrator
     bench.site.refuses_while_running = refuses_while_running
     bench.publish_many(2, seconds=0.1)
-    bench.faults.next("run_task", Fault(reply, takes_effect=True))
+    bench.faults.next("run_task", InjectedFault(reply, takes_effect=True))
     outcomes = bench.refresh()
     assert {(o.status, o.attempts) for o in outcomes.values()} == {("refreshed", 1)}
     assert [job.content.name for job in bench.jobs] == ["d0", "d0", "d1"]
@@ -64,8 +64,8 @@ def test_a_start_with_no_reply_keeps_its_slot_and_is_not_counted_as_done(
 def test_a_lost_start_is_found_on_a_server_that_cannot_filter_its_jobs(bench):
     bench.site.refuses_while_running = False
     bench.publish("sales", seconds=0.3)
-    bench.faults.next("run_task", Fault(takes_effect=True))
-    bench.faults.next("list_jobs", Fault(refusal("400065")))
+    bench.faults.next("run_task", InjectedFault(takes_effect=True))
+    bench.faults.next("list_jobs", InjectedFault(refusal("400065")))
     assert bench.refresh_one().status == "refreshed"
     assert (len(bench.jobs), bench.site.most_at_once) == (2, 1)
 
@@ -74,11 +74,11 @@ def test_a_passing_fault_does_not_turn_the_job_list_off(bench, little_patience):
     bench.site.refuses_while_running = False
     bench.publish("first", seconds=0)
     bench.publish("second", seconds=0.3)
-    bench.faults.next("run_task", Fault())
-    bench.faults.next("list_jobs", *[Fault(web_page(502))] * 3)
+    bench.faults.next("run_task", InjectedFault())
+    bench.faults.next("list_jobs", *[InjectedFault(web_page(502))] * 3)
     with bench.running("first") as queue:
         assert statuses(outcomes_of(queue)) == {"refreshed"}
-        bench.faults.next("run_task", Fault(takes_effect=True))
+        bench.faults.next("run_task", InjectedFault(takes_effect=True))
         queue.submit([bench.datasources["second"]], only_if_due=False)
         assert statuses(outcomes_of(queue)) == {"refreshed"}
     assert (len(bench.jobs), bench.site.most_at_once) == (3, 1)
@@ -87,8 +87,8 @@ def test_a_passing_fault_does_not_turn_the_job_list_off(bench, little_patience):
 def test_a_job_list_that_always_breaks_holds_no_slot_for_ever(bench, little_patience):
     bench.settings["max_concurrent"] = 1
     bench.publish_many(2, seconds=0)
-    bench.faults.next("run_task", Fault(refusal("403004")))
-    bench.faults.always("list_jobs", Fault(web_page(502)))
+    bench.faults.next("run_task", InjectedFault(refusal("403004")))
+    bench.faults.always("list_jobs", InjectedFault(web_page(502)))
     assert bench.refresh()["d1"].status == "refreshed"
 
 
@@ -98,7 +98,7 @@ def test_an_ended_job_that_is_still_listed_does_not_hide_a_lost_start(bench, mon
     bench.refresh_one()
     monkeypatch.setattr(messages, "job_status", lambda job: "InProgress")
     monkeypatch.setattr(messages, "job_row", lambda job: messages.node("backgroundJob", id=job.id))
-    bench.faults.next("run_task", Fault(takes_effect=True))
+    bench.faults.next("run_task", InjectedFault(takes_effect=True))
     assert bench.refresh_one().status == "refreshed"
     assert (len(bench.jobs), bench.site.most_at_once) == (3, 1)
 
@@ -106,7 +106,7 @@ def test_an_ended_job_that_is_still_listed_does_not_hide_a_lost_start(bench, mon
 def test_a_request_that_hangs_is_given_up_and_sent_again(bench, monkeypatch):
     monkeypatch.setattr(Policy, "request_timeout", 0.5)
     bench.publish("sales")
-    bench.faults.next("run_task", Fault(delay=60))
+    bench.faults.next("run_task", InjectedFault(delay=60))
     assert bench.refresh_one().status == "refreshed"
     assert bench.said("did not answer in time")
 
@@ -115,7 +115,7 @@ def test_a_start_that_always_breaks_fails_alone_and_lets_the_others_pass(bench, 
     bench.settings["max_concurrent"] = 1
     bench.publish("broken", tasks=())
     bench.publish("sales", seconds=0)
-    bench.faults.always("refresh", Fault(web_page(500)))
+    bench.faults.always("refresh", InjectedFault(web_page(500)))
     outcomes = bench.refresh()
     assert outcomes["sales"].status == "refreshed"
     assert (outcomes["broken"].status, outcomes["broken"].attempts) == ("failed", 0)
@@ -129,7 +129,7 @@ def test_a_start_that_always_breaks_fails_alone_and_lets_the_others_pass(bench, 
 def test_a_429_makes_every_datasource_wait_as_long_as_it_says(bench, reply):
     bench.settings["poll_interval"] = "200ms"
     bench.publish_many(3, seconds=0)
-    bench.faults.next("run_task", Fault(reply))
+    bench.faults.next("run_task", InjectedFault(reply))
     assert statuses(bench.refresh()) == {"refreshed"}
     refused, *later = bench.visits("run_task")
     assert len(later) == 3
@@ -138,7 +138,7 @@ def test_a_429_makes_every_datasource_wait_as_long_as_it_says(bench, reply):
 
 def test_the_wait_of_a_429_binds_the_next_run_too(bench):
     bench.publish("sales")
-    bench.faults.next("run_task", Fault(refusal("429000", "Retry after 29 minutes")))
+    bench.faults.next("run_task", InjectedFault(refusal("429000", "Retry after 29 minutes")))
     with bench.running():
         wait_until(lambda: bench.said("retried in 29m"), "the refusal")
     visits, bench.events = len(bench.simulator.visits), []
@@ -154,7 +154,7 @@ def test_the_wait_of_a_429_binds_the_next_run_too(bench):
 def test_passing_faults_on_any_request_are_sat_out(bench, route):
     bench.publish("sales", seconds=0)
     replies = [web_page(429), web_page(502), None, web_page(200)]
-    bench.faults.next(route, *map(Fault, replies))
+    bench.faults.next(route, *map(InjectedFault, replies))
     outcome = bench.refresh_one()
     assert (outcome.status, outcome.attempts) == ("refreshed", 1)
     assert "failure_count" in outcome.facts
@@ -163,7 +163,7 @@ def test_passing_faults_on_any_request_are_sat_out(bench, route):
 
 def test_a_job_that_cannot_be_read_for_long_is_still_followed(bench, little_patience):
     bench.publish("sales")
-    bench.faults.next("read_job", *[Fault(web_page(503))] * 15)
+    bench.faults.next("read_job", *[InjectedFault(web_page(503))] * 15)
     assert bench.refresh_one().status == "refreshed"
     assert len(bench.jobs) == 1
 
@@ -172,7 +172,7 @@ def test_a_job_that_cannot_be_read_for_long_is_still_followed(bench, little_pati
 def test_a_refused_start_is_not_repeated_and_names_the_cause(bench, code, advice):
     bench.settings.update(max_attempts=5, max_concurrent=1)
     bench.publish_many(2)
-    bench.faults.next("run_task", Fault(refusal(code, "Not for you")))
+    bench.faults.next("run_task", InjectedFault(refusal(code, "Not for you")))
     outcomes = bench.refresh()
     assert (outcomes["d0"].status, outcomes["d0"].attempts) == ("failed", 0)
     assert all(words in outcomes["d0"].message for words in (code, "Not for you", advice))
@@ -183,20 +183,20 @@ def test_a_refused_start_is_not_repeated_and_names_the_cause(bench, code, advice
 def test_a_job_that_was_queued_despite_a_403_keeps_its_slot(bench):
     bench.settings["max_concurrent"] = 1
     bench.publish_many(2, seconds=0.3)
-    bench.faults.next("run_task", Fault(refusal("403004"), takes_effect=True))
+    bench.faults.next("run_task", InjectedFault(refusal("403004"), takes_effect=True))
     assert bench.refresh()["d1"].status == "refreshed"
     assert (len(bench.jobs), bench.site.most_at_once) == (2, 1)
 
 
 def test_a_user_who_may_not_read_jobs_is_told_what_to_do(bench):
     bench.publish("sales")
-    bench.faults.always("read_job", Fault(refusal("403004")))
+    bench.faults.always("read_job", InjectedFault(refusal("403004")))
     assert "sign in as a site administrator" in bench.refresh_one().message
 
 
 def test_a_job_that_vanishes_is_reported(bench):
     bench.publish("sales")
-    bench.faults.next("read_job", Fault(refusal("404031")))
+    bench.faults.next("read_job", InjectedFault(refusal("404031")))
     assert "cannot be followed" in bench.refresh_one().message
 
 
@@ -204,7 +204,7 @@ def test_a_job_that_vanishes_is_reported(bench):
 @pytest.mark.parametrize("reply", [web_page(404), refusal("403000"), refusal("401002")])
 def test_an_optional_endpoint_that_is_missing_breaks_no_refresh(bench, route, reply):
     bench.publish("sales", {"project": ["Top", "Daily"]}, project=("Top", "Daily"), seconds=0)
-    bench.faults.always(route, Fault(reply))
+    bench.faults.always(route, InjectedFault(reply))
     outcome = bench.refresh_one()
     assert (outcome.status, outcome.warnings) == ("refreshed", ())
 
@@ -222,7 +222,7 @@ def test_a_server_that_stays_down_ends_the_run_and_the_next_finds_its_job(bench,
     bench.publish_many(3, seconds=FOREVER)
     with bench.running(only_if_due=True) as queue:
         wait_until(lambda: bench.said("started job"), "a job")
-        bench.faults.always("*", Fault(web_page(503)))
+        bench.faults.always("*", InjectedFault(web_page(503)))
         assert statuses(outcomes_of(queue)) == {"failed"}
     bench.faults.clear()
     bench.site.hurry()
@@ -233,7 +233,7 @@ def test_a_server_that_stays_down_ends_the_run_and_the_next_finds_its_job(bench,
 def test_leaving_the_queue_does_not_wait_for_a_request_that_hangs(bench):
     bench.settings["poll_interval"] = "15s"
     bench.publish("sales")
-    bench.faults.next("run_task", Fault(delay=60))
+    bench.faults.next("run_task", InjectedFault(delay=60))
     with bench.running():
         wait_until(lambda: bench.visits("run_task"), "the start")
         left_at = time.monotonic()

@@ -1,6 +1,6 @@
 import pytest
 
-from tabflow_assets.assets.datasource.simulator.faults import Fault, refusal
+from tabflow_assets.assets.datasource.simulator.faults import InjectedFault, refusal
 from tabflow_assets_tests.assets.datasource.bench import FOREVER, outcomes_of, statuses
 from tabflow_assets_tests.servers.tools import wait_until
 
@@ -101,7 +101,7 @@ def test_a_job_past_its_timeout_is_cancelled_and_keeps_its_slot_until_it_stops(b
 
 def test_a_job_that_cannot_be_cancelled_fails_in_bounded_time(bench, little_patience):
     bench.settings["timeout"] = "100ms"
-    bench.faults.always("cancel_job", Fault(refusal("403004")))
+    bench.faults.always("cancel_job", InjectedFault(refusal("403004")))
     bench.publish("stuck", seconds=FOREVER)
     assert "did not stop" in bench.refresh_one().message
     assert bench.said("could not be cancelled")

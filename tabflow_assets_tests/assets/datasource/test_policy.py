@@ -1,6 +1,6 @@
 import pytest
 
-from tabflow_assets.assets.datasource.policy import Policy, Tally
+from tabflow_assets.assets.datasource.policy import Policy, RetryCounts
 from tabflow_assets.assets.datasource.tableau import errors
 
 POLICY = Policy(poll_interval=15, retry_delay=60, timeout=7200, max_attempts=4)
@@ -8,9 +8,9 @@ POLICY = Policy(poll_interval=15, retry_delay=60, timeout=7200, max_attempts=4)
 
 def pauses(error, most=500):
     """Each pause, while the same error keeps coming, until the policy gives up."""
-    tally, found = Tally(), []
+    counts, found = RetryCounts(), []
     while len(found) < most:
-        tally, pause = POLICY.after_failure(error, tally, now=sum(found), jitter=0)
+        counts, pause = POLICY.after_failure(error, counts, now=sum(found), jitter=0)
         if pause is None:
             break
         found.append(pause)

@@ -1,6 +1,6 @@
 import pytest
 
-from tabflow_assets.assets.datasource.simulator.faults import Fault, refusal
+from tabflow_assets.assets.datasource.simulator.faults import InjectedFault, refusal
 
 
 @pytest.fixture
@@ -12,7 +12,7 @@ def sales(bench):
 def test_a_failing_datasource_has_one_warning_until_it_is_refreshed(bench, sales):
     theirs = {"id": "1", "contentId": sales.id, "message": "Being replaced"}
     bench.api.warnings["1"] = theirs
-    bench.faults.next("add_warning", Fault(takes_effect=True))
+    bench.faults.next("add_warning", InjectedFault(takes_effect=True))
     for _ in range(2):
         assert bench.refresh_one().status == "failed"
         _, ours = bench.api.warnings.values()
@@ -23,7 +23,7 @@ def test_a_failing_datasource_has_one_warning_until_it_is_refreshed(bench, sales
 
 def test_a_site_without_the_licence_only_gets_a_warning(bench, sales):
     sales.failures = []
-    bench.faults.always("list_warnings", Fault(refusal("403000", "No Catalog")))
+    bench.faults.always("list_warnings", InjectedFault(refusal("403000", "No Catalog")))
     outcome = bench.refresh_one()
     assert outcome.status == "refreshed"
     assert "No Catalog" in outcome.warnings[0]

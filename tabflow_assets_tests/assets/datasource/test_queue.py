@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from tabflow_assets.assets.datasource.queue import open_queue
-from tabflow_assets.assets.datasource.simulator.faults import Fault
+from tabflow_assets.assets.datasource.simulator.faults import InjectedFault
 from tabflow_assets.assets.datasource.simulator.site import READ_LIMIT_NOTE
 from tabflow_assets.assets.datasource.state import RefreshHistory, RefreshSlots
 from tabflow_assets.core.environment import Environment
@@ -109,7 +109,7 @@ def test_a_start_whose_run_ended_before_the_reply_still_holds_its_slot(
     bench.settings.update(max_concurrent=1, retry_delay="1h")
     bench.api.accounts.administrator = administrator
     bench.publish_many(2, seconds=0.25)
-    bench.faults.next("run_task", Fault(takes_effect=True))
+    bench.faults.next("run_task", InjectedFault(takes_effect=True))
     with bench.running("d0"):
         wait_until(lambda: bench.said("keeps its slot"), "the lost start")
     bench.settings["retry_delay"] = "20ms"

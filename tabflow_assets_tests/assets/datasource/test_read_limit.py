@@ -14,13 +14,13 @@ def run_jobs(limit, true_limit, jobs, *, all_fail=False):
     failures, done = [], 0
     while done < jobs:
         probe = limit.wants_probe and limit.allowed(CAP) < CAP
-        crowd = limit.allowed(CAP) + probe
-        survivors = 0 if all_fail and crowd > true_limit else min(crowd, true_limit)
-        for _ in range(crowd - survivors):
-            limit = limit.after_hit(crowd)
+        peak = limit.allowed(CAP) + probe
+        survivors = 0 if all_fail and peak > true_limit else min(peak, true_limit)
+        for _ in range(peak - survivors):
+            limit = limit.after_hit(peak)
             failures.append(done)
         for number in range(survivors):
-            limit = limit.after_success(crowd, probe=probe and number == crowd - 1, cap=CAP)
+            limit = limit.after_success(peak, probe=probe and number == peak - 1, cap=CAP)
         done += survivors
     return limit, failures
 
@@ -62,7 +62,7 @@ def test_one_extract_that_fails_even_alone_does_not_hold_the_level_down():
 @given(st.lists(st.tuples(st.booleans(), st.integers(1, CAP), st.booleans()), max_size=60))
 def test_some_job_is_always_allowed_and_a_failure_never_raises_the_level(events):
     limit = ReadLimit()
-    for hit, crowd, probe in events:
+    for hit, peak, probe in events:
         before = limit.allowed(CAP)
-        limit = limit.after_hit(crowd) if hit else limit.after_success(crowd, probe=probe, cap=CAP)
+        limit = limit.after_hit(peak) if hit else limit.after_success(peak, probe=probe, cap=CAP)
         assert 1 <= limit.allowed(CAP) <= (before if hit else before + 1)

@@ -43,12 +43,12 @@ def test_a_pause_is_never_shortened(state):
 
 def test_a_queue_that_has_gone_leaves_only_the_slots_that_may_hold_a_job(state):
     slots = RefreshSlots(state)
-    with slots.seat() as mine:
-        with slots.seat() as theirs:
-            sent = Slot("1", "a", theirs, "job", "v1", 1.5, 2.5, crowd=2, probe=True)
+    with slots.lease() as mine:
+        with slots.lease() as theirs:
+            sent = Slot("1", "a", theirs, "job", "v1", 1.5, 2.5, peak=2, probe=True)
             slots.put(sent)
             slots.put(Slot("2", "b", theirs))
-            slots.vacate_dead_seats(mine)
+            slots.release_dead_owners(mine)
             assert slots.find("1") == sent
-        slots.vacate_dead_seats(mine)
-        assert [(slot.job_id, slot.seat) for slot in slots.all()] == [("job", None)]
+        slots.release_dead_owners(mine)
+        assert [(slot.job_id, slot.owner) for slot in slots.all()] == [("job", None)]

@@ -10,7 +10,7 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from tabflow_assets.assets.datasource.simulator.faults import Fault, refusal
+from tabflow_assets.assets.datasource.simulator.faults import InjectedFault, refusal
 from tabflow_assets.assets.datasource.simulator.server import serve
 from tabflow_assets.assets.datasource.simulator.site import Site
 from tabflow_assets.state.sqlite import SqliteState
@@ -39,7 +39,7 @@ def test_each_way_of_signing_in_works_and_is_renewed_when_the_session_ends(bench
     sign_in_by(bench, way)
     bench.settings["quality_warnings"] = True
     bench.publish("sales", {"verify": {"field": "Day", "column": "day"}})
-    bench.faults.next("read_job", Fault(ends_sessions=True))
+    bench.faults.next("read_job", InjectedFault(ends_sessions=True))
     outcome = bench.refresh_one()
     assert (outcome.status, outcome.attempts, outcome.warnings) == ("refreshed", 1, ())
     assert len(bench.visits("sign_in")) == 2
@@ -60,14 +60,14 @@ def test_a_wrong_secret_is_tried_once_even_with_a_session_stored(bench, way):
 def test_runs_share_one_session_and_threads_renew_it_once(bench):
     bench.publish_many(4, seconds=0.2)
     bench.refresh("d0")
-    bench.faults.next("read_job", Fault(ends_sessions=True))
+    bench.faults.next("read_job", InjectedFault(ends_sessions=True))
     assert statuses(bench.refresh()) == {"refreshed"}
     assert len(bench.visits("sign_in")) == 2
 
 
 def test_a_session_that_ends_twice_is_not_taken_for_a_missing_scope(bench):
     bench.publish("sales")
-    bench.faults.next("read_job", *[Fault(ends_sessions=True)] * 2)
+    bench.faults.next("read_job", *[InjectedFault(ends_sessions=True)] * 2)
     outcome = bench.refresh_one()
     assert (outcome.status, outcome.attempts) == ("refreshed", 1)
     assert len(bench.visits("sign_in")) == 3
@@ -88,7 +88,7 @@ def test_a_secret_that_the_server_echoes_reaches_no_message_log_or_file(bench, c
     secret = bench.api.accounts.secret
     bench.settings["max_attempts"] = 2
     bench.publish("sales", failures=[f"Bad login {secret}"] * 2)
-    bench.faults.next("sign_in", Fault(refusal("401001", f"{secret} is wrong")))
+    bench.faults.next("sign_in", InjectedFault(refusal("401001", f"{secret} is wrong")))
     said = repr([bench.refresh(), bench.refresh(), bench.events]) + caplog.text
     assert "*** is wrong" in said
     assert "Bad login ***" in said

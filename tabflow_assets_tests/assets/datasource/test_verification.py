@@ -3,7 +3,7 @@ from decimal import Decimal
 
 import pytest
 
-from tabflow_assets.assets.datasource.simulator.faults import Fault, web_page
+from tabflow_assets.assets.datasource.simulator.faults import InjectedFault, web_page
 from tabflow_assets.assets.datasource.simulator.messages import (
     Refusal,
     json_reply,
@@ -64,7 +64,7 @@ def test_a_table_that_publishes_during_the_job_is_no_failure_and_stays_due(bench
 )
 def test_an_extract_that_cannot_be_queried_fails_with_no_second_job(bench, reply, advice):
     bench.publish("sales", VERIFY, seconds=0)
-    bench.faults.always("query", Fault(reply))
+    bench.faults.always("query", InjectedFault(reply))
     outcome = bench.refresh_one()
     assert (outcome.status, outcome.attempts) == ("failed", 1)
     assert advice in outcome.message
@@ -72,7 +72,9 @@ def test_an_extract_that_cannot_be_queried_fails_with_no_second_job(bench, reply
 
 def test_a_throttled_query_is_repeated_with_no_second_job(bench):
     bench.publish("sales", VERIFY)
-    bench.faults.next("query", Fault(Refusal("429000").as_json()), Fault(web_page(502)))
+    bench.faults.next(
+        "query", InjectedFault(Refusal("429000").as_json()), InjectedFault(web_page(502))
+    )
     outcome = bench.refresh_one()
     assert (outcome.attempts, outcome.facts["verified"]) == (1, True)
 
@@ -96,8 +98,10 @@ def test_a_failure_count_or_an_extract_time_that_disagrees_with_the_job_warns(be
     content = bench.publish("sales")
     task = task_node(Published("sales", failure_count=2), content.tasks[0])
     old = {"luid": content.id, "extractLastUpdateTime": "2020-01-01T00:00:00Z"}
-    bench.faults.next("read_task", Fault(xml_reply(task)))
-    bench.faults.next("metadata", Fault(json_reply({"data": {"publishedDatasources": [old]}})))
+    bench.faults.next("read_task", InjectedFault(xml_reply(task)))
+    bench.faults.next(
+        "metadata", InjectedFault(json_reply({"data": {"publishedDatasources": [old]}}))
+    )
     outcome = bench.refresh_one()
     assert (outcome.status, outcome.facts["failure_count"]) == ("refreshed", 2)
     count_warning, time_warning = outcome.warnings

@@ -2,7 +2,7 @@ from datetime import datetime, timedelta
 
 import pytest
 
-from tabflow_assets.assets.extraction.rules import DayFacts, ExtractionRules
+from tabflow_assets.assets.extraction.rules import ExtractionRules, ObservedExtraction
 from tabflow_assets.assets.extraction.state import Receipt
 from tabflow_assets.core.files import StoredFile
 from tabflow_assets.core.partitions import WHOLE
@@ -19,10 +19,10 @@ def at(day, hour=0, minute=0):
     return datetime(2026, 3, day, hour, minute, tzinfo=TOKYO)
 
 
-UNFETCHED = DayFacts()
-CLOSED = DayFacts(Receipt(at(9), final=True))
-FOREIGN = DayFacts(foreign="landing/ads/embulk.json")
-FETCHED_AHEAD = DayFacts(Receipt(at(18), final=True, content="c"))
+UNFETCHED = ObservedExtraction()
+CLOSED = ObservedExtraction(Receipt(at(9), final=True))
+FOREIGN = ObservedExtraction(foreign="landing/ads/embulk.json")
+FETCHED_AHEAD = ObservedExtraction(Receipt(at(18), final=True, content="c"))
 
 
 def rules_for(source=None, load=None, zone=TOKYO, **extract):
@@ -33,7 +33,7 @@ def rules_for(source=None, load=None, zone=TOKYO, **extract):
 def automatic_fetches(rules, failing=False):
     """When a sensor that ticks each minute, from March 8 to 12, fetches the day."""
     day = DAY if rules.table.partitioning else WHOLE
-    facts, failure, times = DayFacts(), None, []
+    facts, failure, times = ObservedExtraction(), None, []
     for now in (at(8) + timedelta(minutes=minute) for minute in range(5 * 24 * 60)):
         need = rules.need(day, facts, AUTOMATIC, now)
         if need and not rules.is_held_back(day, need, facts, failure, now):
@@ -41,7 +41,7 @@ def automatic_fetches(rules, failing=False):
             if failing:
                 failure = Failure(rules.attempt, "down", now, outage=True, count=len(times))
             else:
-                facts = DayFacts(Receipt(now, rules.is_final(day, now)))
+                facts = ObservedExtraction(Receipt(now, rules.is_final(day, now)))
     return times
 
 
@@ -143,12 +143,12 @@ def test_a_snapshot_is_missed_only_once_its_day_is_over():
     [
         (UNFETCHED, at(9), "it has not been fetched yet"),
         (
-            DayFacts(Receipt(at(8, 23, 59), final=False)),
+            ObservedExtraction(Receipt(at(8, 23, 59), final=False)),
             at(9, 1),
             "it was last fetched before it was complete",
         ),
         (FETCHED_AHEAD, at(9), "it was last fetched while the clock was ahead"),
-        (DayFacts(Receipt(at(9), final=False)), at(11), None),
+        (ObservedExtraction(Receipt(at(9), final=False)), at(11), None),
     ],
 )
 def test_a_day_is_unfinished_until_a_fetch_has_begun_after_it_was_complete(facts, now, why):
@@ -172,7 +172,7 @@ def test_a_buckets_files_follow_the_rules_for_late_and_vanished_files(
     offered, accept_loss, outcome
 ):
     copied = tuple(LoadedFile(path, digest, at(9).isoformat()) for path, digest in ("a1", "b2"))
-    facts = DayFacts(
+    facts = ObservedExtraction(
         Receipt(at(9), final=True, sources=copied),
         offered=tuple(StoredFile(path, 1, digest, at(9)) for path, digest in offered.items()),
     )

@@ -6,13 +6,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tabflow_assets.core.errors import DataError
-from tabflow_assets.core.schema import Column, ColumnType, Mode
+from tabflow_assets.core.schema import Column, ColumnMode, ColumnType
 from tabflow_assets.ingest import limits
 from tabflow_assets_tests.ingest.deliveries import columns, deliver, lake, read, refusal, rows_of
 
 EVENTS = lake("id INT64 REQUIRED, name STRING")
 ITEM = Column("item", ColumnType.RECORD, fields=columns("sku STRING REQUIRED, tags INT64 REPEATED"))
-ORDERS = lake([*columns("id INT64"), ITEM, Column("more", ITEM.type, Mode.REPEATED, ITEM.fields)])
+ORDERS = lake(
+    [*columns("id INT64"), ITEM, Column("more", ITEM.type, ColumnMode.REPEATED, ITEM.fields)]
+)
 GOOD = '{"id":1,"name":"a"}\n'
 
 

@@ -8,12 +8,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from tabflow_assets.core.schema import Column, ColumnType, Mode
+from tabflow_assets.core.schema import Column, ColumnMode, ColumnType
 from tabflow_assets_tests.ingest.deliveries import DAY, columns, lake, read, refusal
 from tabflow_assets_tests.ingest.files import parquet
 
 NOON = datetime(2025, 11, 2, 12, tzinfo=UTC)
-PAIRS = Column("a", ColumnType.RECORD, Mode.REPEATED, columns("key STRING, value INT64"))
+PAIRS = Column("a", ColumnType.RECORD, ColumnMode.REPEATED, columns("key STRING, value INT64"))
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ from datetime import date, timedelta
 from zoneinfo import ZoneInfo
 
 from tabflow_assets.core.partitions import UNPARTITIONED, Daily, PartitionKey
-from tabflow_assets.core.schema import Column, ColumnType, Mode
+from tabflow_assets.core.schema import Column, ColumnMode, ColumnType
 from tabflow_assets.core.table import Input, SqlSource, Table
 from tabflow_assets.core.table_settings import TableSettings
 
@@ -30,8 +30,8 @@ def lake_table(name, schema, partitioning=UNPARTITIONED):
 
 
 PROFILE = Column("profile", ColumnType.RECORD, fields=columns("city STRING, age INT64"))
-ITEMS = Column("items", ColumnType.RECORD, Mode.REPEATED, columns("sku STRING, price INT64"))
-TAGS = Column("tags", ColumnType.STRING, Mode.REPEATED)
+ITEMS = Column("items", ColumnType.RECORD, ColumnMode.REPEATED, columns("sku STRING, price INT64"))
+TAGS = Column("tags", ColumnType.STRING, ColumnMode.REPEATED)
 SENT = Column("sent", ColumnType.RECORD, fields=columns("On_Day DATE"))
 INPUTS = {
     table.name: table

@@ -1,6 +1,6 @@
 """The table that the `connection` fixture holds."""
 
-from tabflow_assets.core.schema import Column, ColumnType, Mode
+from tabflow_assets.core.schema import Column, ColumnMode, ColumnType
 
 CATALOG = {
     "lake.orders": (
@@ -8,6 +8,6 @@ CATALOG = {
         Column("day", ColumnType.DATE),
         Column("placed", ColumnType.TIMESTAMP),
         Column("Note", ColumnType.STRING),
-        Column("item", ColumnType.BIGNUMERIC, Mode.REPEATED),
+        Column("item", ColumnType.BIGNUMERIC, ColumnMode.REPEATED),
     )
 }

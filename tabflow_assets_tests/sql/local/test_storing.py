@@ -1,7 +1,7 @@
 import duckdb
 import pytest
 
-from tabflow_assets.core.schema import Column, ColumnType, Mode
+from tabflow_assets.core.schema import Column, ColumnMode, ColumnType
 from tabflow_assets.sql.local.engine import explain_failure
 from tabflow_assets.sql.local.storing import can_store
 from tabflow_assets.sql.local.translate import translate
@@ -23,8 +23,8 @@ PAIR = Column("v", ColumnType.RECORD, fields=(Column("id", ColumnType.FLOAT64), 
         ("NULL", PAIR, True),
         ("CAST(NULL AS INT64)", CODE, False),
         ("'2026-01-01'", Column("v", ColumnType.DATE), True),
-        ("[]", Column("v", ColumnType.STRING, Mode.REPEATED), True),
-        ("[1]", Column("v", ColumnType.FLOAT64, Mode.REPEATED), False),
+        ("[]", Column("v", ColumnType.STRING, ColumnMode.REPEATED), True),
+        ("[1]", Column("v", ColumnType.FLOAT64, ColumnMode.REPEATED), False),
         ("(1, NULL)", PAIR, True),
         ("STRUCT(NULL AS code, NULL AS id)", PAIR, True),
         ("STRUCT(NULL AS code, NULL AS other)", PAIR, False),
@@ -58,7 +58,7 @@ def test_a_result_that_does_not_fit_the_schema_is_an_error(sql, message):
     [
         ("99.995", PRICE, "declared precision of 4"),
         ("(1, 'abc')", PAIR, "code is longer than the declared 2"),
-        ("[1, NULL]", Column("v", ColumnType.INT64, Mode.REPEATED), "holds a NULL"),
+        ("[1, NULL]", Column("v", ColumnType.INT64, ColumnMode.REPEATED), "holds a NULL"),
     ],
 )
 def test_a_value_that_bigquery_would_not_store_fails(run, expression, declared, cause):

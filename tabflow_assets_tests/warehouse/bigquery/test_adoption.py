@@ -11,7 +11,7 @@ TAG = "projects/acme-data/locations/us/taxonomies/1/policyTags/2"
 def adopted(site, *names):
     with site.session() as session:
         taken = adopt(session, plan_adoption(session, names))
-        return {holding.table.name: days for holding, days in taken}
+        return {ownership.table.name: days for ownership, days in taken}
 
 
 @pytest.fixture

@@ -13,9 +13,9 @@ from defusedxml.ElementTree import fromstring
 from tabflow_assets.assets.datasource.simulator import messages
 from tabflow_assets.assets.datasource.simulator.accounts import Accounts
 from tabflow_assets.assets.datasource.simulator.messages import (
+    HttpRequest,
     Refusal,
     Reply,
-    Request,
     node,
     xml_reply,
 )
@@ -62,7 +62,7 @@ class Api:
     warnings: dict[str, dict[str, str]] = field(default_factory=dict)
     """The attributes of each data quality warning, by its id."""
 
-    def route(self, request: Request) -> tuple[str, Callable[[], Reply]]:
+    def route(self, request: HttpRequest) -> tuple[str, Callable[[], Reply]]:
         """The route's name, and a function that carries the request out."""
         for name, pattern, scope in _ROUTES:
             if match := re.fullmatch(pattern, f"{request.method} {request.path}"):
@@ -70,7 +70,7 @@ class Api:
         return "unknown", Refusal("404000", "There is no such resource.").as_xml
 
     def _answer(
-        self, name: str, scope: str | None, request: Request, parts: tuple[str, ...]
+        self, name: str, scope: str | None, request: HttpRequest, parts: tuple[str, ...]
     ) -> Reply:
         handler: Callable[..., Reply] = getattr(self, f"_{name}")
         try:
@@ -82,58 +82,58 @@ class Api:
         except Refusal as refusal:
             return refusal.as_json() if name == "query" else refusal.as_xml(self.language)
 
-    def _server_info(self, _: Request) -> Reply:
+    def _server_info(self, _: HttpRequest) -> Reply:
         product = messages.text_node("productVersion", "simulated", build="0")
         version = messages.text_node("restApiVersion", self.version)
         return xml_reply(node("serverInfo", [product, version]))
 
-    def _sign_in(self, request: Request) -> Reply:
+    def _sign_in(self, request: HttpRequest) -> Reply:
         (credentials,) = fromstring(request.body).findall("credentials")
         site = credentials.findall("site")[0].get("contentUrl", "")
         token = self.accounts.sign_in(credentials.attrib, site)
         parts = [node("site", id=_SITE_ID, contentUrl=site), node("user", id=stable_id("user"))]
         return xml_reply(node("credentials", parts, token=token))
 
-    def _list_projects(self, request: Request) -> Reply:
+    def _list_projects(self, request: HttpRequest) -> Reply:
         paths = {c.project[: n + 1] for c in self.site.content for n in range(len(c.project))}
         return self._page(request, "projects", list(map(messages.project_node, sorted(paths))))
 
-    def _list_content(self, request: Request, kind: str) -> Reply:
+    def _list_content(self, request: HttpRequest, kind: str) -> Reply:
         found = [messages.content_node(c) for c in self.site.content if c.kind == kind]
         return self._page(request, f"{kind}s", found)
 
-    def _list_tasks(self, _: Request) -> Reply:
+    def _list_tasks(self, _: HttpRequest) -> Reply:
         visible = [c for c in self.site.content if c.owned or self.accounts.administrator]
         return xml_reply(
             node("tasks", [messages.task_node(c, t) for c in visible for t in c.tasks])
         )
 
-    def _read_task(self, _: Request, task_id: str) -> Reply:
+    def _read_task(self, _: HttpRequest, task_id: str) -> Reply:
         return xml_reply(messages.task_node(*self._task(task_id)))
 
-    def _run_task(self, _: Request, task_id: str) -> Reply:
+    def _run_task(self, _: HttpRequest, task_id: str) -> Reply:
         content, task_type = self._task(task_id)
         return self._start(content, incremental=task_type == "IncrementExtractTask")
 
-    def _refresh(self, request: Request, content_id: str) -> Reply:
+    def _refresh(self, request: HttpRequest, content_id: str) -> Reply:
         incremental = b'incremental="true"' in request.body
         return self._start(self._content(content_id), incremental=incremental)
 
-    def _list_jobs(self, request: Request) -> Reply:
+    def _list_jobs(self, request: HttpRequest) -> Reply:
         if not self.accounts.administrator:
             raise Refusal("403004", "Only an administrator may list jobs.")
         status = request.query.get("filter", "").removeprefix("status:eq:")
         jobs = [job for job in self.site.jobs.values() if status in ("", messages.job_status(job))]
         return self._page(request, "backgroundJobs", list(map(messages.job_row, jobs)))
 
-    def _read_job(self, _: Request, job_id: str) -> Reply:
+    def _read_job(self, _: HttpRequest, job_id: str) -> Reply:
         return xml_reply(messages.job_node(self._job(job_id)))
 
-    def _cancel_job(self, _: Request, job_id: str) -> Reply:
+    def _cancel_job(self, _: HttpRequest, job_id: str) -> Reply:
         self.site.cancel(self._job(job_id))
         return xml_reply()
 
-    def _metadata(self, request: Request) -> Reply:
+    def _metadata(self, request: HttpRequest) -> Reply:
         query, rows = json.loads(request.body), []
         of_workbooks = "workbooks" in query["query"]
         for content in self.site.content:
@@ -144,7 +144,7 @@ class Api:
         key = "workbooks" if of_workbooks else "publishedDatasources"
         return messages.json_reply({"data": {key: rows}})
 
-    def _query(self, request: Request) -> Reply:
+    def _query(self, request: HttpRequest) -> Reply:
         query = json.loads(request.body)
         content = self._content(query["datasource"]["datasourceLuid"])
         values, row = dict(zip(("COUNT", "MAX"), content.extract, strict=True)), {}
@@ -154,18 +154,18 @@ class Api:
             row[wanted["fieldAlias"]] = values[wanted["function"]]
         return messages.json_reply({"data": [row]})
 
-    def _list_warnings(self, _: Request, content_id: str) -> Reply:
+    def _list_warnings(self, _: HttpRequest, content_id: str) -> Reply:
         found = [w for w in self.warnings.values() if w["contentId"] == content_id]
         nodes = [Element("dataQualityWarning", warning) for warning in found]
         return xml_reply(node("dataQualityWarningList", nodes))
 
-    def _add_warning(self, request: Request, content_id: str) -> Reply:
+    def _add_warning(self, request: HttpRequest, content_id: str) -> Reply:
         sent = fromstring(request.body).findall("dataQualityWarning")[0].attrib
         warning = {**sent, "id": str(uuid.uuid4()), "contentId": self._content(content_id).id}
         self.warnings[warning["id"]] = warning
         return xml_reply(Element("dataQualityWarning", warning))
 
-    def _delete_warning(self, _: Request, warning_id: str) -> Reply:
+    def _delete_warning(self, _: HttpRequest, warning_id: str) -> Reply:
         if self.warnings.pop(warning_id, None) is None:
             raise Refusal("404030", "There is no such warning.")
         return Reply(204)
@@ -178,7 +178,7 @@ class Api:
             raise Refusal("409093", f"A job for '{content.name}' is already queued.")
         return xml_reply(messages.job_node(job), status=202)
 
-    def _page(self, request: Request, tag: str, items: list[Element]) -> Reply:
+    def _page(self, request: HttpRequest, tag: str, items: list[Element]) -> Reply:
         size = min(int(request.query.get("pageSize", 100)), self.largest_page)
         number = int(request.query.get("pageNumber", 1))
         paging = node("pagination", pageNumber=number, pageSize=size, totalAvailable=len(items))

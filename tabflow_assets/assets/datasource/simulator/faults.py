@@ -10,7 +10,7 @@ from tabflow_assets.assets.datasource.simulator.messages import Refusal, Reply
 
 
 @dataclass(frozen=True)
-class Fault:
+class InjectedFault:
     reply: Reply | None = None
     """Sent in place of the true one. None drops the connection."""
     takes_effect: bool = False
@@ -31,15 +31,15 @@ def refusal(code: str, detail: str = "") -> Reply:
 
 
 EVERYDAY_FAULTS = (
-    Fault(),
-    Fault(takes_effect=True),
-    Fault(web_page(502)),
-    Fault(web_page(503)),
-    Fault(web_page(504), takes_effect=True),
-    Fault(Reply(200, b"<?xml version='1.0'?><tsResp"), takes_effect=True),
-    Fault(web_page(429)),
-    Fault(refusal("429000", "Please retry after 0.01 seconds.")),
-    Fault(ends_sessions=True),
+    InjectedFault(),
+    InjectedFault(takes_effect=True),
+    InjectedFault(web_page(502)),
+    InjectedFault(web_page(503)),
+    InjectedFault(web_page(504), takes_effect=True),
+    InjectedFault(Reply(200, b"<?xml version='1.0'?><tsResp"), takes_effect=True),
+    InjectedFault(web_page(429)),
+    InjectedFault(refusal("429000", "Please retry after 0.01 seconds.")),
+    InjectedFault(ends_sessions=True),
 )
 
 
@@ -48,21 +48,21 @@ class Faults:
 
     def __init__(self) -> None:
         self._guard = threading.Lock()
-        self._next: defaultdict[str, deque[Fault]] = defaultdict(deque)
-        self._always: dict[str, Fault] = {}
+        self._next: defaultdict[str, deque[InjectedFault]] = defaultdict(deque)
+        self._always: dict[str, InjectedFault] = {}
         self._share = 0.0
         self._random = random.Random(0)
-        self._choices: Sequence[Fault] = ()
+        self._choices: Sequence[InjectedFault] = ()
 
-    def next(self, route: str, *faults: Fault) -> None:
+    def next(self, route: str, *faults: InjectedFault) -> None:
         self._next[route].extend(faults)
 
-    def always(self, route: str, fault: Fault) -> None:
+    def always(self, route: str, fault: InjectedFault) -> None:
         """The route "*" stands for all."""
         self._always[route] = fault
 
     def at_random(
-        self, share: float, seed: int, choices: Sequence[Fault] = EVERYDAY_FAULTS
+        self, share: float, seed: int, choices: Sequence[InjectedFault] = EVERYDAY_FAULTS
     ) -> None:
         self._share, self._random, self._choices = share, random.Random(seed), choices
 
@@ -72,7 +72,7 @@ class Faults:
             self._always.clear()
             self._share = 0.0
 
-    def draw(self, route: str) -> Fault | None:
+    def draw(self, route: str) -> InjectedFault | None:
         with self._guard:
             if self._next[route]:
                 return self._next[route].popleft()

@@ -17,7 +17,7 @@ _SUMMARIES = {
 
 
 @dataclass(frozen=True)
-class Request:
+class HttpRequest:
     method: str
     path: str
     query: Mapping[str, str]

@@ -14,7 +14,7 @@ from urllib.parse import parse_qsl, urlsplit
 
 from tabflow_assets.assets.datasource.simulator.api import Api
 from tabflow_assets.assets.datasource.simulator.faults import Faults
-from tabflow_assets.assets.datasource.simulator.messages import Reply, Request
+from tabflow_assets.assets.datasource.simulator.messages import HttpRequest, Reply
 from tabflow_assets.assets.datasource.simulator.site import Published, Rows, Site
 from tabflow_assets.core.errors import TabflowError
 from tabflow_assets.core.tableau import Datasource, TableauSettings
@@ -54,7 +54,7 @@ class Simulator(ThreadingTCPServer):
         values = {"server": self.url, "site": accounts.site, **token, **overrides}
         return TableauSettings.model_validate(values)
 
-    def answer(self, request: Request) -> Reply | None:
+    def answer(self, request: HttpRequest) -> Reply | None:
         route, carry_out = self.api.route(request)
         fault = self.faults.draw(route)
         self.visits.append(Visit(route, time.time(), fault is not None))
@@ -81,7 +81,7 @@ class _Handler(BaseHTTPRequestHandler):
 
     def _serve(self) -> None:
         address = urlsplit(self.path)
-        request = Request(
+        request = HttpRequest(
             self.command,
             address.path,
             dict(parse_qsl(address.query)),

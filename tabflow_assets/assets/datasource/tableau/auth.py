@@ -38,7 +38,7 @@ _VERSION_WITH_TOKENS = "3.6"
 _LONGEST_TIMEOUT = 120.0
 
 
-class Credentials:
+class TableauCredentials:
     def __init__(self, settings: TableauSettings, *, verifies: bool) -> None:
         self._settings = settings
         app = settings.connected_app
@@ -120,7 +120,7 @@ class SharedSession:
     def __init__(
         self,
         settings: TableauSettings,
-        credentials: Credentials,
+        credentials: TableauCredentials,
         state: StateStore,
         memory: SiteMemory,
         policy: Policy,

@@ -14,7 +14,7 @@ import tableauserverclient as tsc
 from defusedxml.ElementTree import fromstring
 
 from tabflow_assets.assets.datasource.tableau import errors
-from tabflow_assets.assets.datasource.tableau.connection import Connection
+from tabflow_assets.assets.datasource.tableau.connection import TableauConnection
 from tabflow_assets.core.tableau import ContentKind, Datasource, DatasourceSettings
 
 # By default, Tableau suspends a task's schedule after this many failures in a row.
@@ -47,7 +47,7 @@ class Content:
 
 
 @dataclass(frozen=True)
-class Task:
+class ExtractTask:
     id: str
     content_id: str
     kind: ContentKind
@@ -66,7 +66,7 @@ class Target:
     """How to refresh one datasource of the project."""
 
     content: Content
-    task: Task | None
+    task: ExtractTask | None
     incremental: bool
     caution: str | None = None
     """What to tell the user, if the kind of refresh is only a guess."""
@@ -107,7 +107,7 @@ class Job:
         )
 
 
-def every_page(connection: Connection, purpose: str, page: Page) -> list[Any]:
+def every_page(connection: TableauConnection, purpose: str, page: Page) -> list[Any]:
     """A failed page is asked for again by itself, where the client's pager would start over."""
 
     def fetch(number: int, server: tsc.Server) -> Any:
@@ -122,7 +122,7 @@ def every_page(connection: Connection, purpose: str, page: Page) -> list[Any]:
     return items
 
 
-def list_projects(connection: Connection) -> Projects:
+def list_projects(connection: TableauConnection) -> Projects:
     """Empty if Tableau will not list them: they only serve to tell namesakes apart."""
     try:
         items = every_page(connection, "list projects", lambda s, options: s.projects.get(options))
@@ -131,7 +131,7 @@ def list_projects(connection: Connection) -> Projects:
     return {item.id: (item.name, item.parent_id) for item in items}
 
 
-def list_content(connection: Connection, kind: ContentKind) -> list[Content]:
+def list_content(connection: TableauConnection, kind: ContentKind) -> list[Content]:
     def page(server: tsc.Server, options: tsc.RequestOptions) -> object:
         return (server.workbooks if kind == "workbook" else server.datasources).get(options)
 
@@ -144,7 +144,7 @@ def list_content(connection: Connection, kind: ContentKind) -> list[Content]:
     return found
 
 
-def list_tasks(connection: Connection) -> list[Task] | None:
+def list_tasks(connection: TableauConnection) -> list[ExtractTask] | None:
     """None if this user may not list them."""
 
     def page(server: tsc.Server, options: tsc.RequestOptions) -> object:
@@ -159,7 +159,7 @@ def list_tasks(connection: Connection) -> list[Task] | None:
     return [task for task in map(_parse_task, elements) if task]
 
 
-def reread_task(connection: Connection, task: Task) -> Task | None:
+def reread_task(connection: TableauConnection, task: ExtractTask) -> ExtractTask | None:
     def one(server: tsc.Server) -> list[Element]:
         url = f"{server.tasks.baseurl}/extractRefreshes/{task.id}"
         return _task_elements(server.tasks.get_request(url).content)
@@ -176,12 +176,12 @@ def _task_elements(reply: bytes) -> list[Element]:
     return list(fromstring(reply).findall(".//{*}extractRefresh"))
 
 
-def _parse_task(element: Element) -> Task | None:
+def _parse_task(element: Element) -> ExtractTask | None:
     kinds: tuple[ContentKind, ...] = ("datasource", "workbook")
     for kind in kinds:
         if (content := element.find(f"{{*}}{kind}")) is not None:
             failures = element.get("consecutiveFailedCount", "")
-            return Task(
+            return ExtractTask(
                 id=element.get("id", ""),
                 content_id=content.get("id", ""),
                 kind=kind,
@@ -214,10 +214,10 @@ class NotFound(errors.Terminal):
     """The file names nothing on the site, or more than one thing."""
 
 
-class Catalog:
+class SiteContent:
     """Each listing is fetched once, when it is first needed."""
 
-    def __init__(self, connection: Connection) -> None:
+    def __init__(self, connection: TableauConnection) -> None:
         self._connection = connection
         self._content: dict[ContentKind, list[Content]] = {}
 
@@ -227,14 +227,14 @@ class Catalog:
         return self._content[kind]
 
     @cached_property
-    def _listed_tasks(self) -> list[Task] | None:
+    def _listed_tasks(self) -> list[ExtractTask] | None:
         return list_tasks(self._connection)
 
     @property
-    def tasks(self) -> list[Task]:
+    def tasks(self) -> list[ExtractTask]:
         return self._listed_tasks or []
 
-    def tasks_of(self, content: Content) -> list[Task]:
+    def tasks_of(self, content: Content) -> list[ExtractTask]:
         return [task for task in self.tasks if task.content_id == content.id]
 
     def target(self, datasource: Datasource) -> Target:

@@ -13,11 +13,11 @@ from defusedxml.ElementTree import fromstring
 from tabflow_assets.assets.datasource.policy import Policy
 from tabflow_assets.assets.datasource.state import SiteMemory
 from tabflow_assets.assets.datasource.tableau import errors
-from tabflow_assets.assets.datasource.tableau.auth import Credentials, SharedSession
-from tabflow_assets.assets.datasource.tableau.catalog import Catalog, Content
-from tabflow_assets.assets.datasource.tableau.connection import Connection
+from tabflow_assets.assets.datasource.tableau.auth import SharedSession, TableauCredentials
+from tabflow_assets.assets.datasource.tableau.catalog import Content, SiteContent
+from tabflow_assets.assets.datasource.tableau.connection import TableauConnection
 from tabflow_assets.assets.datasource.tableau.errors import one_line
-from tabflow_assets.assets.datasource.tableau.jobs import Jobs
+from tabflow_assets.assets.datasource.tableau.jobs import TableauJobs
 from tabflow_assets.core.project import Project
 from tabflow_assets.core.tableau import ContentKind, TableauSettings
 from tabflow_assets.state.database import StateStore
@@ -35,7 +35,7 @@ _PURPOSE = "set a data quality warning"
 
 
 class Extracts:
-    def __init__(self, connection: Connection) -> None:
+    def __init__(self, connection: TableauConnection) -> None:
         self._connection = connection
         self.has_metadata_api = True
         """Until Tableau says otherwise: it can be off on Tableau Server."""
@@ -95,7 +95,7 @@ def _update_times(query: str, ids: list[str], server: tsc.Server) -> dict[str, d
 class QualityWarnings:
     """The client's own calls address the datasource, and cannot single out one warning."""
 
-    def __init__(self, connection: Connection) -> None:
+    def __init__(self, connection: TableauConnection) -> None:
         self._connection = connection
 
     def set(self, content: Content, last_refresh: datetime | None, *, stale: bool) -> None:
@@ -150,11 +150,11 @@ class TableauClient:
         self.policy = Policy.of(settings)
         self.memory = SiteMemory(state, simulated=self.simulated)
         verifies = any(datasource.settings.verify for datasource in project.datasources.values())
-        credentials = Credentials(settings, verifies=verifies)
+        credentials = TableauCredentials(settings, verifies=verifies)
         ca_file = project.resolve(settings.ca_file) if settings.ca_file else None
         session = SharedSession(settings, credentials, state, self.memory, self.policy, ca_file)
-        self.connection = Connection(session, self.memory, self.policy)
-        self.catalog = Catalog(self.connection)
-        self.jobs = Jobs(self.connection)
+        self.connection = TableauConnection(session, self.memory, self.policy)
+        self.catalog = SiteContent(self.connection)
+        self.jobs = TableauJobs(self.connection)
         self.extracts = Extracts(self.connection)
         self.quality_warnings = QualityWarnings(self.connection)

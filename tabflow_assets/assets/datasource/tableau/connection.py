@@ -29,7 +29,7 @@ LONG_PAUSE_SECONDS = 10.0
 _UNREADABLE = (ParseError, ValueError, LookupError, AttributeError, TypeError)
 
 
-class Connection:
+class TableauConnection:
     """Safe to share between threads. A `purpose` completes "Tabflow could not ..."."""
 
     def __init__(self, session: SharedSession, memory: SiteMemory, policy: Policy) -> None:

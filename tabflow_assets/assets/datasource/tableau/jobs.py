@@ -7,14 +7,14 @@ from defusedxml.ElementTree import fromstring
 
 from tabflow_assets.assets.datasource.tableau import errors
 from tabflow_assets.assets.datasource.tableau.catalog import Job, Target, every_page
-from tabflow_assets.assets.datasource.tableau.connection import Connection
+from tabflow_assets.assets.datasource.tableau.connection import TableauConnection
 
 _ENDED = ("Success", "Failed", "Cancelled")
 _FIRST_INCREMENTAL_API = "3.25"
 
 
-class Jobs:
-    def __init__(self, connection: Connection) -> None:
+class TableauJobs:
+    def __init__(self, connection: TableauConnection) -> None:
         self._connection = connection
         self._content_of_job: dict[str, str | None] = {}
         self.can_list = True

@@ -17,7 +17,7 @@ from tabflow_assets.assets.extraction.sources.http_client import (
     Call,
     HttpClient,
     Refused,
-    Transient,
+    Retryable,
     origin,
 )
 from tabflow_assets.assets.extraction.sources.json_lines import parse_exactly, to_json, write_lines
@@ -287,9 +287,9 @@ def _read_page(reply: requests.Response) -> Page:
             "an object in the reply gives one key twice, so it is not known which value to load."
         ) from None
     except (ValueError, LookupError):
-        raise Transient("sent a reply that is cut off, or is not JSON.") from None
+        raise Retryable("sent a reply that is cut off, or is not JSON.") from None
     if parsed is None and reply.status_code != 204:
-        raise Transient("sent null.")
+        raise Retryable("sent null.")
     return Page(parsed, reply.url, reply.links.get("next", {}).get("url"))
 
 
@@ -317,7 +317,7 @@ def _save(target: Path, reply: requests.Response) -> Fetched:
 
 def _refuse_web_page(start: bytes) -> None:
     if start.lstrip(b"\xef\xbb\xbf \t\r\n").lower().startswith((b"<!doctype html", b"<html")):
-        raise Transient("sent a web page, such as a sign-in or maintenance page, instead of data.")
+        raise Retryable("sent a web page, such as a sign-in or maintenance page, instead of data.")
 
 
 def _secrets(settings: HttpSource) -> Iterator[str]:

@@ -25,7 +25,7 @@ from tabflow_assets.assets.extraction.sources.http_client import (
     Credentials,
     HttpClient,
     Refused,
-    Transient,
+    Retryable,
     origin,
 )
 from tabflow_assets.assets.extraction.sources.source import Redactor, SourceDown
@@ -180,7 +180,7 @@ class _OAuthCredentials:
         try:
             grant = json.loads(reply.content)
         except ValueError:
-            raise Transient("sent a token reply that is not JSON.", down=True) from None
+            raise Retryable("sent a token reply that is not JSON.", down=True) from None
         if not isinstance(grant, dict) or not grant.get("access_token"):
             said = self._redactor.excerpt(grant.get("error", "")) if isinstance(grant, dict) else ""
             raise Refused(400, f"{origin(self._url)} sent no access_token ({said or 'no reason'}).")

@@ -39,7 +39,7 @@ class Credentials(Protocol):
         """Whether the next authorization will be a new one."""
 
 
-class Transient(Exception):
+class Retryable(Exception):
     """The same request may well succeed in a moment."""
 
     def __init__(self, cause: str, asked_wait: float | None = None, down: bool = False) -> None:
@@ -99,7 +99,7 @@ class HttpClient:
                 if renewed or not (credentials and credentials.renew()):
                     raise SourceDown(f"{refusal} Check the credentials.") from None
                 renewed = True
-            except Transient as problem:
+            except Retryable as problem:
                 if problem.asked_wait is None:
                     failures += 1
                     time.sleep(self._pause_after(failures, problem, call))
@@ -115,7 +115,7 @@ class HttpClient:
                 time.sleep(wait)
                 renewed = False
 
-    def _pause_after(self, failures: int, problem: Transient, call: Call) -> float:
+    def _pause_after(self, failures: int, problem: Retryable, call: Call) -> float:
         if failures >= self._settings.max_attempts:
             error = SourceDown if problem.down else TransientError
             raise error(f"{origin(call.url)} {problem} Attempts: {failures}.") from None
@@ -136,7 +136,7 @@ class HttpClient:
                     call = self._redirected(call, reply)
         except requests.exceptions.SSLError as error:
             if "CERTIFICATE_VERIFY_FAILED" not in str(error):
-                raise Transient("broke off its TLS connection.") from None
+                raise Retryable("broke off its TLS connection.") from None
             raise SourceDown(
                 f"The certificate of {origin(call.url)} is not trusted. "
                 "If a private authority signed it, name that in REQUESTS_CA_BUNDLE."
@@ -147,11 +147,11 @@ class HttpClient:
             ) from None
         except requests.Timeout:
             waited = format_duration(self._settings.timeout)
-            raise Transient(f"did not answer within {waited}.") from None
+            raise Retryable(f"did not answer within {waited}.") from None
         except requests.ConnectionError:
-            raise Transient("could not be reached, or dropped the connection.", down=True) from None
+            raise Retryable("could not be reached, or dropped the connection.", down=True) from None
         except requests.RequestException as error:
-            raise Transient(f"sent a broken reply ({type(error).__name__}).") from None
+            raise Retryable(f"sent a broken reply ({type(error).__name__}).") from None
         raise DataError(f"{origin(call.url)} redirected more than {_MOST_REDIRECTS} times.")
 
     def _request(self, call: Call) -> requests.Response:
@@ -198,9 +198,9 @@ class HttpClient:
         cause = cause.removesuffix(".") + "."
         asked_wait = _asked_wait(reply.headers)
         if status == 429 or (status in (202, 403, 503) and asked_wait is not None):
-            raise Transient(cause, asked_wait, down=status == 429)
+            raise Retryable(cause, asked_wait, down=status == 429)
         if status in (202, 408) or status >= 500:
-            raise Transient(cause)
+            raise Retryable(cause)
         raise Refused(status, f"{origin(reply.url)} {cause}")
 
 

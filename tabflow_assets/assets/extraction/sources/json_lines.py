@@ -67,7 +67,7 @@ def write_lines(batches: Iterable[Iterable[str]], target: Path) -> Fetched:
         for batch in batches:
             # Half a surrogate pair becomes \udXXX, which is how JSON spells it.
             lines = [line.encode(errors="backslashreplace") for line in batch]
-            # A sum, because sources do not promise an order, and a new order is no news.
+            # A sum, because sources do not promise an order, and a new order is no change.
             checksum += sum(int.from_bytes(blake2b(x, digest_size=16).digest()) for x in lines)
             rows += len(lines)
             stream.write(b"\n".join([*lines, b""]))
