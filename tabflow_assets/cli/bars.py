@@ -36,13 +36,13 @@ class Bars(Progress, Reporter):
             return
         if name not in self._rows:
             self._rows[name] = self.add_task(name, total=None)
-        self.update(self._rows[name], news=message.partition(": ")[2].rstrip("."))
+        self.update(self._rows[name], latest=message.partition(": ")[2].rstrip("."))
 
     def ended(self, result: AssetResult) -> None:
         if (row := self._rows.get(result.name)) is not None:
             self.stop_task(row)
             mark = _FAILED if result.failed or result.error else _DONE
-            self.update(row, mark=mark, news=result.summary.word if result.summary else "")
+            self.update(row, mark=mark, latest=result.summary.word if result.summary else "")
 
     def get_renderables(self) -> Iterator[RenderableType]:
         tasks = self.tasks
@@ -61,8 +61,8 @@ class Bars(Progress, Reporter):
 
     def _state(self, task: Task) -> RenderableType:
         if task.total is None:
-            news = printable(task.fields.get("news", ""))
-            return Text(news, "dim", no_wrap=True, overflow="ellipsis")
+            latest = printable(task.fields.get("latest", ""))
+            return Text(latest, "dim", no_wrap=True, overflow="ellipsis")
         days = Table.grid(padding=(0, 1))
         days.add_row(self._bar(task), self._days(task))
         return days

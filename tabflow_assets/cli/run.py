@@ -34,7 +34,7 @@ _MOST_REASONS = 8
 def perform(session: Session, request: Request) -> RunReport:
     # What a .py table prints must not get into the JSON.
     with (
-        _telling_of_jobs_left(session),
+        _warning_of_jobs_left(session),
         show_progress() as reporter,
         redirect_stdout(sys.stderr),
         open_runner(session, request, reporter) as runner,
@@ -80,7 +80,7 @@ def conclude(report: RunReport, *, as_json: bool) -> None:
 
 
 @contextmanager
-def _telling_of_jobs_left(session: Session) -> Iterator[None]:
+def _warning_of_jobs_left(session: Session) -> Iterator[None]:
     try:
         yield
     except KeyboardInterrupt:

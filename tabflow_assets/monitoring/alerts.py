@@ -130,13 +130,13 @@ class SlaTimer(Reporter):
         manager, issue, ended = AlertManager(session), slow_build(name, sla), threading.Event()
 
         @never_raising()
-        def tell() -> None:
+        def notify() -> None:
             if not ended.wait(sla.total_seconds()):
                 manager.note(Observation(session.now(), [issue]))
                 manager.send_now()
 
         with TimedBuilds(session.state).timing(name, session.now()):
-            timer = threading.Thread(target=tell, name="sla", daemon=True)
+            timer = threading.Thread(target=notify, name="sla", daemon=True)
             timer.start()
             try:
                 yield
@@ -171,27 +171,29 @@ def tick_ended(session: Session, tick: Tick, *, ui_url: str | None) -> None:
 def project_invalid(session: Session, error: Exception | None) -> None:
     """None says that the project has been read, and is valid."""
     if error is None:
-        _tell(session, Observation(session.now(), is_well=lambda subject: subject == _INVALID))
+        _notify(session, Observation(session.now(), is_well=lambda subject: subject == _INVALID))
     else:
-        _tell(session, Observation(session.now(), [Issue(_INVALID, IssueKind.INVALID, str(error))]))
+        _notify(
+            session, Observation(session.now(), [Issue(_INVALID, IssueKind.INVALID, str(error))])
+        )
 
 
 def tick_failed(session: Session, error: Exception) -> None:
     issue = Issue(_STOPPED, IssueKind.STOPPED, str(error), grace=_PLANNING_GRACE)
-    _tell(session, Observation(session.now(), [issue]))
+    _notify(session, Observation(session.now(), [issue]))
 
 
 def sensor_seen(session: Session, *, stopped: bool) -> None:
     """What `up` finds when it asks Dagster. No tick will send the alert, so this has to."""
     issues = [Issue(_PAUSED, IssueKind.PAUSED, SENSOR_STOPPED)] if stopped else []
-    _tell(session, Observation(session.now(), issues, lambda subject: subject == _PAUSED))
+    _notify(session, Observation(session.now(), issues, lambda subject: subject == _PAUSED))
 
 
 def up_failed(project: Project, error: Exception, ui_url: str, *, has_state: bool) -> None:
     """The last words of an `up` that exits. The next one's first tick clears the incident."""
     seen = Observation(wall_clock(), [Issue(_STOPPED, IssueKind.STOPPED, str(error))])
 
-    def tell() -> None:
+    def notify() -> None:
         if has_state:
             with suppress(TabflowError), Session(project) as session:
                 manager = AlertManager(session)
@@ -207,24 +209,24 @@ def up_failed(project: Project, error: Exception, ui_url: str, *, has_state: boo
             post_to_slack(alerts.slack_webhook.get_secret_value(), text)
 
     if project.environment.alerts.slack_webhook:
-        in_background(tell, wait=_SECONDS_FOR_LAST_WORDS)
+        in_background(notify, wait=_SECONDS_FOR_LAST_WORDS)
 
 
 def run_crashed(session: Session, names: Iterable[str], message: str) -> None:
     """It clears once these have no work left."""
-    _tell(session, Observation(session.now(), _crashes(names, message)))
+    _notify(session, Observation(session.now(), _crashes(names, message)))
 
 
 def run_refused(session: Session, request: Request, error: Exception) -> None:
     """A command's run that could not plan or begin. It sends no heartbeat."""
     issue = Issue(_stopped(request), IssueKind.STOPPED, str(error))
-    _tell(session, Observation(session.now(), [issue]), last=True)
+    _notify(session, Observation(session.now(), [issue]), last=True)
 
 
 def run_invalid(session: Session, error: Exception) -> None:
     """The session is of as much of the project as could be read."""
     issue = Issue(_INVALID, IssueKind.INVALID, str(error))
-    _tell(session, Observation(session.now(), [issue]), last=True)
+    _notify(session, Observation(session.now(), [issue]), last=True)
 
 
 @never_raising()
@@ -243,8 +245,8 @@ def run_ended(session: Session, request: Request, report: RunReport) -> None:
         manager.send_now()
     if not (request.mode is Mode.REFRESH or request.restatement):
         failed = sorted({name or "the run" for name, _, _ in report.errors})
-        untold = f"Failed: {', '.join(failed)}" if failed and not has_slack else None
-        _beat(session, untold, wait=_SECONDS_FOR_A_HEARTBEAT)
+        unreported = f"Failed: {', '.join(failed)}" if failed and not has_slack else None
+        _beat(session, unreported, wait=_SECONDS_FOR_A_HEARTBEAT)
 
 
 def _after_tick(session: Session, tick: Tick) -> Observation:
@@ -308,7 +310,7 @@ def _crashes(names: Iterable[str], message: str) -> Sequence[Issue]:
 
 
 @never_raising()
-def _tell(session: Session, seen: Observation, *, last: bool = False) -> None:
+def _notify(session: Session, seen: Observation, *, last: bool = False) -> None:
     """`last` says that the process is about to end."""
     if session.project.environment.alerts.slack_webhook:
         manager = AlertManager(session)
@@ -316,14 +318,14 @@ def _tell(session: Session, seen: Observation, *, last: bool = False) -> None:
         (manager.send_now if last else manager.send_soon)()
 
 
-def _beat(session: Session, untold: str | None, *, wait: float) -> None:
+def _beat(session: Session, unreported: str | None, *, wait: float) -> None:
     """It reports a failure only where Slack cannot, so that one fault does not ring twice."""
     project, alerts = session.project, session.project.environment.alerts
     if alerts.heartbeat is None:
         return
     stuck = Outbox(session.state).first() if alerts.slack_webhook else None
     if stuck and stuck.error and time.time() - stuck.queued_at > _SECONDS_WITHOUT_SLACK:
-        untold = f"Alerts are not reaching Slack: {stuck.error}"
+        unreported = f"Alerts are not reaching Slack: {stuck.error}"
     url, note = alerts.heartbeat.get_secret_value(), f"{project.name}, {project.env_name}"
-    note += f". {untold}." if untold else ""
-    in_background(lambda: send_heartbeat(url, note, failed=untold is not None), wait=wait)
+    note += f". {unreported}." if unreported else ""
+    in_background(lambda: send_heartbeat(url, note, failed=unreported is not None), wait=wait)

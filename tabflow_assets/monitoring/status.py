@@ -77,11 +77,11 @@ def status(session: Session, names: tuple[str, ...] = ()) -> Status:
     plan = plan_as_it_stands(session, names)
     issues, is_up = Issues(plan, whole=not names), session.state.is_locked(UP_LOCK)
     attention = [*_of_the_environment(session, plan, is_up), *_of_issues(session, issues)]
-    told = {issue.subject[:2] for issue in issues.all}
+    listed = {issue.subject[:2] for issue in issues.all}
     for name, own in plan.assets.items():
         if name not in plan.state.errors:
-            untold = [each for each in own.unsettled if (name, each.key) not in told]
-            attention += own.asset.attention(session, untold, plan.state.records[name])
+            others = [each for each in own.unsettled if (name, each.key) not in listed]
+            attention += own.asset.attention(session, others, plan.state.records[name])
     return Status(plan, [*attention, *_of_warnings(session, plan)], is_up)
 
 

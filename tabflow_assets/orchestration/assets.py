@@ -4,7 +4,7 @@ import warnings
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import timedelta
-from typing import Any
+from typing import Any, cast
 
 import dagster as dg
 
@@ -76,11 +76,12 @@ def external_asset(project: Project, asset: AnyAsset) -> dg.AssetsDefinition:
         asset_key(asset.name), [], partitions_def=partitions_of(asset.partitioning, project.zone)
     )
 
-    @dg.multi_observable_source_asset(
+    define = dg.multi_observable_source_asset(
         name=spec.key.to_python_identifier(),
         specs=[spec.with_io_manager_key(IO_MANAGER)],
         required_resource_keys={RUN_RESOURCE},
     )
+
     def step(context: dg.AssetExecutionContext) -> Iterator[dg.ObserveResult]:
         result = current_runner(context).run_step(asset.name, context.run.run_id)
         report_trouble(context, result)
@@ -88,7 +89,7 @@ def external_asset(project: Project, asset: AnyAsset) -> dg.AssetsDefinition:
         with own_events(context):
             yield dg.ObserveResult(asset_key=spec.key)
 
-    return step
+    return cast(dg.AssetsDefinition, define(step))
 
 
 def queued_assets(assets: Sequence[QueuedAsset[Any, Any]]) -> dg.AssetsDefinition:

@@ -160,7 +160,7 @@ class _Ticks:
                     tick_failed(session, error)
                 if not isinstance(error, TabflowError):
                     raise
-                self._tell({f"Nothing can be planned: {error}"})
+                self._log_new({f"Nothing can be planned: {error}"})
                 return dg.SkipReason(f"Nothing can be planned: {error}")
 
     def _tick(self, instance: dg.DagsterInstance) -> Tick:
@@ -170,10 +170,10 @@ class _Ticks:
         runs, scheduler = self._kept
         tick = scheduler.tick(runs.active(instance), runs.touched(instance))
         tick_ended(scheduler.session, tick, ui_url=self._ui_url)
-        self._tell(set(_holdups(tick)))
+        self._log_new(set(_holdups(tick)))
         return tick
 
-    def _tell(self, holdups: set[str]) -> None:
+    def _log_new(self, holdups: set[str]) -> None:
         for message in sorted(holdups - self._reported):
             logger.warning(message)
         self._reported = holdups

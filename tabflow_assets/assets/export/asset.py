@@ -54,13 +54,13 @@ class ExportAsset(Asset[ExportedDay, ExportPlan]):
             session.now(),
         )
         found = look(keys)
-        has_news = any(
+        may_send = any(
             self.partitioning.has_ended(key, now)
             and not (day.manifest and day.manifest.definition == self.export.fingerprint)
             for key, day in found.items()
         )
         others = (
-            [key for key in self.partitioning.keys(now) if key not in found] if has_news else []
+            [key for key in self.partitioning.keys(now) if key not in found] if may_send else []
         )
         if others and any(self.project.tables[name].personal for name in self.compares):
             # Whether a column may leave can depend on whether it has left on other days.
