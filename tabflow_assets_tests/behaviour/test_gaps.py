@@ -121,6 +121,15 @@ def test_what_reads_everything_is_provisional_over_a_gap_and_is_not_exported(any
     assert report["exports"]["export.all"]["built"] == ["all"]
 
 
+def test_a_datasource_says_that_it_went_ahead_over_a_gap_further_upstream(sandbox):
+    box = with_total(sandbox)
+    box.write("datasources/all.yaml", {"name": "all", "reads": ["mart.all"]})
+    box.remove("sales/2026-03-02/a.csv")
+    box.run()
+    said = box.status()["datasources"]["tableau.all"]["reason"]
+    assert said.endswith("went ahead without days of lake.sales")
+
+
 def test_a_day_that_has_yet_to_come_is_no_gap(sandbox):
     box = with_total(sandbox)
     box.remove("sales/2026-03-04/a.csv")

@@ -142,6 +142,9 @@ class DatasourceAsset(QueuedAsset[RefreshFacts, RefreshPlan]):
         for table in map(self.project.tables.__getitem__, self.deps):
             caveats, due = context.caveats.get(table.name, {}), table.settings.due
             last_built = max(context.records[table.name], default=WHOLE) if caveats else WHOLE
+            # A gap further upstream is noted as the table's name, and then its days.
+            gaps = (record.lacks for record in context.records[table.name].values())
+            causes.update(gap.partition(" ")[0] for gap in gaps if gap)
             for key, caveat in caveats.items():
                 is_late = due is not None and table.partitioning.has_ended(key, context.now - due)
                 if caveat.holds and (caveat.failed or is_late or key < last_built):
