@@ -1,7 +1,7 @@
 """A project's assets, what depends on what, and the part of them that a request selects."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 from typing import TypeAlias
 
@@ -48,18 +48,16 @@ class AssetGraph(Mapping[str, AnyAsset]):
 
     def upstream(self, names: Iterable[str]) -> list[str]:
         """These and all that they depend on, however indirectly."""
-        reached = set(pending := list(names))
-        while pending:
-            new = set(self._assets[pending.pop()].deps) - reached
-            reached |= new
-            pending += new
-        return self.in_order(reached)
+        return self._reached(names, lambda name: self._assets[name].deps)
 
     def downstream(self, names: Iterable[str]) -> list[str]:
         """These and all that depends on them, however indirectly."""
+        return self._reached(names, lambda name: self._readers.get(name, ()))
+
+    def _reached(self, names: Iterable[str], edges: Callable[[str], Iterable[str]]) -> list[str]:
         reached = set(pending := list(names))
         while pending:
-            new = set(self._readers.get(pending.pop(), ())) - reached
+            new = set(edges(pending.pop())) - reached
             reached |= new
             pending += new
         return self.in_order(reached)

@@ -229,7 +229,7 @@ class ExportWriter:
             project=project.name,
             environment=project.env_name,
             export=self._export.name,
-            day=record.day.value if record.day else None,
+            day=record.day.value_or_none,
             timezone=days.zone.key if days else None,
             exported_at=max(now, previous.exported_at + timedelta.resolution) if previous else now,
             source_version=record.version,

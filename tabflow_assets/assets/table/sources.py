@@ -127,7 +127,7 @@ def _stage_day(
             staging.stage.add_rows(record, batches())
             staging.warnings += [Notice(day, warning) for warning in delivery.warnings]
             staging.rejected[day] = [
-                {"day": day.value if day else None, **asdict(row)} for row in delivery.rejected
+                {"day": day.value_or_none, **asdict(row)} for row in delivery.rejected
             ]
     except Exception as error:
         staging.errors[day] = as_failure(error)
