@@ -49,21 +49,17 @@ class ExportAsset(Asset[ExportedDay, ExportPlan]):
     def observe(
         self, session: Session, keys: Sequence[PartitionKey], stored: Records
     ) -> Mapping[PartitionKey, ExportedDay]:
-        look, now = (
-            partial(look_in_folder, session.storage, session.state, self.export.folder),
-            session.now(),
-        )
-        found = look(keys)
+        look = partial(look_in_folder, session.storage, session.state, self.export.folder)
+        found, now = look(keys), session.now()
+        if not any(self.project.tables[name].personal for name in self.compares):
+            return found
         may_send = any(
             self.partitioning.has_ended(key, now)
             and not (day.manifest and day.manifest.definition == self.export.fingerprint)
             for key, day in found.items()
         )
-        others = (
-            [key for key in self.partitioning.keys(now) if key not in found] if may_send else []
-        )
-        if others and any(self.project.tables[name].personal for name in self.compares):
-            # Whether a column may leave can depend on whether it has left on other days.
+        # Whether a column may leave can depend on whether it has left on other days.
+        if may_send and (others := [k for k in self.partitioning.keys(now) if k not in found]):
             return {**look(others), **found}
         return found
 
