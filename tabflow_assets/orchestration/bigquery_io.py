@@ -8,12 +8,12 @@ from contextlib import contextmanager
 
 import dagster as dg
 import pandas as pd
-from dagster._core.storage.db_io_manager import DbIOManager, DbTypeHandler, TableSlice
 from dagster_gcp.bigquery.io_manager import BigQueryClient, BigQueryIOManager
 
 from tabflow_assets.core.project import Project
 from tabflow_assets.orchestration.io_manager import TableOutput, read_table, write_table
 from tabflow_assets.orchestration.keys import name_of
+from tabflow_assets.orchestration.private import DbIOManager, DbTypeHandler, TableSlice
 
 
 class _Tables(DbTypeHandler[object]):

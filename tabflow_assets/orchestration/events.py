@@ -9,12 +9,14 @@ from contextlib import contextmanager
 from typing import Any, cast
 
 import dagster as dg
-from dagster._core.events import AssetMaterializationPlannedData
-from dagster._core.storage.tags import EXTERNALLY_MANAGED_ASSETS_TAG
 
 from tabflow_assets.core.partitions import WHOLE, PartitionKey
 from tabflow_assets.engine.results import AssetResult
 from tabflow_assets.orchestration.keys import asset_key
+from tabflow_assets.orchestration.private import (
+    EXTERNALLY_MANAGED_ASSETS_TAG,
+    AssetMaterializationPlannedData,
+)
 
 OWN_EVENTS_TAGS = {EXTERNALLY_MANAGED_ASSETS_TAG: "true"}
 FAILURE_KEY = "tabflow/failure"

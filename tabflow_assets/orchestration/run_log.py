@@ -7,11 +7,11 @@ from textwrap import indent
 from typing import Any, cast
 
 import dagster as dg
-from dagster._core.events import EngineEventData
 
 from tabflow_assets.core.errors import count
 from tabflow_assets.engine.results import Message, RunReport, worded
 from tabflow_assets.orchestration.keys import name_of
+from tabflow_assets.orchestration.private import EngineEventData
 
 _MOST_NAMES = 4
 _MOST_LINES_OF_CAUSES = 12

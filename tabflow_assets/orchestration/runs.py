@@ -4,7 +4,6 @@ from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
 
 import dagster as dg
-from dagster._core.execution.backfill import BulkActionsFilter, BulkActionStatus, PartitionBackfill
 
 from tabflow_assets.core.partitions import KeyRange, PartitionKey
 from tabflow_assets.core.project import Project
@@ -13,6 +12,11 @@ from tabflow_assets.engine.scheduler import ActiveRun, Lane, Launch
 from tabflow_assets.engine.session import Session
 from tabflow_assets.orchestration.keys import asset_key, name_of, step_name
 from tabflow_assets.orchestration.liveness import LivenessLocks
+from tabflow_assets.orchestration.private import (
+    BulkActionsFilter,
+    BulkActionStatus,
+    PartitionBackfill,
+)
 from tabflow_assets.orchestration.run_resource import (
     IN_PROCESS,
     LIVENESS_TAG,

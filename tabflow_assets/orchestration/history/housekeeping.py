@@ -7,20 +7,23 @@ from typing import Any
 
 import dagster as dg
 import sqlalchemy as db
-from dagster._core.scheduler.instigation import ScheduleInstigatorData, SensorInstigatorData
-from dagster._core.storage.dagster_run import FINISHED_STATUSES
-from dagster._core.storage.event_log import SqlEventLogStorage
-from dagster._core.storage.event_log.schema import (
-    AssetCheckExecutionsTable,
-    SqlEventLogStorageTable,
-)
-from dagster._core.storage.runs import SqlRunStorage
-from dagster._core.storage.runs.schema import RunsTable, RunTagsTable, SnapshotsTable
-from dagster._core.storage.schedules import SqlScheduleStorage
-from dagster._core.storage.schedules.schema import JobTickTable
 
 from tabflow_assets.core.backoff import is_ahead
 from tabflow_assets.orchestration.history.sqlite_storage import PooledEventLog
+from tabflow_assets.orchestration.private import (
+    FINISHED_STATUSES,
+    AssetCheckExecutionsTable,
+    JobTickTable,
+    RunsTable,
+    RunTagsTable,
+    ScheduleInstigatorData,
+    SensorInstigatorData,
+    SnapshotsTable,
+    SqlEventLogStorage,
+    SqlEventLogStorageTable,
+    SqlRunStorage,
+    SqlScheduleStorage,
+)
 
 _RUNS_AT_ONCE = 200
 

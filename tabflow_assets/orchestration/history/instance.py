@@ -5,8 +5,6 @@ from pathlib import Path
 
 import dagster as dg
 import yaml
-from dagster._core.instance.ref import InstanceRef
-from dagster._core.storage.schedules import SqliteScheduleStorage
 from filelock import FileLock
 
 from tabflow_assets.core.project import Project
@@ -15,6 +13,11 @@ from tabflow_assets.orchestration.history.sqlite_storage import (
     PooledEventLog,
     PooledRuns,
     explaining,
+)
+from tabflow_assets.orchestration.private import (
+    InstanceRef,
+    NoOpComputeLogManager,
+    SqliteScheduleStorage,
 )
 
 _HEADER = "# Written by Tabflow, which replaces it. Edits are lost.\n"
@@ -75,8 +78,8 @@ def _write_settings(home: Path, storage: Mapping[str, object]) -> None:
         "nux": {"enabled": False},
         # Capturing a step's output takes over the terminal, and costs two more processes.
         "compute_logs": {
-            "module": "dagster._core.storage.noop_compute_log_manager",
-            "class": "NoOpComputeLogManager",
+            "module": NoOpComputeLogManager.__module__,
+            "class": NoOpComputeLogManager.__name__,
         },
         **storage,
     }

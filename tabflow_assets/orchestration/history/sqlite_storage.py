@@ -14,13 +14,15 @@ from typing import Any
 
 import sqlalchemy as db
 from dagster import EventLogEntry
-from dagster._core.storage.event_log import SqliteEventLogStorage
-from dagster._core.storage.event_log.schema import AssetKeyTable
-from dagster._core.storage.event_log.sqlite.sqlite_event_log import INDEX_SHARD_NAME
-from dagster._core.storage.runs import SqliteRunStorage
-from dagster._serdes import ConfigurableClassData
 from sqlalchemy.engine import ExceptionContext
 
+from tabflow_assets.orchestration.private import (
+    INDEX_SHARD_NAME,
+    AssetKeyTable,
+    ConfigurableClassData,
+    SqliteEventLogStorage,
+    SqliteRunStorage,
+)
 from tabflow_assets.state.sqlite import file_failure
 
 _BUSY_SECONDS = 60

@@ -1,0 +1,57 @@
+"""The names that we take from Dagster's private modules. Only `host/` imports any others.
+
+`test_private.py` states what we rely on for each, and fails if Dagster changes it.
+"""
+
+from dagster._core.events import AssetMaterializationPlannedData, EngineEventData
+from dagster._core.execution.backfill import BulkActionsFilter, BulkActionStatus, PartitionBackfill
+from dagster._core.instance.ref import InstanceRef
+from dagster._core.scheduler.instigation import ScheduleInstigatorData, SensorInstigatorData
+from dagster._core.storage.dagster_run import FINISHED_STATUSES
+from dagster._core.storage.db_io_manager import DbIOManager, DbTypeHandler, TableSlice
+from dagster._core.storage.event_log import SqlEventLogStorage, SqliteEventLogStorage
+from dagster._core.storage.event_log.schema import (
+    AssetCheckExecutionsTable,
+    AssetKeyTable,
+    SqlEventLogStorageTable,
+)
+from dagster._core.storage.event_log.sqlite.sqlite_event_log import INDEX_SHARD_NAME
+from dagster._core.storage.noop_compute_log_manager import NoOpComputeLogManager
+from dagster._core.storage.runs import SqliteRunStorage, SqlRunStorage
+from dagster._core.storage.runs.schema import RunsTable, RunTagsTable, SnapshotsTable
+from dagster._core.storage.schedules import SqliteScheduleStorage, SqlScheduleStorage
+from dagster._core.storage.schedules.schema import JobTickTable
+from dagster._core.storage.tags import EXTERNALLY_MANAGED_ASSETS_TAG
+from dagster._serdes import ConfigurableClassData
+
+__all__ = [
+    "EXTERNALLY_MANAGED_ASSETS_TAG",
+    "FINISHED_STATUSES",
+    "INDEX_SHARD_NAME",
+    "AssetCheckExecutionsTable",
+    "AssetKeyTable",
+    "AssetMaterializationPlannedData",
+    "BulkActionStatus",
+    "BulkActionsFilter",
+    "ConfigurableClassData",
+    "DbIOManager",
+    "DbTypeHandler",
+    "EngineEventData",
+    "InstanceRef",
+    "JobTickTable",
+    "NoOpComputeLogManager",
+    "PartitionBackfill",
+    "RunTagsTable",
+    "RunsTable",
+    "ScheduleInstigatorData",
+    "SensorInstigatorData",
+    "SnapshotsTable",
+    "SqlEventLogStorage",
+    "SqlEventLogStorageTable",
+    "SqlRunStorage",
+    "SqlScheduleStorage",
+    "SqliteEventLogStorage",
+    "SqliteRunStorage",
+    "SqliteScheduleStorage",
+    "TableSlice",
+]
