@@ -18,6 +18,18 @@ from tabflow_assets.core.tableau import Datasource
 
 
 @dataclass(frozen=True)
+class Broken:
+    """Something that the project defines, but that cannot be run as the files stand."""
+
+    problems: tuple[Problem, ...]
+    """Its own, or else those of what it reads."""
+    reads: tuple[str, ...]
+    """As far as they could be told."""
+    is_faulty: bool
+    """False where it only reads something faulty."""
+
+
+@dataclass(frozen=True)
 class Project:
     folder: Path
     name: str
@@ -34,6 +46,13 @@ class Project:
     lineage: Mapping[str, Lineage] = field(default_factory=dict)
     """Of each SQL table."""
     warnings: tuple[Problem, ...] = ()
+    broken: Mapping[str, Broken] = field(default_factory=dict)
+    """What a partial load left out of the above, each after what it reads. It is still defined."""
+
+    @property
+    def problems(self) -> list[Problem]:
+        """The faults behind `broken`."""
+        return list(dict.fromkeys(p for each in self.broken.values() for p in each.problems))
 
     @property
     def home(self) -> Path:

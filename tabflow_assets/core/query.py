@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from tabflow_assets.core.errors import Problem
 from tabflow_assets.core.reads import Read
+from tabflow_assets.core.schema import Schema
 
 
 class TableReference(NamedTuple):
@@ -24,6 +25,14 @@ class QueryOutline:
     fingerprint: str = ""
     """Blind to comments, layout and keyword case. It covers the functions used."""
     function_files: tuple[str, ...] = ()
+    problems: tuple[Problem, ...] = ()
+
+
+@dataclass(frozen=True)
+class QueryColumns:
+    """What a query returns, or why that cannot be told."""
+
+    schema: Schema | None = None
     problems: tuple[Problem, ...] = ()
 
 

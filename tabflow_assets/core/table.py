@@ -22,6 +22,7 @@ from tabflow_assets.core.schema import Column, ColumnType, Schema, find_column
 from tabflow_assets.core.table_settings import TableSettings
 
 LAYERS = ("lake", "warehouse", "mart")
+SCHEMA_SUFFIX = ".schema.json"
 _REJECTED_ROWS = (
     Column("day", ColumnType.DATE, description="NULL for an unpartitioned table"),
     Column("file", ColumnType.STRING),
@@ -96,6 +97,10 @@ class Table:
     """Columns, declared or inherited, whose values never appear in messages or leave."""
     event_columns: tuple[str, ...] = ()
     """Those by which other tables pick their events from it, so that its records note spans."""
+    subfolder: str = ""
+    """Where in its layer's folder its files are, such as finance/daily."""
+    columns_from: str = SCHEMA_SUFFIX
+    """The suffix of the file that gives its columns: its query's or settings', if it pins none."""
 
     @property
     def layer(self) -> str:
@@ -107,7 +112,11 @@ class Table:
 
     @property
     def schema_file(self) -> str:
-        return self.file(".schema.json")
+        return self.file(self.columns_from)
+
+    @property
+    def has_schema_file(self) -> bool:
+        return self.columns_from == SCHEMA_SUFFIX
 
     @property
     def min_rows(self) -> int:
@@ -119,7 +128,7 @@ class Table:
 
     def file(self, suffix: str) -> str:
         """The path, in the project, of one of its files."""
-        return self.name.replace(".", "/", 1) + suffix
+        return table_file(self.name, self.subfolder, suffix)
 
     def column(self, name: str) -> Column:
         """For a name that validation has found in the schema."""
@@ -203,6 +212,10 @@ class Table:
             if is_needed and len(windows) == len(records):
                 opened[name] = set().union(*windows)
         return opened
+
+
+def table_file(name: str, subfolder: str, suffix: str) -> str:
+    return name.replace(".", f"/{subfolder}/" if subfolder else "/", 1) + suffix
 
 
 def rejected_name(lake_table: str) -> str:

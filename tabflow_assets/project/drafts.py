@@ -1,17 +1,18 @@
 """Reads each table's own files, before anything is known of the other tables."""
 
 import ast
+import os
 import re
-from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from graphlib import CycleError, TopologicalSorter
+from pathlib import Path
 
 from tabflow_assets.core.errors import InvalidProject, Problem, suggestion
 from tabflow_assets.core.extract import Extract
 from tabflow_assets.core.records import digest_of
 from tabflow_assets.core.schema import Schema
-from tabflow_assets.core.table import LAYERS, PythonSource, SqlSource
+from tabflow_assets.core.table import LAYERS, SCHEMA_SUFFIX, PythonSource, SqlSource, table_file
 from tabflow_assets.core.table_settings import TableSettings
 from tabflow_assets.project.files import YamlFile
 from tabflow_assets.project.queries import QueryReader
@@ -19,45 +20,78 @@ from tabflow_assets.project.schema_file import parse_schema
 from tabflow_assets.project.settings_reader import SettingsReader
 
 _TABLE_SUFFIXES = (".schema.json", ".yaml", ".sql", ".py")
+_PASSED_OVER = (".", "_", "#", "~")
 _NEAR_MISSES = {".yml": ".yaml", ".json": ".schema.json"}
 
 
-def find_tables(reader: SettingsReader) -> dict[str, set[str]]:
-    """Each table's name, with the suffixes of its files."""
-    tables: dict[str, set[str]] = defaultdict(set)
+@dataclass
+class TableFiles:
+    subfolder: str
+    suffixes: set[str] = field(default_factory=set)
+
+
+def find_tables(reader: SettingsReader) -> dict[str, TableFiles]:
+    """Each table's name, with its files."""
+    tables: dict[str, TableFiles] = {}
     for layer in LAYERS:
-        for stem, suffix in find_files(reader, layer, _TABLE_SUFFIXES):
-            name = f"{layer}.{stem}"
+        for path, suffix in _find_table_files(reader, layer):
+            subfolder, _, stem = path.rpartition("/")
+            name, file = f"{layer}.{stem}", f"{layer}/{path}{suffix}"
             if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", stem):
                 fault = "a table's name is a letter, then letters, digits and _. Rename the file."
-                reader.problems.append(Problem(f"{layer}/{stem}{suffix}", None, fault))
+                reader.problems.append(Problem(file, None, fault))
+            elif (files := tables.setdefault(name, TableFiles(subfolder))).subfolder != subfolder:
+                fault = (
+                    f"{table_file(name, files.subfolder, min(files.suffixes))} also defines "
+                    f"{name}, as a subfolder is no part of a name. Put a table's files in one "
+                    "folder, or rename one."
+                )
+                reader.problems.append(Problem(file, None, fault))
             else:
-                tables[name].add(suffix)
+                files.suffixes.add(suffix)
     by_folded: dict[str, str] = {}
-    for name, suffixes in tables.items():
+    for name, files in tables.items():
         if (twin := by_folded.setdefault(name.lower(), name)) != name:
-            file = name.replace(".", "/") + min(suffixes)
+            file = table_file(name, files.subfolder, min(files.suffixes))
             fault = f"{name} and {twin} differ only in case. Rename one."
             reader.problems.append(Problem(file, None, fault))
-    return dict(tables)
+    return tables
+
+
+def _find_table_files(reader: SettingsReader, layer: str) -> Iterator[tuple[str, str]]:
+    """The path below the layer's folder, less its suffix, and the suffix of each file."""
+    for path, subfolders, names in os.walk(reader.folder / layer, followlinks=True):
+        subfolders[:] = sorted(name for name in subfolders if not name.startswith(_PASSED_OVER))
+        folder = Path(path).relative_to(reader.folder).as_posix()
+        if folder != layer and not any(name.endswith(_TABLE_SUFFIXES) for name in names):
+            # A folder of samples or seeds: its JSON files are not misnamed schemas.
+            names = [name for name in names if not name.lower().endswith(".json")]
+        for stem, suffix in _with_suffixes(reader, folder, names, _TABLE_SUFFIXES):
+            yield f"{folder}/{stem}".partition("/")[2], suffix
 
 
 def find_files(
     reader: SettingsReader, folder: str, suffixes: tuple[str, ...]
 ) -> Iterator[tuple[str, str]]:
-    """The stem and suffix of each file. One that was surely meant to count is never passed over."""
+    """The stem and suffix of each file, in a folder that has no subfolders."""
     path = reader.folder / folder
-    for entry in sorted(path.iterdir()) if path.is_dir() else ():
-        name = entry.name
-        if name.startswith((".", "_", "#", "~")):
-            continue
+    names = [entry.name for entry in path.iterdir()] if path.is_dir() else []
+    for name in sorted(name for name in names if not name.startswith(_PASSED_OVER)):
+        if (path / name).is_dir() and any(any((path / name).glob(f"*{s}")) for s in suffixes):
+            fault = f"files in subfolders are not read. Move them to {folder}/, or start it with _."
+            reader.problems.append(Problem(f"{folder}/{name}", None, fault))
+    return _with_suffixes(reader, folder, names, suffixes)
+
+
+def _with_suffixes(
+    reader: SettingsReader, folder: str, names: list[str], suffixes: tuple[str, ...]
+) -> Iterator[tuple[str, str]]:
+    """A file that was surely meant to count is never passed over."""
+    for name in sorted(name for name in names if not name.startswith(_PASSED_OVER)):
         if suffix := next((s for s in suffixes if name.endswith(s)), None):
             yield name.removesuffix(suffix), suffix
         elif meant := _meant(name, suffixes):
             reader.problems.append(Problem(f"{folder}/{name}", None, f"rename it to {meant}."))
-        elif entry.is_dir() and any(next(entry.glob(f"*{s}"), None) for s in suffixes):
-            fault = f"files in subfolders are not read. Move them to {folder}/, or start it with _."
-            reader.problems.append(Problem(f"{folder}/{name}", None, fault))
 
 
 def _meant(name: str, suffixes: tuple[str, ...]) -> str | None:
@@ -79,13 +113,16 @@ class TableDraft:
     source_fingerprint: str = ""
     reads: dict[str, Problem] = field(default_factory=dict)
     """Each table that it reads, with the place that names it."""
+    subfolder: str = ""
+    columns_from: str = SCHEMA_SUFFIX
+    """As in `Table`. Unless it is the schema file's, `schema` is None until it is inferred."""
 
     @property
     def in_lake(self) -> bool:
         return self.name.startswith("lake.")
 
     def file(self, suffix: str) -> str:
-        return self.name.replace(".", "/") + suffix
+        return table_file(self.name, self.subfolder, suffix)
 
 
 def read_draft(
@@ -93,9 +130,12 @@ def read_draft(
     queries: QueryReader,
     functions: dict[str, str],
     name: str,
-    suffixes: set[str],
+    files: TableFiles,
 ) -> TableDraft:
-    draft = TableDraft(name, YamlFile(name.replace(".", "/") + ".yaml"))
+    suffixes, subfolder = files.suffixes, files.subfolder
+    draft = TableDraft(name, YamlFile(table_file(name, subfolder, ".yaml")), subfolder=subfolder)
+    if SCHEMA_SUFFIX not in suffixes and not draft.in_lake and ".py" not in suffixes:
+        draft.columns_from = ".sql" if ".sql" in suffixes else ".yaml"
     reader.problems += _missing_files(draft, suffixes)
     yaml = reader.yaml(draft.yaml.name) if ".yaml" in suffixes else draft.yaml
     if yaml is not None and (".yaml" in suffixes or not draft.in_lake):
@@ -126,7 +166,7 @@ def _missing_files(draft: TableDraft, suffixes: set[str]) -> list[Problem]:
         faults.append(f"{draft.name} needs {draft.file('.yaml')}, to say where its files are.")
     elif not draft.in_lake and len(sources) != 1:
         faults.append(f"{draft.name} needs exactly one of {draft.file('.sql')} and .py.")
-    if ".schema.json" not in suffixes:
+    if draft.columns_from == SCHEMA_SUFFIX and SCHEMA_SUFFIX not in suffixes:
         faults.append(f"{draft.name} needs {draft.file('.schema.json')}, to list its columns.")
     return [Problem(draft.file(min(sources or suffixes)), None, fault) for fault in faults]
 

@@ -4,13 +4,14 @@ import os
 from dataclasses import replace
 from pathlib import Path
 
-from tabflow_assets.core.environment import DEFAULT_ENVIRONMENT
+from tabflow_assets.core.environment import DEFAULT_ENVIRONMENT, Environment
 from tabflow_assets.core.errors import InvalidProject, Problem, UsageError
 from tabflow_assets.core.project import Project
 from tabflow_assets.project.datasources import read_datasources
 from tabflow_assets.project.drafts import build_order, find_files, find_tables, read_draft
 from tabflow_assets.project.environment import PROJECT_FILE, read_head
 from tabflow_assets.project.exports import read_exports
+from tabflow_assets.project.faults import find_broken, owner_of, without_broken
 from tabflow_assets.project.personal import trace_personal
 from tabflow_assets.project.queries import QueryReader
 from tabflow_assets.project.rules import change_faults, deprecation_warnings, quality_faults
@@ -18,8 +19,19 @@ from tabflow_assets.project.settings_reader import SettingsReader
 from tabflow_assets.project.tables import TableResolver, event_columns
 
 
-def load_project(folder: str | os.PathLike[str], env: str | None = None) -> Project:
-    """Raises `InvalidProject` with all that is wrong."""
+def load_project(
+    folder: str | os.PathLike[str],
+    env: str | None = None,
+    *,
+    partial: bool = False,
+    offline: bool = False,
+) -> Project:
+    """Raises `InvalidProject` with all that is wrong.
+
+    With `partial`, a fault in one thing's files only moves it and its readers to `broken`. That is
+    for callers that never take a name's absence from `tables` to mean that it was removed.
+    With `offline`, variables need not be set, and the project must not be run.
+    """
     path = Path(folder).expanduser().resolve()
     if not (path / PROJECT_FILE).is_file():
         raise UsageError(
@@ -27,7 +39,7 @@ def load_project(folder: str | os.PathLike[str], env: str | None = None) -> Proj
             "start one with `tabflow init`, or try `tabflow demo`."
         )
     env_name = env or DEFAULT_ENVIRONMENT
-    reader = SettingsReader(path)
+    reader = SettingsReader(path, offline=offline)
     reader.variables.export_client_settings()
     head = read_head(reader, env_name)
     reader.extracts = head.environment is not None and head.environment.extract
@@ -35,11 +47,12 @@ def load_project(folder: str | os.PathLike[str], env: str | None = None) -> Proj
     queries = QueryReader(path, functions)
     reader.problems += queries.function_problems()
     drafts = {
-        name: read_draft(reader, queries, functions, name, suffixes)
-        for name, suffixes in find_tables(reader).items()
+        name: read_draft(reader, queries, functions, name, files)
+        for name, files in find_tables(reader).items()
     }
     resolver = TableResolver(reader, queries, head)
-    for name in build_order(drafts, reader.problems):
+    order = build_order(drafts, reader.problems)
+    for name in order:
         resolver.add(drafts[name])
     for name, table in resolver.tables.items():
         faults = [*change_faults(table, drafts), *quality_faults(queries, table, resolver.tables)]
@@ -57,14 +70,12 @@ def load_project(folder: str | os.PathLike[str], env: str | None = None) -> Proj
     datasources = read_datasources(reader, drafts, tables)
     roots = head.environment.storage if head.environment else None
     exports = read_exports(reader, roots, drafts, tables, personal)
-    if head.environment is None:
-        raise InvalidProject(_in_reading_order(reader.problems))
     project = Project(
         folder=path,
         name=head.name,
         zone=head.zone,
         env_name=env_name,
-        environment=head.environment,
+        environment=head.environment or Environment(),
         tables=tables,
         datasources=datasources,
         exports=exports,
@@ -72,11 +83,16 @@ def load_project(folder: str | os.PathLike[str], env: str | None = None) -> Proj
         lineage=resolver.lineage,
         schedules=head.schedules,
     )
+    broken = find_broken(
+        project, map(drafts.__getitem__, order), _in_reading_order(reader.problems)
+    )
     for name, schedule in head.schedules.items():
-        for key, message in schedule.faults(name, [*project.names, *drafts]):
+        for key, message in schedule.faults(name, [*project.names, *broken]):
             reader.report(head.file, ("schedules", name, key or ""), message)
-    if reader.problems:
-        raise InvalidProject(_in_reading_order(reader.problems), project)
+    is_local = partial and all(owner_of(problem.file) for problem in reader.problems)
+    if reader.problems and not is_local:
+        raise InvalidProject(_in_reading_order(reader.problems), replace(project, broken=broken))
+    project = without_broken(project, broken)
     warnings = _in_reading_order([*reader.warnings, *deprecation_warnings(project)])
     return replace(project, warnings=warnings)
 

@@ -12,21 +12,30 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from tabflow_assets.core.errors import Problem
-from tabflow_assets.core.query import Lineage, Origin, QueryFindings, QueryOutline, TableReference
+from tabflow_assets.core.query import (
+    Lineage,
+    Origin,
+    QueryColumns,
+    QueryFindings,
+    QueryOutline,
+    TableReference,
+)
 from tabflow_assets.core.reads import Read, from_json, to_json
+from tabflow_assets.core.schema import schema_from_json, schema_to_json
 from tabflow_assets.core.stored import write_atomically
 from tabflow_assets.core.table import SqlSource, Table
 from tabflow_assets.core.version import VERSION
 
 _FORMAT = 2
-_Result = TypeVar("_Result", QueryOutline, QueryFindings)
+_Result = TypeVar("_Result", QueryOutline, QueryColumns, QueryFindings)
+CACHE_FILE = ".tabflow/cache/queries.json"
 
 
 class QueryReader:
     """`functions` holds the text of each shared function file, by its path in the project."""
 
     def __init__(self, folder: Path, functions: Mapping[str, str]) -> None:
-        self._path = folder / ".tabflow" / "cache" / "queries.json"
+        self._path = folder / CACHE_FILE
         self._functions = functions
         self._stamp = _digest(_FORMAT, _code_stamp(), sorted(functions.items()))
         self._stored = self._load()
@@ -50,6 +59,20 @@ class QueryReader:
             return outline_query(file, text, self._functions)
 
         return self._cached(_digest(file, text), find, _outline)
+
+    def columns(self, table: Table, upstream: Mapping[str, Table]) -> QueryColumns:
+        """What its query returns. The table's own schema is not looked at."""
+        assert isinstance(table.source, SqlSource)
+        text = table.source.text
+        inputs = {name: upstream[name] for name in sorted(table.inputs)}
+
+        def find() -> QueryColumns:
+            from tabflow_assets.sql.analysis.columns import infer_columns
+
+            return infer_columns(table, text, self._functions, inputs)
+
+        tables = [self._table_key(each) for each in (table, *inputs.values())]
+        return self._cached(_digest("columns", text, tables), find, _columns)
 
     def check(self, table: Table, upstream: Mapping[str, Table]) -> QueryFindings:
         """`upstream` holds at least the table's inputs."""
@@ -95,7 +118,7 @@ class QueryReader:
     def _table_key(self, table: Table) -> str:
         # The table is held so that its id cannot pass to another.
         if id(table) not in self._table_keys:
-            key = _digest(table.name, table.schema, table.partitioning)
+            key = _digest(table.schema_file, table.schema, table.partitioning)
             self._table_keys[id(table)] = table, key
         return self._table_keys[id(table)][1]
 
@@ -116,7 +139,10 @@ def _code_stamp() -> object:
     return VERSION, stats, datetime.now(UTC).year
 
 
-def _encoded(result: QueryOutline | QueryFindings) -> dict[str, Any]:
+def _encoded(result: QueryOutline | QueryColumns | QueryFindings) -> dict[str, Any]:
+    if isinstance(result, QueryColumns):
+        schema = result.schema and schema_to_json(result.schema)
+        return {"schema": schema, "problems": list(map(asdict, result.problems))}
     if isinstance(result, QueryOutline):
         return asdict(result)
     reads = {
@@ -141,6 +167,11 @@ def _outline(stored: Any) -> QueryOutline:
         function_files=tuple(stored["function_files"]),
         problems=_problems(stored["problems"]),
     )
+
+
+def _columns(stored: Any) -> QueryColumns:
+    schema = stored["schema"] and schema_from_json(stored["schema"])
+    return QueryColumns(schema, _problems(stored["problems"]))
 
 
 def _findings(stored: Any) -> QueryFindings:

@@ -89,7 +89,7 @@ def own_faults(
     if partition and partition.start and partition.end and partition.end < partition.start:
         yield ("partition", "end"), "partition.end is before partition.start."
     if draft.schema is not None:
-        yield from _column_faults(settings, draft.schema, draft.file(".schema.json"))
+        yield from _column_faults(settings, draft.schema, draft.file(draft.columns_from))
 
 
 def _lake_faults(settings: TableSettings, roots: Mapping[str, str] | None) -> Faults:

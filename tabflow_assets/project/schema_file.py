@@ -6,7 +6,14 @@ from collections.abc import Iterator
 from typing import Any
 
 from tabflow_assets.core.errors import InvalidProject, Problem, suggestion
-from tabflow_assets.core.schema import TYPE_NAMES, ColumnMode, ColumnType, Schema, schema_from_json
+from tabflow_assets.core.schema import (
+    TYPE_NAMES,
+    ColumnMode,
+    ColumnType,
+    Schema,
+    schema_from_json,
+    schema_to_json,
+)
 from tabflow_assets.project.files import refusal
 
 _KEYS = ("name", "type", "mode", "description", "fields", "maxLength", "precision", "scale")
@@ -36,6 +43,12 @@ def parse_schema(file: str, text: str) -> Schema:
         lines = _object_lines(text, fields)
         raise InvalidProject(Problem(file, lines.get(id(at), 1), why) for at, why in faults)
     return schema_from_json(fields)
+
+
+def column_faults(schema: Schema) -> Iterator[str]:
+    """What a file that listed these columns would be refused for."""
+    fields = schema_to_json(schema)
+    return (why for _, why in _field_list_faults(fields, fields, depth=1))
 
 
 def _field_list_faults(fields: Any, owner: object, depth: int) -> Iterator[_Fault]:

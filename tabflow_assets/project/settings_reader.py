@@ -2,6 +2,8 @@
 
 import typing
 from collections.abc import Iterator
+from functools import reduce
+from operator import getitem
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -13,6 +15,20 @@ from tabflow_assets.project.files import KeyPath, Variables, YamlFile, parse_yam
 
 Model = TypeVar("Model", bound=BaseModel)
 
+_STAND_INS = (
+    "stand_in",
+    "stand-in",
+    "https://stand-in.invalid",
+    "postgresql://stand-in.invalid/stand_in",
+    "stand-in.stand_in.stand_in",
+    "stand-in@stand-in.iam.gserviceaccount.com",
+    "1",
+    "1d",
+    "1GB",
+    "2000-01-01",
+    "UTC",
+)
+"""A value of each kind that a setting may take."""
 _EXPECTED = {
     "string_type": "text",
     "int_parsing": "a whole number",
@@ -30,8 +46,9 @@ _EXPECTED = {
 class SettingsReader:
     """Collects problems instead of raising them, so that all are reported in one go."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, *, offline: bool = False) -> None:
         self.folder = folder
+        self._offline = offline
         self.problems: list[Problem] = []
         self.warnings: list[Problem] = []
         self.extracts = True
@@ -66,6 +83,11 @@ class SettingsReader:
         """Faulty keys are reported and left out where possible, so the rest is still checked."""
         unset: list[tuple[KeyPath, str]] = []
         content = self.variables.fill(section, at, unset) if fill else section
+        if unset and self._offline:
+            for path, name in unset:
+                self.warnings.append(file.problem(path, f"${{{name}}} must be set to run."))
+            content = _with_stand_ins(model, content, [path[len(at) :] for path, _ in unset])
+            unset = []
         for path, name in unset:
             other = ", or give this environment `extract: false`" if path[0] == "extract" else ""
             self.report(file, path, f"${{{name}}} is not set. Export it or put it in .env{other}.")
@@ -77,6 +99,23 @@ class SettingsReader:
             if not any((*at, *error["loc"]) == path for path, _ in unset):
                 self.report(file, (*at, *error["loc"]), _explain(error, model))
         return _salvage(model, _without_blanks(content), errors)
+
+
+def _with_stand_ins(model: type[BaseModel], content: Any, unset: list[KeyPath]) -> Any:
+    """Gives each setting that lacks its variable a value that passes, so the rest is checked."""
+    content = _without_blanks(content)
+    for stand_in in _STAND_INS:
+        try:
+            model.model_validate(content)
+        except ValidationError as invalid:
+            refused = [e["loc"] for e in invalid.errors() if e["type"] != "extra_forbidden"]
+            # A section's own validator blames the section, unless one of its keys is refused.
+            exact = [path for path in unset if any(loc[: len(path)] == path for loc in refused)]
+            for path in exact or [p for p in unset if any(p[: len(r)] == r for r in refused)]:
+                reduce(getitem, path[:-1], content)[path[-1]] = stand_in
+        else:
+            break
+    return content
 
 
 def _without_blanks(section: Any) -> Any:

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from zoneinfo import ZoneInfo
 
+from tabflow_assets.core.errors import Problem
 from tabflow_assets.core.extract import Extract
 from tabflow_assets.core.migration import with_deprecations
 from tabflow_assets.core.partitions import (
@@ -19,13 +20,15 @@ from tabflow_assets.core.partitions import (
 )
 from tabflow_assets.core.query import Lineage
 from tabflow_assets.core.records import digest_of
-from tabflow_assets.core.schema import Column, find_column, walk_columns
-from tabflow_assets.core.table import Input, SqlSource, Table
+from tabflow_assets.core.schema import Column, Schema, find_column, walk_columns
+from tabflow_assets.core.table import SCHEMA_SUFFIX, Input, SqlSource, Table
 from tabflow_assets.core.table_settings import InputSettings, TableSettings
 from tabflow_assets.project.drafts import TableDraft
 from tabflow_assets.project.environment import ProjectHead
+from tabflow_assets.project.faults import owner_of
 from tabflow_assets.project.queries import QueryReader
 from tabflow_assets.project.rules import input_faults, own_faults
+from tabflow_assets.project.schema_file import column_faults
 from tabflow_assets.project.settings_reader import SettingsReader
 
 _UTC_NAMES = ("UTC", "Etc/UTC")
@@ -115,10 +118,14 @@ class TableResolver:
         self._head = head
         self.tables: dict[str, Table] = {}
         self.lineage: dict[str, Lineage] = {}
+        self._reads: dict[str, Iterable[str]] = {}
 
     def add(self, draft: TableDraft) -> None:
         # Faulty settings are already reported; their defaults let queries be checked all the same.
         settings = draft.settings or TableSettings()
+        self._reads[draft.name] = draft.reads
+        if draft.columns_from != SCHEMA_SUFFIX:
+            draft.schema = self._inferred_schema(draft, settings)
         if draft.settings is not None:
             roots = self._head.environment.storage if self._head.environment else None
             faults = list(own_faults(draft, settings, roots))
@@ -138,14 +145,52 @@ class TableResolver:
             source=draft.source,
             inputs=inputs,
             naive_zone=self._naive_zone(settings),
+            subfolder=draft.subfolder,
+            columns_from=draft.columns_from,
         )
         if settings.extract:
             self._check_extract(draft, table, settings.extract)
         if isinstance(table.source, SqlSource) and len(inputs) == len(draft.reads):
             table = self._check_query(draft, table, table.source)
+        if not table.has_schema_file and draft.name in self.lineage:
+            table = replace(table, schema=self._with_inherited_tags(table))
         self.tables[draft.name] = replace(
             table, fingerprint=fingerprint(table, draft.source_fingerprint)
         )
+
+    def _inferred_schema(self, draft: TableDraft, settings: TableSettings) -> Schema | None:
+        """None where a fault hides it, which has then been reported, here or upstream."""
+        if draft.name in draft.reads:
+            message = (
+                "a query that reads its own table cannot give that table's columns. "
+                f"List them in {draft.file(SCHEMA_SUFFIX)}."
+            )
+            self._reader.problems.append(replace(draft.reads[draft.name], message=message))
+        if not isinstance(draft.source, SqlSource) or draft.reads.keys() - self.tables.keys():
+            return None
+        table = Table(
+            draft.name,
+            (),
+            settings,
+            source=draft.source,
+            inputs=dict.fromkeys(draft.reads, Input()),
+            subfolder=draft.subfolder,
+            columns_from=draft.columns_from,
+        )
+        found = self._queries.columns(table, self.tables)
+        faults = column_faults(found.schema) if found.schema else ()
+        self._reader.problems += found.problems
+        self._reader.problems += (Problem(table.schema_file, None, fault) for fault in faults)
+        return found.schema
+
+    def _with_inherited_tags(self, table: Table) -> Schema:
+        """A column that nobody declared is as restricted as those whose values it carries."""
+        origins, schema = self.lineage[table.name].columns, []
+        for column in table.schema:
+            carried = (o for o in origins.get(column.name, ()) if o.carries)
+            sources = tuple(self.tables[o.table].column(o.column) for o in carried)
+            schema.append(_tagged_like(column, sources))
+        return tuple(schema)
 
     def _check_extract(self, draft: TableDraft, table: Table, extract: Extract) -> None:
         for path, message in extract.faults(table):
@@ -174,7 +219,7 @@ class TableResolver:
         }
         start = PartitionKey.of(declared.start) or default_start(covered)
         if start is None:
-            if not draft.in_lake and not self._reader.problems:
+            if not draft.in_lake and not self._follows_a_fault(draft):
                 message = "no input is partitioned, so partition.start must give the first day."
                 self._reader.report(draft.yaml, ("partition",), message)
             return UNPARTITIONED
@@ -213,8 +258,31 @@ class TableResolver:
         )
         return replace(table, source=analysed)
 
+    def _follows_a_fault(self, draft: TableDraft) -> bool:
+        """Whether it, or anything that it is built from, has been found faulty."""
+        reached = set(pending := [draft.name])
+        while pending:
+            new = set(self._reads.get(pending.pop(), ())) - reached
+            reached |= new
+            pending += new
+        return any(owner_of(p.file) in (None, *reached) for p in self._reader.problems)
+
     def _has_faulty_settings(self, draft: TableDraft) -> bool:
         return any(problem.file == draft.yaml.name for problem in self._reader.problems)
+
+
+def _tagged_like(column: Column, sources: Schema) -> Column:
+    """With the first policy tag among the sources, as BigQuery allows one, and only on a leaf."""
+    tags = [tag for _, each in walk_columns(sources) for tag in each.policy_tags]
+    if not tags:
+        return column
+    if not column.fields:
+        return replace(column, policy_tags=(tags[0],))
+    fields = (
+        _tagged_like(field, tuple(find_column(s.fields, field.name) or s for s in sources))
+        for field in column.fields
+    )
+    return replace(column, fields=tuple(fields))
 
 
 def _input(settings: TableSettings, name: str) -> Input:

@@ -73,7 +73,7 @@ def test_every_fault_is_reported_in_one_go_with_the_nearest_name(shop):
         ("lake/orders.yaml", "description: 注文\n".encode("cp932"), "Save the file as UTF-8"),
         ("lake/extra.yml", "", "rename it to extra.yaml"),
         ("lake/my-table.yaml", "", "Rename the file"),
-        ("mart/lonely.sql", "SELECT 1 AS n", "needs mart/lonely.schema.json"),
+        ("mart/lonely.py", "def build(inputs, day): ...", "needs mart/lonely.schema.json"),
         ("mart/total.py", "def build(inputs, day): ...", "exactly one of"),
         ("mart/total.yaml", "inputs: [lake.orders]", "does not read"),
         ("mart/total.yaml", "freeze_after: 7d", "is for partitioned tables"),

@@ -21,13 +21,13 @@ def name_problems(table: Table, columns: Sequence[Named], line: int | None) -> I
             message = f"Column {position + 1} of the result has no name. Add AS and a name."
         elif name.lower() in given[:position] and name != ANY_COLUMN:
             message = f'The result has two columns named "{name}". Rename one, or leave it out.'
-        elif name != ANY_COLUMN and find_column(table.schema, name) is None:
+        elif table.has_schema_file and name != ANY_COLUMN and not find_column(table.schema, name):
             fix = did_you_mean(name, missing) or " Declare it there, or leave it out."
             message = f'The query returns "{name}", which is not in {schema_file}.{fix}'
         else:
             continue
         yield Problem(file, term.line or line, message)
-    for name in missing if ANY_COLUMN not in given else ():
+    for name in missing if table.has_schema_file and ANY_COLUMN not in given else ():
         message = f'The query returns no "{name}", which {schema_file} declares.'
         yield Problem(file, line, f"{message} Select it, or remove it there.")
 
