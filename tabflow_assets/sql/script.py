@@ -5,8 +5,12 @@ from dataclasses import dataclass
 from functools import lru_cache
 from itertools import groupby, pairwise
 from types import MappingProxyType
+from typing import TypeVar
 
+from tabflow_assets.core.errors import count
 from tabflow_assets.sql.lexer import SqlError, Token, tokenize
+
+T = TypeVar("T")
 
 __all__ = ["Function", "Script", "SqlError", "Statement", "shared_functions", "split_script"]
 
@@ -178,3 +182,24 @@ def _add_after_callees(
     for callee in _called_names(after_name):
         _add_after_callees(callee, known, ordered, (*path, name))
     ordered[name] = function
+
+
+def in_declared_order(
+    function: str,
+    parameters: Sequence[str],
+    positional: Sequence[T],
+    named: Sequence[tuple[str, T]],
+) -> list[T]:
+    """The arguments of a call to one of the project's functions, one for each parameter."""
+    if (given := len(positional) + len(named)) != len(parameters):
+        raise SqlError(
+            f"{function}() takes {count(len(parameters), 'argument')}, and is given {given}.", None
+        )
+    by_name = {name.lower(): argument for name, argument in named}
+    left = [name.lower() for name in parameters[len(positional) :]]
+    if missing := [name for name in left if name not in by_name]:
+        raise SqlError(
+            f'{function}() is given no "{missing[0]}". Its arguments are: {", ".join(parameters)}.',
+            None,
+        )
+    return [*positional, *(by_name[name] for name in left)]

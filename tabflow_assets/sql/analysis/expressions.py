@@ -5,7 +5,6 @@ from dataclasses import replace
 
 from sqlglot import exp
 
-from tabflow_assets.core.errors import count
 from tabflow_assets.core.schema import PARAMETER_TYPES
 from tabflow_assets.sql.analysis.calls import nature_of, shape_of_call
 from tabflow_assets.sql.analysis.context import Context
@@ -20,9 +19,12 @@ from tabflow_assets.sql.analysis.shapes import (
 )
 from tabflow_assets.sql.analysis.terms import Nature, Term, coalesce, conjuncts, opaque, record
 from tabflow_assets.sql.keywords import DATE_PARTS
+from tabflow_assets.sql.script import SqlError, in_declared_order
 
 PARAMETERS = {name: Shape(type.value) for name, type in PARAMETER_TYPES.items()}
 _WORDS = (exp.Var, exp.Identifier, exp.DataType, exp.JSONPath, exp.WeekStart, exp.Star)
+_CHAINED = ((exp.Add, exp.Sub), (exp.Mul,), (exp.DPipe,), (exp.And,), (exp.Or,))
+_LONGEST_NESTED = 32
 _UNICODE_FORMS = {"NFC", "NFD", "NFKC", "NFKD"}
 _SKETCH_FAMILIES = {"hll_count", "kll_quantiles"}
 
@@ -132,8 +134,19 @@ def _subquery(context: Context, node: exp.Expr, scope: Scope) -> Term:
 
 def _call(context: Context, node: exp.Expr, scope: Scope) -> Term:
     if isinstance(node, exp.Anonymous) and node.name.lower() in context.functions:
-        arguments = [read_term(context, argument, scope) for argument in node.expressions]
-        return expand_function(context, node.name.lower(), arguments, node)
+        given = [each for each in node.expressions if not isinstance(each, exp.Kwarg)]
+        arguments = [read_term(context, argument, scope) for argument in given]
+        named = [
+            (each.this.name, read_term(context, each.expression, scope))
+            for each in node.expressions
+            if isinstance(each, exp.Kwarg)
+        ]
+        return expand_function(context, node.name.lower(), arguments, node, named)
+    if len(links := _chain(node)) > _LONGEST_NESTED:
+        operands = [links[-1].this, *(link.expression for link in reversed(links))]
+        # Regrouping would change what a difference means, so it gets no meaning.
+        op = "chain" if any(isinstance(link, exp.Sub) for link in links) else node.key
+        return _balanced(op, [read_term(context, operand, scope) for operand in operands])
     if isinstance(node, exp.AggFunc) and not isinstance(node.parent, exp.Window):
         # An aggregate takes the rows before the SELECT list, so their columns come first.
         columns = {name.lower() for name, _ in scope.names.columns}
@@ -154,6 +167,25 @@ def _call(context: Context, node: exp.Expr, scope: Scope) -> Term:
     return replace(term, shape=shape_of_call(term), line=line or next(lines, None))
 
 
+def _chain(node: exp.Expr) -> list[exp.Expr]:
+    """The operators of `a + b - c` or `a OR b OR c`, from the last to the first."""
+    family = next((each for each in _CHAINED if isinstance(node, each)), ())
+    links = []
+    while isinstance(node, family):
+        links.append(node)
+        node = node.this
+    return links
+
+
+def _balanced(op: str, operands: Sequence[Term]) -> Term:
+    """A long chain as a shallow tree, since all that reads terms is recursive."""
+    if len(operands) == 1:
+        return operands[0]
+    half = len(operands) // 2
+    sides = _balanced(op, operands[half:]), _balanced(op, operands[:half])
+    return Term(op, sides, ("expression", "this"), line=sides[1].line or sides[0].line)
+
+
 def _arguments(node: exp.Expr, scope: Scope) -> dict[str, object]:
     """A window's arguments include those of the named windows that it builds on."""
     arguments = dict(node.args)
@@ -165,12 +197,19 @@ def _arguments(node: exp.Expr, scope: Scope) -> dict[str, object]:
     return arguments
 
 
-def expand_function(context: Context, name: str, arguments: list[Term], call: exp.Expr) -> Term:
+def expand_function(
+    context: Context,
+    name: str,
+    arguments: list[Term],
+    call: exp.Expr,
+    named: Sequence[tuple[str, Term]] = (),
+) -> Term:
     function, definition = context.functions[name]
     declared, body = definition.this.expressions, definition.expression
-    if len(declared) != len(arguments):
-        takes = count(len(declared), "argument")
-        context.report(call, f"{function.name}() takes {takes}, and is given {len(arguments)}.")
+    try:
+        arguments = in_declared_order(function.name, [d.name for d in declared], arguments, named)
+    except SqlError as error:
+        context.report(call, error.message)
         return opaque(arguments)
     returns = definition.find(exp.ReturnsProperty)
     if body is None or definition.find(exp.LanguageProperty):

@@ -88,3 +88,11 @@ def test_a_long_chain_of_shared_ctes_is_followed_once():
     chain = [f"c{i + 1} AS (SELECT x.v || y.v AS v FROM c{i} x, c{i} y)" for i in range(40)]
     sql = f"WITH c0 AS (SELECT email AS v FROM lake.users), {', '.join(chain)} SELECT v FROM c40"
     assert origins(sql) == "email"
+
+
+def test_lineage_follows_named_arguments_and_long_chains():
+    first = "CREATE TEMP FUNCTION first_of(a STRING, b STRING) AS (a);"
+    assert origins(f"{first} SELECT first_of(b => os, a => email) AS v FROM lake.users") == "email"
+    joined, summed = " || ".join(["email", *["os"] * 350]), " - ".join(["id"] * 350)
+    assert origins(f"SELECT {joined} AS v FROM lake.users") == "email os"
+    assert origins(f"SELECT CAST({summed} AS STRING) AS v FROM lake.users") == "id"

@@ -169,3 +169,25 @@ def test_a_star_may_follow_a_call_over_a_named_window(run):
 
 def test_fields_that_share_a_name_keep_it_inside_a_query(run):
     assert run("SELECT TO_JSON_STRING(STRUCT(1 AS a, 2 AS A)) AS j") == [{"j": '{"a":1,"A":2}'}]
+
+
+@pytest.mark.parametrize(("term", "total"), [("id", 204), ("id / 2", 102), ("NUMERIC '0.5'", 51)])
+def test_a_long_flat_sum_is_computed(run, term, total):
+    terms = "".join(f"{'+-+'[n % 3]} IFNULL({term}, 0)" for n in range(306))
+    (row,) = run(f"SELECT 0 {terms} AS v FROM lake.orders WHERE id = 2")
+    assert float(row["v"]) == total
+
+
+def test_a_sum_beyond_the_limit_is_refused_by_its_length():
+    with pytest.raises(NotSupportedLocally, match="over 400 terms"):
+        translate(f"SELECT {' + '.join(['1'] * 401)}", CATALOG)
+
+
+def test_own_functions_take_arguments_by_name(run):
+    less = "CREATE TEMP FUNCTION less(a INT64, B INT64) AS (a - b); SELECT "
+    assert run(less + "less(b => 1, A => 5) AS x, less(7, b => 1) AS y") == [{"x": 4, "y": 6}]
+    for call in ("less(1, a => 2)", "less(1, c => 2)"):
+        with pytest.raises(SqlError, match='is given no "b"'):
+            run(less + call)
+    with pytest.raises(SqlError, match="given twice"):
+        run(less + "less(1, b => 2, b => 3)")

@@ -1,21 +1,27 @@
 """Calls of scalar functions, the user's own included."""
 
-from tabflow_assets.core.errors import count
 from tabflow_assets.sql.local import types
 from tabflow_assets.sql.local.allow_list import call_scalar, find_function
-from tabflow_assets.sql.local.coercion import coerce
+from tabflow_assets.sql.local.coercion import can_coerce, coerce
 from tabflow_assets.sql.local.errors import in_file, invalid, located, not_supported
 from tabflow_assets.sql.local.resolver import aggregates, expressions
 from tabflow_assets.sql.local.resolver.context import Context, Named, Scope, Session
+from tabflow_assets.sql.local.rules.arithmetic import float_sum
 from tabflow_assets.sql.local.rules.registry import Function, Takes
 from tabflow_assets.sql.local.syntax.nodes import Call, Expression, FunctionDefinition, Path
 from tabflow_assets.sql.local.templates import is_repeatable
 from tabflow_assets.sql.local.values import Value
+from tabflow_assets.sql.script import in_declared_order
 
 _MOST_INLINED = 200_000
+_LONGEST_CHAIN = 400
+_LONGEST_NESTED = 8
+_CHAINED = {"+", "-", "*", "/", "||", "&", "|", "^"}
 
 
 def resolve_call(node: Call, context: Context) -> Value:
+    if node.name in _CHAINED:
+        return _chain(node, context)
     own = context.session.functions
     if node.name in own:
         require_clauses(node, Takes.NOTHING)
@@ -38,6 +44,28 @@ def resolve_call(node: Call, context: Context) -> Value:
     named = {name: expressions.resolve(value, context) for name, value in node.named.items()}
     value = call_scalar(node.name, arguments, named, node.safe)
     return value if arguments else _told_apart(value, node, context.session)
+
+
+def _chain(node: Call, context: Context) -> Value:
+    """`a + b - c`, from the left and in a loop: a flat sum is as deep a tree as it is long."""
+    keys = context.grouping.keys_by_node if context.grouping else {}
+    steps = [node]
+    while isinstance(left := steps[-1].arguments[0], Call) and left.name in _CHAINED:
+        if left in keys:
+            break
+        steps.append(left)
+    if len(steps) >= _LONGEST_CHAIN:
+        raise not_supported(f"An expression of over {_LONGEST_CHAIN} terms")
+    value = expressions.resolve(left, context)
+    pending = [(step, expressions.resolve(step.arguments[1], context)) for step in steps[::-1]]
+    for done, (step, operand) in enumerate(pending):
+        if value.type == types.FLOAT64 and len(steps) - done > _LONGEST_NESTED:
+            terms = [(each.name, term) for each, term in pending[done:]]
+            if all(sign in ("+", "-") and can_coerce(term, types.FLOAT64) for sign, term in terms):
+                return float_sum([("+", value), *terms])
+        with located(step.line):
+            value = call_scalar(step.name, [value, operand])
+    return value
 
 
 def _told_apart(value: Value, node: Call, session: Session) -> Value:
@@ -79,12 +107,11 @@ def inline(definition: FunctionDefinition, arguments: list[Value], session: Sess
 
 
 def _call_own(definition: FunctionDefinition, node: Call, context: Context) -> Value:
-    if node.safe or node.named:
-        raise not_supported(f"{definition.name} with SAFE. or a named argument")
-    if len(node.arguments) != len(definition.parameters):
-        takes = count(len(definition.parameters), "argument")
-        raise invalid(f"{definition.name} takes {takes}, not {len(node.arguments)}.")
-    arguments = [expressions.resolve(argument, context) for argument in node.arguments]
+    if node.safe:
+        raise not_supported(f"{definition.name} with SAFE.")
+    names = [name for name, _ in definition.parameters]
+    given = in_declared_order(definition.name, names, node.arguments, list(node.named.items()))
+    arguments = [expressions.resolve(argument, context) for argument in given]
     if not all(map(is_repeatable, arguments)):
         raise not_supported(f"A random value as an argument of {definition.name}")
     return inline(definition, arguments, context.session)

@@ -1,10 +1,15 @@
 """Operators and functions on INT64 and FLOAT64. DuckDB itself fails when an INT64 overflows."""
 
+from collections.abc import Sequence
+
+from tabflow_assets.sql.local.coercion import coerce
 from tabflow_assets.sql.local.rules.registry import Family
+from tabflow_assets.sql.local.runtime import bits
 from tabflow_assets.sql.local.runtime.floats import round_float
 from tabflow_assets.sql.local.runtime.registry import call
-from tabflow_assets.sql.local.templates import unless
-from tabflow_assets.sql.local.values import Value
+from tabflow_assets.sql.local.templates import apply, unless
+from tabflow_assets.sql.local.types import FLOAT64
+from tabflow_assets.sql.local.values import Value, make_array
 
 family = Family("Numbers")
 
@@ -16,6 +21,16 @@ def finite(result: str, *arguments: str) -> str:
     given = " AND ".join(f"isfinite({argument})" for argument in arguments or ["$1"])
     return unless(
         f"NOT isfinite({result}) AND {given}", "a FLOAT64 result is undefined or too large", result
+    )
+
+
+def float_sum(terms: Sequence[tuple[str, Value]]) -> Value:
+    """Signed terms, added from the left in one loop. DuckDB is slow to bind nested checks."""
+    floats = [(sign, coerce(term, FLOAT64, "A term of the sum").sql) for sign, term in terms]
+    signed = [Value(sql if sign == "+" else f"(-1 * {sql})", FLOAT64) for sign, sql in floats]
+    step = finite("(total + item)", "total", "item").replace("$*", "false")
+    return apply(
+        f"list_reduce($1, lambda total, item: {step})", FLOAT64, make_array(signed, FLOAT64)
     )
 
 
@@ -117,3 +132,14 @@ family.add("|", "INT64, INT64 -> INT64", "$1 | $2")
 family.add("^", "INT64, INT64 -> INT64", "xor($1, $2)")
 family.add("unary ~", "INT64 -> INT64", "~ $1")
 family.add("BIT_COUNT", "INT64 -> INT64", "CAST(bit_count($1) AS BIGINT)")
+
+for _operator in ("&", "|", "^"):
+    family.add(
+        _operator, "BYTES, BYTES -> BYTES", call(bits.combine_bits, f"'{_operator}'", "$1", "$2")
+    )
+for _operator in ("<<", ">>"):
+    family.add(
+        _operator, "BYTES, INT64 -> BYTES", call(bits.shift_bits, f"'{_operator}'", "$1", "$2")
+    )
+family.add("unary ~", "BYTES -> BYTES", call(bits.invert_bits))
+family.add("BIT_COUNT", "BYTES -> INT64", call(bits.count_bits))

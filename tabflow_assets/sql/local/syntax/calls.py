@@ -26,6 +26,8 @@ def call(cursor: Cursor, names: list[str]) -> Call:
 def _add_argument(cursor: Cursor, found: Call) -> None:
     if cursor.peek(1).key == "=>":
         name = cursor.name().lower()
+        if name in found.named:
+            raise SqlError(f'The argument "{name}" is given twice.', cursor.line)
         cursor.take()
         found.named[name] = operators.expression(cursor)
     elif found.named:

@@ -16,9 +16,10 @@ class Expression:
         return []
 
     def walk(self) -> Iterator["Expression"]:
-        yield self
-        for child in self.children:
-            yield from child.walk()
+        pending: list[Expression] = [self]
+        while pending:
+            yield (node := pending.pop())
+            pending.extend(reversed(node.children))
 
 
 @dataclass(eq=False)

@@ -717,3 +717,22 @@ SELECT JSON_EXTRACT_SCALAR('{"a":1}', p) v FROM UNNEST(['$.a']) p
 SELECT JSON_EXTRACT('{"a":1}', p) v FROM UNNEST(['$.a']) p
 SELECT JSON_VALUE_ARRAY('{"a":[1]}', p) v FROM UNNEST(['$.a']) p
 SELECT JSON_EXTRACT_ARRAY('{"a":[1]}', p) v FROM UNNEST(['$.a']) p
+SELECT x & y v FROM UNNEST([STRUCT(b'\xf0\x0f' AS x, b'\x3c\xff' AS y)])
+SELECT b'\xf0\x0f' | b'\x3c\x01' v
+SELECT b'\xf0\x0f' ^ b'\x3c\xff' v
+SELECT b'a' & b'ab' v
+SELECT b'' | b'' v
+SELECT b'a' ^ CAST(NULL AS BYTES) v
+SELECT ~b'\x00\xf1' v
+SELECT b'\x81\x81' << 1 v
+SELECT b'\x81\x81' >> 9 v
+SELECT b'\x81\x81' << 9223372036854775807 v
+SELECT b'\x81' >> 8 v
+SELECT b'' << 1 v
+SELECT b'a' << -1 v
+SELECT BIT_COUNT(b'\xff\x01\x00') v
+SELECT BIT_COUNT(b'') v
+SELECT 1 + 2 + 0.1 - 1e16 + 1.0 + 1.0 + 1.0 + 1.0 + 1.0 + 1.0 + 1.0 + 1.0 + 1.0 + 1.0 + 1e16 - NUMERIC '0.5' v
+SELECT 1e308 + 1.0 + 1.0 + 1.0 + 1.0 + 1.0 + 1.0 + 1.0 + 1.0 + 1.0 + 1.0 + 1e308 v
+SELECT CAST('inf' AS FLOAT64) + 1.0 + 1.0 + 1.0 + 1.0 + 1.0 + 1.0 + 1.0 + 1.0 + 1.0 + 1.0 v
+SELECT 1.0 + 1.0 + 1.0 + 1.0 + 1.0 + 1.0 + 1.0 + 1.0 + 1.0 + 1.0 + 1.0 + CAST(NULL AS INT64) + 1 v
