@@ -5,16 +5,24 @@ import re
 from collections.abc import Callable, Iterator
 from datetime import datetime, timedelta
 from fnmatch import fnmatchcase
+from functools import partial
 from pathlib import PurePosixPath
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 from zoneinfo import ZoneInfo
 
-from pydantic import AfterValidator, Field, SecretStr, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    Field,
+    SecretStr,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
-from tabflow_assets.core.load import Load
+from tabflow_assets.core.load import Load, known_encoding
 from tabflow_assets.core.partitions import PartitionKey, start_of
-from tabflow_assets.core.settings import Duration, Settings
+from tabflow_assets.core.settings import Duration, Names, Settings
 
 if TYPE_CHECKING:
     from tabflow_assets.core.table import Table
@@ -48,15 +56,20 @@ _HOW_TO_NAME_THE_DAY = {
 }
 
 
-def fill_day(value: Any, day: PartitionKey, zone: ZoneInfo) -> Any:
-    """Fills the placeholders in every text of a JSON value."""
+def fill_texts(value: Any, fill: Callable[[str], str]) -> Any:
+    """A JSON value with each of its texts filled in."""
     if isinstance(value, dict):
-        return {key: fill_day(item, day, zone) for key, item in value.items()}
+        return {key: fill_texts(item, fill) for key, item in value.items()}
     if isinstance(value, list):
-        return [fill_day(item, day, zone) for item in value]
-    if isinstance(value, str):
-        return PLACEHOLDER.sub(lambda found: _spelled(found[1], found[2], day, zone), value)
-    return value
+        return [fill_texts(item, fill) for item in value]
+    return fill(value) if isinstance(value, str) else value
+
+
+def fill_day(value: Any, day: PartitionKey, zone: ZoneInfo) -> Any:
+    """Fills the day's placeholders in every text of a JSON value."""
+    return fill_texts(
+        value, partial(PLACEHOLDER.sub, lambda found: _spelled(found[1], found[2], day, zone))
+    )
 
 
 def _spelled(name: str, layout: str | None, day: PartitionKey, zone: ZoneInfo) -> str:
@@ -115,7 +128,9 @@ class OAuth(Settings):
 
 
 class Paging(Settings):
-    by: Literal["link", "cursor", "page", "offset"] = Field(description="What picks a page.")
+    by: Literal["link", "cursor", "page", "offset", "none"] = Field(
+        description="What picks a page. With none, the first reply is taken as whole."
+    )
     next: str | None = Field(None, description="Where a reply holds the next link or cursor.")
     param: str | None = Field(None, description="The parameter for the cursor, page or offset.")
     first: int | None = Field(None, ge=0, description="By default, page 1 or offset 0.")
@@ -127,6 +142,7 @@ class Paging(Settings):
         needed, unused = {
             "link": ((), ("param", "first")),
             "cursor": (("next", "param"), ("first",)),
+            "none": ((), ("next", "param", "first", "more")),
         }.get(self.by, (("param",), ("next",)))
         for key in needed:
             if not getattr(self, key):
@@ -137,8 +153,34 @@ class Paging(Settings):
         return self
 
 
+class ReplyTest(Settings):
+    path: str = Field(description="Where a reply holds the value, like error.code.")
+    equals: str | None = Field(None, description="The value.")
+    one_of: Names = Field((), alias="in", description="Several values, in place of `equals`.")
+
+    @field_validator("equals", "one_of", mode="before")
+    @classmethod
+    def _spelled_as_json(cls, given: object) -> object:
+        if isinstance(given, list):
+            return [cls._spelled_as_json(item) for item in given]
+        return json.dumps(given) if isinstance(given, bool) else given
+
+    @model_validator(mode="after")
+    def _names_values(self) -> Self:
+        if (self.equals is None) == (not self.one_of):
+            raise ValueError("set either `equals` or `in`")
+        return self
+
+    @property
+    def values(self) -> tuple[str, ...]:
+        return self.one_of if self.equals is None else (self.equals,)
+
+
 class HttpSource(Settings):
     url: WebAddress = Field(description="It may hold {date}, as may params, headers and body.")
+    for_each: dict[str, Names] = Field(
+        {}, repr=False, description="Repeats the request for each value of a {placeholder}."
+    )
     params: dict[str, Any] = Field({}, repr=False, description="The query's parameters.")
     headers: dict[str, SecretStr] = Field({}, description="Sent with each request.")
     body: dict[str, Any] | None = Field(None, repr=False, description="Sent as JSON, by POST.")
@@ -147,23 +189,30 @@ class HttpSource(Settings):
     password: SecretStr | None = Field(None, description="For basic authentication.")
     oauth: OAuth | None = Field(None, description="Gets and renews a bearer token.")
     records: str | None = Field(
-        None, description="Where a reply holds its list, like data.rows; `.` is the whole reply."
+        None, description="Where a reply holds its list, like data.rows, *.results or `.`."
     )
+    encoding: Annotated[str, AfterValidator(known_encoding)] = Field(
+        "utf-8", description="Of a reply with `records` and no byte-order mark."
+    )
+    success: ReplyTest | None = Field(None, description="What a reply holds if all went well.")
+    retry_if: ReplyTest | None = Field(None, description="What a reply holds if it is throttled.")
     if_no_records: Literal["fail", "empty"] = Field(
         "fail", description="What a reply without that list means."
     )
     paging: Paging | None = Field(None, description="By default, Link headers are followed.")
     max_requests_per_minute: float | None = Field(None, gt=0, description="By default, no limit.")
     timeout: Duration = Field(timedelta(minutes=2), description="The longest silence.")
-    max_attempts: int = Field(5, ge=1, description="For each request.")
+    max_attempts: int | None = Field(
+        None, ge=1, description="For each request. By default 5, or 8 while it is throttled."
+    )
     retry_delay: Duration = Field(timedelta(seconds=1), description="The first pause; it doubles.")
 
     @field_validator("params", "headers", "body", mode="before")
     @classmethod
-    def _has_quoted_placeholders(cls, section: object) -> object:
+    def _has_quoted_placeholders(cls, section: object, info: ValidationInfo) -> object:
         # To YAML, a bare {date} is a mapping with one empty key.
         for key in re.findall(r'\{"([^"]*)": null\}', json.dumps(section, default=str)):
-            if PLACEHOLDER.fullmatch(f"{{{key}}}"):
+            if PLACEHOLDER.fullmatch(f"{{{key}}}") or key in info.data.get("for_each", ()):
                 raise ValueError(f'put {{{key}}} in quotes, as "{{{key}}}"')
         return section
 
@@ -180,10 +229,30 @@ class HttpSource(Settings):
             raise ValueError("`timeout` must be longer than 0s")
         return self
 
+    @model_validator(mode="after")
+    def _repeats_different_requests(self) -> Self:
+        if self.for_each and self.records is None:
+            raise ValueError("`for_each` needs `records`: where a reply holds its list, or `.`")
+        for name, values in self.for_each.items():
+            if not name.isidentifier() or PLACEHOLDER.fullmatch(f"{{{name}}}"):
+                raise ValueError(f'"{name}" cannot name a placeholder. Use a word like account')
+            if f"{{{name}}}" not in self._request_text:
+                raise ValueError(
+                    f"every {name} would get the same rows. Put {{{name}}} in the url, params, "
+                    "headers or body"
+                )
+            if not values or len(set(values)) < len(values):
+                raise ValueError(f"for_each.{name} must list one value or more, each of them once")
+        return self
+
     @property
     def names_day(self) -> bool:
+        return bool(PLACEHOLDER.search(self._request_text))
+
+    @property
+    def _request_text(self) -> str:
         texts = [secret.get_secret_value() for secret in (self.url, *self.headers.values())]
-        return bool(PLACEHOLDER.search(json.dumps([texts, self.params, self.body], default=str)))
+        return json.dumps([texts, self.params, self.body], default=str, ensure_ascii=False)
 
 
 class DatabaseSource(Settings):

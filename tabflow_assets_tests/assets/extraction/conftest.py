@@ -31,9 +31,9 @@ def pauses(monkeypatch):
 def fetch(api, tmp_path, pauses):
     """Fetches a day from the API as a new process would, and gives its records or its bytes."""
 
-    def fetch(personal=(), raw=False, **settings):
+    def fetch(personal=(), raw=False, columns=None, **settings):
         settings = {"url": f"{api.url}/ads", "records": "data", **settings}
-        table = lake_table({"http": settings}, personal=frozenset(personal))
+        table = lake_table({"http": settings}, columns=columns, personal=frozenset(personal))
         state, target = SqliteState(tmp_path / "state/state.db"), tmp_path / "day.jsonl"
         vault = TokenVault(Extractions(state), Notes(LocalRoot("landing", tmp_path / "landing")))
         try:

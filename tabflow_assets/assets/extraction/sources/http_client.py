@@ -5,11 +5,14 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from http.cookiejar import DefaultCookiePolicy
+from itertools import islice
 from typing import Protocol, TypeVar
 from urllib.parse import urljoin, urlsplit
 
 import requests
 
+from tabflow_assets.assets.extraction.sources.json_lines import parse_if_json, to_json
+from tabflow_assets.assets.extraction.sources.replies import holds, value_at
 from tabflow_assets.assets.extraction.sources.source import Redactor, SourceDown
 from tabflow_assets.core.backoff import Backoff, parse_retry_after
 from tabflow_assets.core.errors import DataError, TransientError, UsageError
@@ -22,7 +25,11 @@ T = TypeVar("T")
 _MOST_REDIRECTS = 5
 _LONGEST_PAUSE = 60.0
 _LONGEST_THROTTLE = 900.0
-_ERROR_BYTES = 64 << 10
+_ATTEMPTS = 5
+# Their pauses add up to two minutes, which outlasts a quota by the minute.
+_ATTEMPTS_WHILE_THROTTLED = 8
+_ERROR_BYTES = 4 << 10
+_ERROR_CHUNKS = 64
 
 
 @dataclass(frozen=True)
@@ -46,6 +53,11 @@ class Retryable(Exception):
         super().__init__(cause)
         self.asked_wait = asked_wait
         self.down = down
+
+
+class Throttled(Retryable):
+    def __init__(self, cause: str, asked_wait: float | None) -> None:
+        super().__init__(cause, asked_wait, down=True)
 
 
 class Refused(DataError):
@@ -115,8 +127,17 @@ class HttpClient:
                 time.sleep(wait)
                 renewed = False
 
+    def wait_if_throttled(self, parsed: object, reply: requests.Response) -> None:
+        """Has `send` wait and ask again, if the reply holds what `retry_if` names."""
+        test = self._settings.retry_if
+        if test and holds(test, parsed):
+            found = self._redactor.excerpt(to_json(value_at(parsed, test.path)))
+            cause = f'answered {reply.status_code} with {found} at "{test.path}".'
+            raise Throttled(cause, _asked_wait(reply.headers))
+
     def _pause_after(self, failures: int, problem: Retryable, call: Call) -> float:
-        if failures >= self._settings.max_attempts:
+        usual = _ATTEMPTS_WHILE_THROTTLED if isinstance(problem, Throttled) else _ATTEMPTS
+        if failures >= (self._settings.max_attempts or usual):
             error = SourceDown if problem.down else TransientError
             raise error(f"{origin(call.url)} {problem} Attempts: {failures}.") from None
         first = self._settings.retry_delay.total_seconds()
@@ -191,14 +212,19 @@ class HttpClient:
         status = reply.status_code
         if status in (200, 201, 203, 204):
             return
-        said = next(reply.iter_content(_ERROR_BYTES), b"").decode(errors="replace").strip()
+        # A chunked reply comes in pieces, and `retry_if` needs all of it.
+        start = b"".join(islice(reply.iter_content(_ERROR_BYTES), _ERROR_CHUNKS))
+        said = start.decode(errors="replace").strip()
+        self.wait_if_throttled(parse_if_json(said), reply)
         cause = f"answered {status}"
         if said and self._show_replies and not said.startswith("<"):
             cause += f": {self._redactor.excerpt(said)}"
         cause = cause.removesuffix(".") + "."
         asked_wait = _asked_wait(reply.headers)
-        if status == 429 or (status in (202, 403, 503) and asked_wait is not None):
-            raise Retryable(cause, asked_wait, down=status == 429)
+        if status == 429:
+            raise Throttled(cause, asked_wait)
+        if status in (202, 403, 503) and asked_wait is not None:
+            raise Retryable(cause, asked_wait)
         if status in (202, 408) or status >= 500:
             raise Retryable(cause)
         raise Refused(status, f"{origin(reply.url)} {cause}")

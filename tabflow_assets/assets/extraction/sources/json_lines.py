@@ -30,6 +30,14 @@ def parse_exactly(text: bytes | str) -> Any:
     )
 
 
+def parse_if_json(text: bytes | str) -> Any:
+    """None for anything else."""
+    try:
+        return parse_exactly(text)
+    except (ValueError, RecursionError):
+        return None
+
+
 def to_json(value: object) -> str:
     """Raises TypeError for a value that has no plain spelling."""
     if isinstance(value, str):
