@@ -8,6 +8,7 @@ from typing import NamedTuple
 from pydantic import Field
 
 from tabflow_assets.core.errors import count
+from tabflow_assets.core.partitions import Period
 from tabflow_assets.core.records import Records
 from tabflow_assets.core.schema import Schema
 from tabflow_assets.core.settings import Settings
@@ -56,6 +57,7 @@ class StoredTable:
     schema: Schema
     partition_column: str | None
     records: Records = field(default_factory=dict)
+    every: Period = Period.DAY
 
 
 class OutsideReader(NamedTuple):

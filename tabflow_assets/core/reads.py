@@ -371,8 +371,9 @@ class Read:
     """Whether a condition that proves nothing involves the partition column."""
 
     def days(self, day: PartitionKey) -> tuple[PartitionKey | None, PartitionKey | None]:
-        """The first and last value of the input's partition column; None where not proved."""
+        """The first and last day in the input's partition column; None where not proved."""
         if self._shifts:
+            day = day.first_day
             return day.shifted(self._shifts[0].days), day.shifted(self._shifts[1].days)
         return _day(self.first_day, day, Side.LOWER), _day(self.last_day, day, Side.UPPER)
 

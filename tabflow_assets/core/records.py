@@ -9,7 +9,7 @@ from datetime import datetime
 from itertools import pairwise
 from typing import Any, NamedTuple
 
-from tabflow_assets.core.partitions import KeyRange, PartitionKey
+from tabflow_assets.core.partitions import KeyRange, PartitionKey, Period
 from tabflow_assets.core.schema import Column, ColumnType, Schema, walk_columns
 from tabflow_assets.core.stored import read_versioned
 
@@ -142,6 +142,7 @@ class BuildRecord:
             "personal": self.personal,
         }
         optional = {
+            "every": None if self.day.every is Period.DAY else self.day.every,
             "late_days": {n: seen.late_days for n, seen in self.inputs.items() if seen.late_days},
             "earlier_builds": self.earlier_builds,
             "content": self.content,
@@ -160,7 +161,7 @@ class BuildRecord:
         marks = tuple(Mark(o, d, tuple(sure), tuple(maybe)) for o, d, sure, maybe in personal or ())
         since = stored.get("unchanged_since")
         return cls(
-            day=PartitionKey.parse(stored["day"]),
+            day=PartitionKey.parse(stored["day"]).within(Period(stored.get("every", Period.DAY))),
             version=stored["version"],
             definition=stored["definition"],
             built_at=datetime.fromisoformat(stored["built_at"]),
@@ -190,7 +191,7 @@ class BuildRecord:
 
 
 def _as_text(value: datetime | PartitionKey) -> str:
-    return value.isoformat() if isinstance(value, datetime) else value.label
+    return value.isoformat() if isinstance(value, datetime) else value.full_label
 
 
 Records = Mapping[PartitionKey, BuildRecord]

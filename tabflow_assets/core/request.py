@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from enum import StrEnum
 
 from tabflow_assets.core.backoff import Backoff
-from tabflow_assets.core.partitions import WHOLE, PartitionKey
+from tabflow_assets.core.partitions import FIRST_KEY, LAST_KEY, WHOLE, KeyRange, PartitionKey
 from tabflow_assets.core.records import Failure, Restatement
 
 _AFTER_AN_OUTAGE = Backoff(timedelta(seconds=15), timedelta(minutes=30))
@@ -53,7 +53,11 @@ class Request:
         """Whether the partition was asked for itself, and is not merely needed by one that was."""
         if self.names and name not in self.names:
             return False
-        return key is WHOLE or (self.first or key) <= key <= (self.last or key)
+        return key is WHOLE or self.reaches(key)
+
+    def reaches(self, key: PartitionKey) -> bool:
+        """Whether any of the partition's days lies from `first` to `last`."""
+        return key in KeyRange(self.first or FIRST_KEY, self.last or LAST_KEY)
 
     def forces(self, name: str, key: PartitionKey = WHOLE) -> bool:
         return self.force and self.names_key(name, key)

@@ -52,6 +52,8 @@ def table_changes(stored: StoredTable, table: Table) -> list[SchemaChange]:
     old, new = stored.partition_column, table.day_column
     if new is None:
         description = "no longer partitions the table"
+    elif old and stored.every is not table.partitioning.every:
+        description = f"partitions the table by {table.partitioning.every}, not by {stored.every}"
     else:
         description = (
             f'partitions the table, in place of "{old}"' if old else "partitions the table"
@@ -63,6 +65,8 @@ def keeps_its_days(stored: StoredTable, table: Table) -> bool:
     """Whether every stored row stays in the day that it is in."""
     if not table.partitioning or stored.partition_column is None:
         return not table.partitioning and stored.partition_column is None
+    if stored.every is not table.partitioning.every:
+        return False
     source = sources(stored.schema, table.schema, table.settings.columns)[table.partitioning.column]
     return source is not None and source.name.lower() == stored.partition_column.lower()
 

@@ -173,6 +173,7 @@ class Table:
         if (reads := self.source.reads.get(upstream.name)) is None:
             return Reach([declared], everything=not is_declared, trusted=is_declared)
         awaited, everything, trusted = [declared], False, False
+        every = upstream.partitioning.every
         for read in reads:
             first, last = read.days(day)
             if first and last:
@@ -186,7 +187,7 @@ class Table:
                 awaited.append(KeyRange(upstream.partitioning.start, last))
             else:
                 everything = True
-        return Reach(joined_ranges(awaited), everything, trusted)
+        return Reach(joined_ranges(days.within(every) for days in awaited), everything, trusted)
 
     def days_read(self, day: PartitionKey, upstream: "Table") -> KeyRange | None:
         """From the first upstream day that one of ours waits for to the last; None means all."""
@@ -230,6 +231,7 @@ def rejected_rows_table(table: Table) -> Table | None:
         name=rejected_name(table.name),
         schema=_REJECTED_ROWS,
         settings=TableSettings(description=f"Rows that {table.name} left out."),
-        partitioning=table.partitioning and replace(table.partitioning, column="day"),
+        partitioning=table.partitioning
+        and replace(table.partitioning, column="day", type=ColumnType.DATE),
         personal=frozenset({"text"} if table.personal else ()),
     )

@@ -10,6 +10,7 @@ from tabflow_assets.core.bigquery import ExternalName, OwnTableName, TableOption
 from tabflow_assets.core.extract import Extract
 from tabflow_assets.core.load import Load
 from tabflow_assets.core.migration import ColumnSettings
+from tabflow_assets.core.partitions import Period
 from tabflow_assets.core.settings import Day, Duration, Names, Settings, WholeDays, ZoneName
 
 
@@ -54,7 +55,8 @@ def custom_name(name: str) -> str:
 
 
 class PartitionSettings(Settings):
-    column: str = Field(description="A DATE column.")
+    column: str = Field(description="A DATE, a DATETIME, or in a UTC table a TIMESTAMP.")
+    every: Period = Field(Period.DAY, description="A partition's length. Weeks start on Monday.")
     timezone: ZoneName | None = Field(None, description="By default, the project's.")
     start: Day | None = Field(None, description="The first day. Required in lake/.")
     end: Day | None = Field(None, description="The last day, included.")

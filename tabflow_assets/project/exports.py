@@ -43,7 +43,8 @@ def read_exports(
         columns = filter(None, (find_column(table.schema, name) for name in settings.columns))
         export = Export(f"export.{stem}", settings, tuple(map(shared_column, columns)))
         exports[export.name] = export
-        faults = list(folder_faults(("to",), settings.to, roots, bool(table.partitioning)))
+        every = table.partitioning.every if table.partitioning else None
+        faults = list(folder_faults(("to",), settings.to, roots, every))
         if not faults and (other := writers.setdefault(day_folder(export.folder), path)) != path:
             faults.append((("to",), f"{other} writes to the same folder. Give each its own."))
         faults += _column_faults(settings, table)

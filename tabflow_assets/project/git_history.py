@@ -5,6 +5,7 @@ from pathlib import Path
 
 from tabflow_assets.core.errors import InvalidProject, UsageError
 from tabflow_assets.core.migration import StoredTable
+from tabflow_assets.core.partitions import Period
 from tabflow_assets.core.table import LAYERS
 from tabflow_assets.project.files import parse_yaml
 from tabflow_assets.project.schema_file import parse_schema
@@ -30,8 +31,9 @@ def tables_at(folder: Path, ref: str) -> dict[str, StoredTable]:
         except InvalidProject as error:
             raise UsageError(f"At {ref}, {error}\nCompare with another commit.") from None
         column = partition.get("column") if isinstance(partition, dict) else None
+        every = next((p for p in Period if column and partition.get("every") == p), Period.DAY)
         name = stem.replace("/", ".")
-        tables[name] = StoredTable(name, schema, str(column) if column else None)
+        tables[name] = StoredTable(name, schema, str(column) if column else None, every=every)
     return tables
 
 

@@ -10,6 +10,7 @@ from tabflow_assets.core.errors import Problem, suggestion
 from tabflow_assets.core.export import handoff_folder
 from tabflow_assets.core.load import Load
 from tabflow_assets.core.migration import ColumnSettings
+from tabflow_assets.core.partitions import PARTITION_TYPES, KeyRange, PartitionKey, Period
 from tabflow_assets.core.project import Project, upstream_among
 from tabflow_assets.core.schema import Column, ColumnType, Schema, find_column, walk_columns
 from tabflow_assets.core.settings import Day
@@ -41,8 +42,10 @@ def unknown_column(name: str, schema: Schema, schema_file: str) -> str:
     return f'"{name}" is not a column in {schema_file}.{hint}'
 
 
-def path_faults(at: KeyPath, path: str, roots: Mapping[str, str] | None, dated: bool) -> Faults:
-    """`dated` says whether the path must hold {date}, or must not."""
+def path_faults(
+    at: KeyPath, path: str, roots: Mapping[str, str] | None, every: Period | None
+) -> Faults:
+    """`every` is the period that the path's {date} must tell apart; None if it must have none."""
     if "://" in path:
         yield at, "name the bucket under `storage` in tabflow.yaml, and start with that name."
         return
@@ -54,13 +57,21 @@ def path_faults(at: KeyPath, path: str, roots: Mapping[str, str] | None, dated: 
     if roots is not None and pattern.root not in roots:
         hint = suggestion(pattern.root, roots) or " Add it under `storage` in tabflow.yaml."
         yield at, f'"{pattern.root}" is not a storage root of this environment.{hint}'
-    if dated and not pattern.dated:
+    if every and not pattern.dated:
         yield at, "the table is partitioned, so the path needs {date}, as in dt={date}/."
-    elif pattern.dated and not dated:
+    elif pattern.dated and not every:
         yield at, "the path has {date}, so the table needs a `partition`."
+    elif pattern.dated and pattern.period not in (Period.DAY, every):
+        yield (
+            at,
+            f"the path names a {pattern.period}, and the table is partitioned by {every}. Set "
+            f"partition.every to {pattern.period}, or name the day too, with %Y, %m and %d.",
+        )
 
 
-def folder_faults(at: KeyPath, path: str, roots: Mapping[str, str] | None, dated: bool) -> Faults:
+def folder_faults(
+    at: KeyPath, path: str, roots: Mapping[str, str] | None, every: Period | None
+) -> Faults:
     """For the `to` or the `from` of a hand-off."""
     folder = handoff_folder(path)
     if "://" not in folder and ({"*", "?"} & set(folder) or folder.endswith((".parquet", ".json"))):
@@ -69,7 +80,7 @@ def folder_faults(at: KeyPath, path: str, roots: Mapping[str, str] | None, dated
             "a hand-off is one folder, like outbox/users/dt={date}/. Its manifest names files.",
         )
     else:
-        for _, message in path_faults(at, f"{folder}/*", roots, dated):
+        for _, message in path_faults(at, f"{folder}/*", roots, every):
             yield at, message.replace(f'"{folder}/*"', f'"{path}"')
 
 
@@ -88,6 +99,14 @@ def own_faults(
     partition = settings.partition
     if partition and partition.start and partition.end and partition.end < partition.start:
         yield ("partition", "end"), "partition.end is before partition.start."
+    if partition and (through := PartitionKey.of(settings.frozen_through)):
+        days = KeyRange(through, through).within(partition.every).days
+        if through not in (days.first, days.last):
+            yield (
+                ("frozen_through",),
+                f"a {partition.every} is frozen whole. Write {days.last} to freeze this one, or "
+                f"{days.first.shifted(-1)} to stop before it.",
+            )
     if draft.schema is not None:
         yield from _column_faults(settings, draft.schema, draft.file(draft.columns_from))
 
@@ -105,13 +124,15 @@ def _lake_faults(settings: TableSettings, roots: Mapping[str, str] | None) -> Fa
         None if settings.external and load.path.split("/")[0] not in (roots or ()) else roots
     )
     faults_of = folder_faults if load.handoff else path_faults
-    yield from faults_of(("load", "from"), load.path, known_roots, settings.partition is not None)
+    every = settings.partition.every if settings.partition else None
+    yield from faults_of(("load", "from"), load.path, known_roots, every)
     if load.handoff:
         yield from _handoff_faults(load)
-    yield from _marker_faults(("load", "wait_for"), load.wait_for)
+    yield from _marker_faults(("load", "wait_for"), load.wait_for, every)
     if files := settings.extract and settings.extract.files:
-        yield from path_faults(("extract", "files", "from"), files.path, roots, files.names_day)
-        yield from _marker_faults(("extract", "files", "wait_for"), files.wait_for)
+        named = (every or Period.DAY) if files.names_day else None
+        yield from path_faults(("extract", "files", "from"), files.path, roots, named)
+        yield from _marker_faults(("extract", "files", "wait_for"), files.wait_for, every)
 
 
 def _handoff_faults(load: Load) -> Faults:
@@ -130,9 +151,10 @@ def _handoff_faults(load: Load) -> Faults:
         )
 
 
-def _marker_faults(at: KeyPath, marker: str | None) -> Faults:
+def _marker_faults(at: KeyPath, marker: str | None, every: Period | None) -> Faults:
     if marker:
-        yield from path_faults(at, f"folder/{marker}", None, dated="{" in marker)
+        named = (every or Period.DAY) if "{" in marker else None
+        yield from path_faults(at, f"folder/{marker}", None, named)
 
 
 def _column_faults(settings: TableSettings, schema: Schema, schema_file: str) -> Faults:
@@ -142,8 +164,9 @@ def _column_faults(settings: TableSettings, schema: Schema, schema_file: str) ->
             yield at, unknown_column(name, schema, schema_file)
         elif at[:2] == ("load", "may_lack") and column.required:
             yield at, f'"{name}" is REQUIRED, so no file may lack it. Declare it as NULLABLE.'
-        elif at[0] == "partition" and column.sql_type != ColumnType.DATE:
-            yield at, f'the partition column must be a DATE, and "{name}" is {column.sql_type}.'
+        elif at[0] == "partition" and column.sql_type not in PARTITION_TYPES:
+            kinds = "a DATE, a DATETIME or a TIMESTAMP"
+            yield at, f'the partition column must be {kinds}, and "{name}" is {column.sql_type}.'
         elif needs_scalar and (column.repeated or column.type in ("RECORD", "JSON", "GEOGRAPHY")):
             yield at, f'"{name}" is {column.sql_type}, whose values cannot be compared.'
         elif at[:2] == ("checks", "accepted_values"):

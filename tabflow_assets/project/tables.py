@@ -12,15 +12,16 @@ from tabflow_assets.core.migration import with_deprecations
 from tabflow_assets.core.partitions import (
     LAST_KEY,
     UNPARTITIONED,
-    Daily,
     Partitioning,
     PartitionKey,
+    Period,
+    Periodic,
     key_at,
     start_of,
 )
 from tabflow_assets.core.query import Lineage
 from tabflow_assets.core.records import digest_of
-from tabflow_assets.core.schema import Column, Schema, find_column, walk_columns
+from tabflow_assets.core.schema import Column, ColumnType, Schema, find_column, walk_columns
 from tabflow_assets.core.table import SCHEMA_SUFFIX, Input, SqlSource, Table
 from tabflow_assets.core.table_settings import InputSettings, TableSettings
 from tabflow_assets.project.drafts import TableDraft
@@ -40,18 +41,38 @@ class Coverage:
 
     first: PartitionKey
     last: PartitionKey | None
-    upstream: Daily
+    upstream: Periodic
 
 
-def coverage(zone: ZoneInfo, window: Input, upstream: Daily) -> Coverage:
+def coverage(zone: ZoneInfo, every: Period, window: Input, upstream: Periodic) -> Coverage:
     begins = start_of(upstream.start, upstream.zone)
     first = key_at(begins, zone)
     if start_of(first, zone) < begins:
         first = first.shifted(1)
-    last = None
+    first, last = first.shifted(window.back.days), None
     if upstream.end is not None:
         last = key_at(upstream.end_of(upstream.end), zone).shifted(-1 - window.ahead.days)
-    return Coverage(first.shifted(window.back.days), last, upstream)
+    # One that ends on the day before the first, or starts on the day after the last, is partial.
+    whole = first.shifted(-1).within(every).shifted(1)
+    return Coverage(whole, last and last.shifted(1).within(every).shifted(-1), upstream)
+
+
+def partial_ends(name: str, days: Coverage, every: Period) -> tuple[str | None, str | None]:
+    """What to say of the week or month at either end that an input covers only in part."""
+    start, end = days.upstream.start, days.upstream.end
+
+    def left_out(key: PartitionKey, setting: str) -> str:
+        return (
+            f"it leaves out the {every} of {key}, which {name} covers only in part. "
+            f"Set partition.{setting} to choose."
+        )
+
+    first, last = start.within(every), end and end.last_day.within(every)
+    is_cut = end and last and end.last_day < last.last_day
+    return (
+        left_out(first, "start") if first < start and first.shifted(1) == days.first else None,
+        left_out(last, "end") if is_cut and last and last.shifted(-1) == days.last else None,
+    )
 
 
 def default_start(covered: Mapping[str, Coverage]) -> PartitionKey | None:
@@ -101,6 +122,8 @@ def fingerprint(table: Table, source_fingerprint: str) -> str:
         "zone": partition.zone.key if partition and table.source else None,
         "inputs": {name: [read.back.days, read.ahead.days] for name, read in table.inputs.items()},
     }
+    if partition.every is not Period.DAY:
+        parts["every"] = partition.every
     return digest_of([json.dumps(parts, sort_keys=True)])
 
 
@@ -212,25 +235,37 @@ class TableResolver:
         if declared is None or column is None:
             return UNPARTITIONED
         zone = ZoneInfo(declared.timezone) if declared.timezone else self._head.zone
+        every = declared.every
         covered = {
-            name: coverage(zone, window, upstream.partitioning)
+            name: coverage(zone, every, window, upstream.partitioning)
             for name, window in inputs.items()
             if (upstream := self.tables.get(name)) and upstream.partitioning
         }
-        start = PartitionKey.of(declared.start) or default_start(covered)
+        start = PartitionKey.of(declared.start).within(every) or default_start(covered)
         if start is None:
             if not draft.in_lake and not self._follows_a_fault(draft):
                 message = "no input is partitioned, so partition.start must give the first day."
                 self._reader.report(draft.yaml, ("partition",), message)
             return UNPARTITIONED
-        end = PartitionKey.of(declared.end) or default_end(covered)
+        end = PartitionKey.of(declared.end).within(every) or default_end(covered)
         cuts: list[str] = []
         if end is not None and end < start:
             cuts.append(f"it has no days: it would start on {start} and end on {end}.")
         cuts += lost_beginnings(covered) if covered and not declared.start else ()
         cuts += lost_endings(covered) if covered and not declared.end else ()
+        for name, days in covered.items():
+            before, after = partial_ends(name, days, every)
+            cuts += [before] if before and not declared.start and days.first == start else ()
+            cuts += [after] if after and not declared.end and days.last == end else ()
+        if column.type is ColumnType.TIMESTAMP and zone.key not in _UTC_NAMES:
+            message = (
+                f'"{column.name}" is a TIMESTAMP, which BigQuery cuts into days in UTC, and the '
+                f"table's days are those of {zone.key}. Set partition.timezone to UTC, or "
+                f"partition by a DATE such as DATE({column.name}, '{zone.key}')."
+            )
+            self._reader.report(draft.yaml, ("partition", "column"), message)
         self._reader.warnings += [draft.yaml.problem(("partition",), cut) for cut in cuts]
-        return Daily(column.name, zone, start, end)
+        return Periodic(column.name, zone, start, end, every, column.type)
 
     def _check_query(self, draft: TableDraft, table: Table, source: SqlSource) -> Table:
         findings = self._queries.check(table, {name: self.tables[name] for name in table.inputs})

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from tabflow_assets.core.schema import Column, ColumnType
 from tabflow_assets.core.table import Input, SqlSource, Table
+from tabflow_assets.sql.expressions import date_of, key_of
 from tabflow_assets.sql.quoting import quote_name
 from tabflow_assets.sql.script import split_script
 from tabflow_assets.sql.table_names import referenced_tables, replace_table_names
@@ -16,7 +17,7 @@ def on_days_asked(table: Table, sql: str, before: str, after: str) -> str:
     script = split_script(sql)
     query = script.query.text
     if table.partitioning:
-        day = quote_name(table.partitioning.column)
+        day = date_of(quote_name(table.partitioning.column), table.partitioning)
         days = f"(SELECT * FROM {table.name} WHERE {day} BETWEEN @start_date AND @end_date)"
         query = replace_table_names(query, {table.name: days})
     functions = "".join(f"{function.text};" for function in script.functions)
@@ -31,13 +32,13 @@ def counted_together(table: Table, sql: str) -> str:
 def counted_by_day(table: Table, sql: str) -> Table:
     """Right only if the query returns the partition column, and analysis finds no days mixed."""
     assert table.partitioning
-    day = quote_name(table.partitioning.column)
-    text = on_days_asked(table, sql, f"SELECT {day}, COUNT(*) AS {OFFENDERS}", f"GROUP BY {day}")
-    schema = (
-        Column(table.partitioning.column, ColumnType.DATE),
-        Column(OFFENDERS, ColumnType.INT64),
-    )
-    return as_table(replace(table, schema=schema), text)
+    own = table.partitioning
+    day = quote_name(own.column)
+    counts = f"SELECT {key_of(day, own)} AS {day}, COUNT(*) AS {OFFENDERS}"
+    text = on_days_asked(table, sql, counts, "GROUP BY 1")
+    schema = (Column(own.column, ColumnType.DATE), Column(OFFENDERS, ColumnType.INT64))
+    counter = replace(table, schema=schema, partitioning=replace(own, type=ColumnType.DATE))
+    return as_table(counter, text)
 
 
 def as_table(table: Table, text: str) -> Table:

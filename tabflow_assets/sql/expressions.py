@@ -3,12 +3,20 @@
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 
-from tabflow_assets.core.partitions import PartitionKey, consecutive_ranges
+from tabflow_assets.core.partitions import (
+    FIRST_KEY,
+    KeyRange,
+    PartitionKey,
+    Period,
+    Periodic,
+    consecutive_ranges,
+)
 from tabflow_assets.core.schema import Column, ColumnMode, ColumnType, Schema, find_column
 from tabflow_assets.core.table import Table
 from tabflow_assets.sql.lexer import tokenize
 from tabflow_assets.sql.quoting import quote_name, quote_type
 
+_DATE_PARTS = {Period.WEEK: "ISOWEEK", Period.MONTH: "MONTH"}
 STORED_ROW = "_tabflow_row"
 """The alias of a stored row in a `fill` or a `convert`."""
 Conversion = Callable[[str, Column], str]
@@ -23,30 +31,62 @@ def date_literal(day: PartitionKey) -> str:
     return f"DATE '{day.value.isoformat()}'"
 
 
-def day_of_row(table: Table) -> str:
-    """Where the table has the alias `t`. An unpartitioned table's one day is NULL."""
-    return (
-        f"t.{quote_name(table.partitioning.column)}" if table.partitioning else "CAST(NULL AS DATE)"
-    )
+def first_day_of(day: str, every: Period) -> str:
+    """The first day of the day, week or month in which a DATE lies."""
+    return day if every is Period.DAY else f"DATE_TRUNC({day}, {_DATE_PARTS[every]})"
+
+
+def last_day_of(day: str, every: Period) -> str:
+    return day if every is Period.DAY else f"LAST_DAY({day}, {_DATE_PARTS[every]})"
+
+
+def date_of(value: str, partitioning: Periodic) -> str:
+    """The DATE of a value of the partition column."""
+    return value if partitioning.type is ColumnType.DATE else f"DATE({value})"
+
+
+def key_of(value: str, partitioning: Periodic) -> str:
+    """The DATE that names the partition of a value of the partition column."""
+    return first_day_of(date_of(value, partitioning), partitioning.every)
+
+
+def day_of_row(table: Table, alias: str = "t") -> str:
+    """The DATE that names a row's partition. An unpartitioned table's one day is NULL."""
+    if not table.partitioning:
+        return "CAST(NULL AS DATE)"
+    return key_of(f"{alias}.{quote_name(table.partitioning.column)}", table.partitioning)
+
+
+def start_literal(day: PartitionKey, partitioning: Periodic) -> str:
+    """The least value that the partition column has in that partition."""
+    if partitioning.type is ColumnType.DATE:
+        return date_literal(day)
+    return f"{partitioning.type} '{day.value.isoformat()} 00:00:00'"
+
+
+def lies_in(value: str, keys: KeyRange, partitioning: Periodic) -> str:
+    """Whether a value of the partition column lies in these partitions."""
+    days = keys.within(partitioning.every).days
+    first = start_literal(days.first, partitioning)
+    if partitioning.type is ColumnType.DATE:
+        return f"{value} BETWEEN {first} AND {date_literal(days.last)}"
+    return f"{value} BETWEEN {first} AND {partitioning.type} '{days.last} 23:59:59.999999'"
 
 
 def on_days(table: Table, days: Iterable[PartitionKey]) -> str:
     """A condition made of constants, which is what lets BigQuery prune partitions."""
-    if not table.partitioning:
+    if not (partitioning := table.partitioning):
         return "TRUE"
-    column = quote_name(table.partitioning.column)
-    ranges = consecutive_ranges(days)
-    tests = [f"{column} BETWEEN {date_literal(r.first)} AND {date_literal(r.last)}" for r in ranges]
-    return f"({' OR '.join(tests) or 'FALSE'})"
+    column = quote_name(partitioning.column)
+    ranges = consecutive_ranges(day.within(partitioning.every) for day in days)
+    return f"({' OR '.join(lies_in(column, keys, partitioning) for keys in ranges) or 'FALSE'})"
 
 
 def on_every_day(table: Table) -> str:
     """Said so that a table that requires a partition filter accepts it."""
-    return (
-        f"{quote_name(table.partitioning.column)} >= DATE '0001-01-01'"
-        if table.partitioning
-        else "TRUE"
-    )
+    if not (partitioning := table.partitioning):
+        return "TRUE"
+    return f"{quote_name(partitioning.column)} >= {start_literal(FIRST_KEY, partitioning)}"
 
 
 def no_rows(schema: Schema) -> str:

@@ -494,11 +494,10 @@ class FileComparison:
             record = self._records[origin]
             is_frozen = record.complete and table.is_past_freeze(origin, self._now)
             is_held = is_frozen and not request.restates(table.name, origin)
-            in_range = (request.first or origin) <= origin <= (request.last or origin)
             loses_more = len(self._differences(origin).lost) > sum(
                 move.origin == origin for move in self._moves
             )
-            goes_too = in_range and (not loses_more or self._is_named(origin))
+            goes_too = request.reaches(origin) and (not loses_more or self._is_named(origin))
             if request.accept_loss and goes_too and not is_held:
                 continue
             if is_held:

@@ -3,8 +3,9 @@
 import re
 from datetime import date
 from functools import cache
+from os.path import commonprefix
 
-from tabflow_assets.core.partitions import WHOLE, PartitionKey
+from tabflow_assets.core.partitions import WHOLE, KeyRange, PartitionKey, Period
 
 _DATE = re.compile(r"\{date(?::([^{}]+))?\}")
 _TOKEN = re.compile(r"(\{date(?::[^{}]+)?\}|\*\*/|\*|\?)")
@@ -13,6 +14,8 @@ _DIRECTIVES = {
     "%y": ("short_year", "[0-9]{2}"),
     "%m": ("month", "0[1-9]|1[0-2]"),
     "%d": ("day", "0[1-9]|[12][0-9]|3[01]"),
+    "%G": ("week_year", "(?:19|20|21)[0-9]{2}"),
+    "%V": ("week", "0[1-9]|[1-4][0-9]|5[0-3]"),
     "%-m": ("month", "1[0-2]|[1-9]"),
     "%-d": ("day", "[12][0-9]|3[01]|[1-9]"),
 }
@@ -40,15 +43,25 @@ class PathPattern:
             raise ValueError(f'"{text}" may hold only {{date}} or {{date:%Y/%m/%d}} in braces')
         self._regex = _compile(text)
         parts = set(self._regex.groupindex)
-        if self.dated and not ({"month", "day"} <= parts and parts & {"year", "short_year"}):
-            raise ValueError(f'"{text}" must name the year, month and day: %Y, %m and %d')
+        has_month = "month" in parts and bool(parts & {"year", "short_year"})
+        self.period = Period.DAY
+        """The shortest that its date tells apart."""
+        if has_month and "day" not in parts and "week" not in parts:
+            self.period = Period.MONTH
+        elif parts == {"week_year", "week"}:
+            self.period = Period.WEEK
+        elif self.dated and not (has_month and "day" in parts):
+            raise ValueError(
+                f'"{text}" must name the year, month and day: %Y, %m and %d. '
+                "For a month %Y and %m will do, and for a week %G and %V"
+            )
 
     def for_day(self, day: PartitionKey) -> str:
         """The pattern with the day filled in."""
         return self.text if day is WHOLE else _filled(self.text, day)
 
     def prefix(self, day: PartitionKey = WHOLE) -> str:
-        """What every match starts with: those of one day, or else all."""
+        """What every match starts with: those of one partition, or else all."""
         if day is WHOLE:
             # Without the extension, which matches in any case.
             return re.sub(r"(\.\w+)+$", "", _TOKEN.split(self.text, maxsplit=1)[0])
@@ -56,22 +69,21 @@ class PathPattern:
         dates = list(_DATE.finditer(fixed))
         # The day's other files are listed too, to tell those that are left out from those gone.
         end = max(dates[-1].end(), fixed.rfind("/") + 1) if dates else len(fixed)
-        return _filled(fixed[:end], day)
+        days = KeyRange(day, day).days
+        return commonprefix([_filled(fixed[:end], each) for each in days])  # noqa: RUF071
 
     def matches(self, path: str) -> bool:
         return self.day_of(path)[0]
 
-    def day_of(self, path: str) -> tuple[bool, PartitionKey]:
-        """Whether the path matches, and for which day."""
+    def day_of(self, path: str, every: Period = Period.DAY) -> tuple[bool, PartitionKey]:
+        """Whether the path matches, and in which day, week or month its date lies."""
         found = self._regex.fullmatch(path)
         if found is None or (path.endswith(_PASSED_OVER) and not self.text.endswith(_PASSED_OVER)):
             return False, WHOLE
         if not self.dated:
             return True, WHOLE
-        parts = found.groupdict()
-        year = int(parts["year"]) if "year" in parts else 2000 + int(parts["short_year"])
         try:
-            return True, PartitionKey.of(date(year, int(parts["month"]), int(parts["day"])))
+            return True, PartitionKey.of(_date_of(found.groupdict())).within(every)
         except ValueError:
             return False, WHOLE
 
@@ -100,6 +112,14 @@ class PathPattern:
 
     def _segments(self) -> list[str]:
         return re.split(r"/(?![^{}]*\})", self.text)
+
+
+def _date_of(spelt: dict[str, str]) -> date:
+    parts = {name: int(digits) for name, digits in spelt.items()}
+    if "month" not in parts:
+        return date.fromisocalendar(parts["week_year"], parts["week"], 1)
+    year = parts["year"] if "year" in parts else 2000 + parts["short_year"]
+    return date(year, parts["month"], parts.get("day", 1))
 
 
 def _filled(text: str, day: PartitionKey) -> str:

@@ -11,9 +11,10 @@ from tabflow_assets.core.partitions import (
     FIRST_KEY,
     UNPARTITIONED,
     WHOLE,
-    Daily,
     KeyRange,
     PartitionKey,
+    Period,
+    Periodic,
     describe_keys,
     start_of,
 )
@@ -29,7 +30,7 @@ NOW = datetime(2026, 3, 10, 3, tzinfo=UTC)  # Still the 9th in New York.
 
 
 def daily(zone, start=FIRST_KEY, end=None):
-    return Daily("day", zone, start, end)
+    return Periodic("day", zone, start, end)
 
 
 @pytest.mark.parametrize(
@@ -113,7 +114,7 @@ def test_a_day_reads_exactly_the_days_of_another_zone_that_overlap_it(day, own, 
 
 @given(days, zones, zones, st.integers(0, 3), st.integers(0, 3))
 def test_default_days_are_the_first_and_last_that_an_input_covers(day, own, other, back, ahead):
-    upstream = Daily("day", other, day, day.shifted(20))
+    upstream = Periodic("day", other, day, day.shifted(20))
     window = Input(timedelta(back), timedelta(ahead))
 
     def is_covered(ours):
@@ -121,7 +122,7 @@ def test_default_days_are_the_first_and_last_that_an_input_covers(day, own, othe
         return all(map(upstream.has, read))
 
     covered = list(filter(is_covered, KeyRange(day.shifted(-5), day.shifted(25))))
-    found = coverage(own, window, upstream)
+    found = coverage(own, Period.DAY, window, upstream)
     assert (found.first, found.last) == (covered[0], covered[-1])
 
 

@@ -10,7 +10,7 @@ import pytest
 from tabflow_assets.core.arrow import arrow_schema
 from tabflow_assets.core.errors import DataError
 from tabflow_assets.core.files import StoredFile
-from tabflow_assets.core.partitions import UNPARTITIONED, WHOLE, Daily, PartitionKey
+from tabflow_assets.core.partitions import UNPARTITIONED, WHOLE, PartitionKey, Periodic
 from tabflow_assets.core.schema import Column, ColumnMode, ColumnType
 from tabflow_assets.core.table import Table
 from tabflow_assets.core.table_settings import TableSettings
@@ -33,7 +33,7 @@ def lake(schema, *, partition=None, zone="UTC", personal=(), **load):
         "lake.ads",
         columns(schema) if isinstance(schema, str) else tuple(schema),
         TableSettings.model_validate({"load": {"from": "landing/*", **load}}),
-        partitioning=Daily(partition, ZoneInfo("UTC"), KEY) if partition else UNPARTITIONED,
+        partitioning=Periodic(partition, ZoneInfo("UTC"), KEY) if partition else UNPARTITIONED,
         naive_zone=ZoneInfo(zone) if zone else None,
         personal=frozenset(personal),
     )

@@ -63,7 +63,7 @@ def test_every_fault_is_reported_in_one_go_with_the_nearest_name(shop):
         ("lake/orders.yaml", ORDERS.replace("landing", "landng"), 'Did you mean "landing"?'),
         ("lake/orders.yaml", ORDERS.replace("{date}", "x"), "needs {date}"),
         ("lake/orders.yaml", ORDERS.replace("o/", "../"), "must be a storage root and then"),
-        ("lake/orders.yaml", ORDERS.replace("utc_day", "ts"), "must be a DATE"),
+        ("lake/orders.yaml", ORDERS.replace("utc_day", "id"), "must be a DATE"),
         ("lake/orders.yaml", ORDERS.replace("03-01", "02-30"), '"2026-02-30" is not a day'),
         ("lake/orders.yaml", ORDERS.replace(", start: 2026-03-01", ""), "start is required"),
         ("lake/orders.yaml", ORDERS.replace("  from", "  keep: last\n  from"), '"latest"'),

@@ -34,7 +34,7 @@ def test_a_path_matches_for_its_day_or_not_at_all(pattern, path, expected):
     assert PathPattern(pattern).day_of(path) == expected
 
 
-@pytest.mark.parametrize("text", ["l", "l/../x", "l/{day}/x", "l/{date:%Y%m}/x", "l/{date:%j}/x"])
+@pytest.mark.parametrize("text", ["l", "l/../x", "l/{day}/x", "l/{date:%Y%d}/x", "l/{date:%j}/x"])
 def test_a_pattern_that_cannot_work_is_refused(text):
     with pytest.raises(ValueError, match=r"must|may|knows"):
         PathPattern(text)

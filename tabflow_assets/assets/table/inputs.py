@@ -2,16 +2,19 @@
 
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from datetime import datetime
 from functools import cached_property
 from typing import Any
 from zoneinfo import ZoneInfo
 
 from tabflow_assets.core.partitions import (
+    FIRST_KEY,
+    LAST_KEY,
     WHOLE,
     KeyRange,
     PartitionKey,
+    Period,
     describe_keys,
     in_order,
     key_at,
@@ -198,7 +201,7 @@ class _Input:
         self, table: Table, upstream: Table, days: Sequence[PartitionKey], context: PlanContext[Any]
     ) -> None:
         self.name = name = upstream.name
-        self._table, self._upstream = table, upstream
+        self._table, self._upstream, self._now = table, upstream, context.now
         self._optional = table.inputs[name].optional
         self._stored = context.records[name]
         self._days = InputDays(upstream, self._stored, context.caveats.get(name, {}), context.now)
@@ -211,7 +214,7 @@ class _Input:
             for day, holders in self._days.holders(read, days).items():
                 first, last = read.days(day)
                 for holder in holders:
-                    passes = (first or holder) <= holder <= (last or holder)
+                    passes = holder in KeyRange(first or FIRST_KEY, last or LAST_KEY)
                     (self._late if passes else self._filtered_out)[day].add(holder)
 
     def compare(
@@ -223,9 +226,13 @@ class _Input:
     ) -> InputVersion:
         """Returns the input as a build would see it now."""
         reach = self._table.reach(day, self._upstream)
+        so_far = self._running_days(day)
         for days in reach.awaited:
             for other in self._days.unsettled_in(days):
-                self._await(status, other, ahead_of_time)
+                if other in so_far and not (other in self._stored or self._has_failed(other)):
+                    self._go_without(status, other)
+                else:
+                    self._await(status, other, ahead_of_time)
         if day is WHOLE or reach.everything:
             version = self._whole(status, reach)
         else:
@@ -236,6 +243,21 @@ class _Input:
                 self._note_difference(status, record, seen, version)
             self._note_exception(status, record, reach, version)
         return version
+
+    def _running_days(self, day: PartitionKey) -> Container[PartitionKey]:
+        """The input's days in a week or a month that is under way, once any of them is built."""
+        own = self._table.partitioning
+        if not own or own.every is Period.DAY or own.key_at(self._now) != day:
+            return ()
+        if not (theirs := self._upstream.partitioning):
+            return ()
+        days = theirs.overlapping(KeyRange(day, day).days, own)
+        return days if self._days.stored_in(days) else ()
+
+    def _go_without(self, status: InputStatus, day: PartitionKey) -> None:
+        status.complete = False
+        if day in self._days.gaps and not self._optional:
+            status.lacks = status.lacks or self._named([day])
 
     def _whole(self, status: InputStatus, reach: Reach) -> InputVersion:
         days = self._days

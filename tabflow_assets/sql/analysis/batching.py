@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cache
 
-from tabflow_assets.core.partitions import Daily
+from tabflow_assets.core.partitions import Periodic
 from tabflow_assets.core.reads import Side
 from tabflow_assets.sql.analysis.bounds import Bound, range_bound, years_of
 from tabflow_assets.sql.analysis.confinement import confined_sides, spine_bounds
@@ -45,7 +45,7 @@ class MixesDays(Exception):
         super().__init__(f"{cause} (line {line})" if line else cause)
 
 
-def prove_batching(query: Source, day: Term, partition: Daily) -> dict[int, list[Guard]]:
+def prove_batching(query: Source, day: Term, partition: Periodic) -> dict[int, list[Guard]]:
     """Raises `MixesDays`, or gives the filters to add, by an offset in the clause of each."""
     for term in terms_under(query.relation):
         if term.op == "parameter" and term.value == "partition_date":
@@ -88,7 +88,7 @@ class _Demand:
 
 
 class _Proof:
-    def __init__(self, partition: Daily) -> None:
+    def __init__(self, partition: Periodic) -> None:
         self._partition = partition
         self._years = years_of(partition)
         self._has_parameters = cache(_has_parameters)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
-from tabflow_assets.core.partitions import ONE_DAY, Daily
+from tabflow_assets.core.partitions import ONE_DAY, Period, Periodic
 from tabflow_assets.core.reads import (
     TICK,
     Ceiling,
@@ -13,6 +13,7 @@ from tabflow_assets.core.reads import (
     Side,
     Steps,
     ToInstant,
+    add_periods,
     greatest_lead,
 )
 from tabflow_assets.sql.analysis.date_math import unwind
@@ -85,14 +86,24 @@ def comparisons(condition: Term) -> Iterator[Comparison]:
             yield Comparison(lesser, Side.UPPER, greater, is_strict)
 
 
-def parameter_steps(name: str, partition: Daily) -> Steps:
-    """From a day to the parameter's value in a run of that day alone."""
+def partition_steps(side: Side, partition: Periodic) -> Steps:
+    """From a day to the first or the last day of its partition."""
+    if partition.every is Period.DAY:
+        return ()
+    period = "MONTH" if partition.every is Period.MONTH else "MONDAY"
+    to_last = (add_periods(period, 1), Shift(-ONE_DAY)) if side is Side.UPPER else ()
+    return Floor(period), *to_last
+
+
+def parameter_steps(name: str, partition: Periodic) -> Steps:
+    """From a day to the parameter's value in a run of that day's partition alone."""
+    day = partition_steps(Side.UPPER if name.startswith("end_") else Side.LOWER, partition)
     if name == "start_time":
-        return (ToInstant(partition.zone),)
-    return (Shift(ONE_DAY), ToInstant(partition.zone)) if name == "end_time" else ()
+        return *day, ToInstant(partition.zone)
+    return (*day, Shift(ONE_DAY), ToInstant(partition.zone)) if name == "end_time" else day
 
 
-def range_bound(condition: Term, partition: Daily) -> Bound | None:
+def range_bound(condition: Term, partition: Periodic) -> Bound | None:
     """The condition, if it is a lower bound from the range's start or an upper one from its end."""
     if condition.op == "eq":
         return None
@@ -104,7 +115,7 @@ def range_bound(condition: Term, partition: Daily) -> Bound | None:
     return None
 
 
-def years_of(partition: Daily) -> range:
+def years_of(partition: Periodic) -> range:
     """Those in which the table may have days, as far ahead as a time zone's rules are known."""
     horizon = max(datetime.now(UTC).year, partition.start.value.year) + _YEARS_AHEAD
     last = min(horizon, partition.end.value.year) if partition.end else horizon

@@ -4,14 +4,14 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from tabflow_assets.core.errors import Problem
-from tabflow_assets.core.partitions import Daily
+from tabflow_assets.core.partitions import Periodic
 from tabflow_assets.core.query import Lineage, Origin, QueryFindings
 from tabflow_assets.core.reads import Read
 from tabflow_assets.core.table import Table
 from tabflow_assets.sql.analysis.batching import MixesDays, prove_batching
 from tabflow_assets.sql.analysis.clock import clock_zones, mentioned_clock_zones
-from tabflow_assets.sql.analysis.costs import daily_rebuild, whole_reads
-from tabflow_assets.sql.analysis.guards import add_guards
+from tabflow_assets.sql.analysis.costs import daily_rebuild, longer_period, whole_reads
+from tabflow_assets.sql.analysis.guards import add_guards, date_term
 from tabflow_assets.sql.analysis.lineage import columns_read, origins_of
 from tabflow_assets.sql.analysis.lost_rows import lost_rows
 from tabflow_assets.sql.analysis.parameters import parameter_problems, template_problems
@@ -20,6 +20,7 @@ from tabflow_assets.sql.analysis.reads import prove_reads
 from tabflow_assets.sql.analysis.resolve import ResolvedQuery, resolve
 from tabflow_assets.sql.analysis.result import name_problems, type_problems
 from tabflow_assets.sql.analysis.scope import matching
+from tabflow_assets.sql.analysis.shapes import DATETIME, TIMESTAMP
 from tabflow_assets.sql.analysis.terms import ANY_COLUMN, Term, opaque
 from tabflow_assets.sql.local.advice import hidden_column
 from tabflow_assets.sql.local.errors import NotSupportedLocally
@@ -125,7 +126,7 @@ class _Check:
         if has_faults:
             return replace(findings, per_day_reason=self.unanalysed().per_day_reason)
         if table.partitioning:
-            day = _column(query, table.partitioning.column)
+            day = _day(query, table.partitioning)
             if losses := lost_rows(query.source, day, table.partitioning):
                 lost = (Problem(self._file, *loss) for loss in losses)
                 return replace(findings, problems=(*findings.problems, *lost))
@@ -136,16 +137,19 @@ class _Check:
             findings = replace(
                 findings,
                 reads=reads,
-                warnings=tuple(whole_reads(table, self._inputs, proved)),
+                warnings=(
+                    *whole_reads(table, self._inputs, proved),
+                    *longer_period(table, query, day),
+                ),
             )
             findings = self._with_batching(findings, script, query, table.partitioning)
         return self._with_types(findings, query)
 
     def _with_batching(
-        self, findings: QueryFindings, script: Script, query: ResolvedQuery, partition: Daily
+        self, findings: QueryFindings, script: Script, query: ResolvedQuery, partition: Periodic
     ) -> QueryFindings:
         try:
-            guards = prove_batching(query.source, _column(query, partition.column), partition)
+            guards = prove_batching(query.source, _day(query, partition), partition)
         except MixesDays as reason:
             return replace(findings, per_day_reason=str(reason))
         guarded = add_guards(self._text, script.query, guards) if guards else None
@@ -174,6 +178,12 @@ class _Check:
         catalog = {name: table.schema for name, table in self._inputs.items()}
         allow_unchecked = self._table.settings.allow_unchecked_sql
         return translate(text, catalog, functions=self._shared, allow_unchecked=allow_unchecked)
+
+
+def _day(query: ResolvedQuery, partition: Periodic) -> Term:
+    """The DATE of each of the result's rows."""
+    column = _column(query, partition.column)
+    return date_term(column) if column.shape in (DATETIME, TIMESTAMP) else column
 
 
 def _column(query: ResolvedQuery, name: str) -> Term:

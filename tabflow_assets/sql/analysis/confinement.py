@@ -2,9 +2,9 @@
 
 from functools import cache
 
-from tabflow_assets.core.partitions import Daily
+from tabflow_assets.core.partitions import Periodic
 from tabflow_assets.core.reads import Side
-from tabflow_assets.sql.analysis.bounds import Bound, range_bound, years_of
+from tabflow_assets.sql.analysis.bounds import Bound, partition_steps, range_bound, years_of
 from tabflow_assets.sql.analysis.day_keys import (
     before_grouping,
     equated,
@@ -23,12 +23,12 @@ from tabflow_assets.sql.analysis.relations import (
 from tabflow_assets.sql.analysis.terms import Term, comparison
 
 
-def confined_sides(relation: Relation, source: Source, day: Term, partition: Daily) -> set[Side]:
+def confined_sides(relation: Relation, source: Source, day: Term, partition: Periodic) -> set[Side]:
     """The ends of the range that `day`, a term over the source's columns, cannot pass."""
     return _Confinement(partition).relation(relation, source, day)
 
 
-def spine_bounds(unnest: Unnest, source: Source, partition: Daily) -> list[Bound]:
+def spine_bounds(unnest: Unnest, source: Source, partition: Periodic) -> list[Bound]:
     """Both bounds of UNNEST(GENERATE_DATE_ARRAY(@start_date, @end_date)) and its like."""
     array = unnest.array
     start, end, step = array.arg("start"), array.arg("end"), array.arg("step")
@@ -42,7 +42,7 @@ def spine_bounds(unnest: Unnest, source: Source, partition: Daily) -> list[Bound
 
 
 class _Confinement:
-    def __init__(self, partition: Daily) -> None:
+    def __init__(self, partition: Periodic) -> None:
         self._partition = partition
         self._years = years_of(partition)
         self._select = cache(self._confine_select)
@@ -77,8 +77,9 @@ class _Confinement:
         return self._sides(bounds, keys)
 
     def _sides(self, bounds: list[Bound], keys: list[Term]) -> set[Side]:
+        ends = {side: partition_steps(side, self._partition) for side in Side}
         return {
             bound.side
             for bound in bounds
-            if any(bound.implies(Bound(key, bound.side), self._years) for key in keys)
+            if any(bound.implies(Bound(k, bound.side, ends[bound.side]), self._years) for k in keys)
         }

@@ -3,11 +3,20 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from tabflow_assets.core.errors import Problem
-from tabflow_assets.core.reads import Read
+from tabflow_assets.core.partitions import Period
+from tabflow_assets.core.reads import Floor, Read, TimeTransform
 from tabflow_assets.core.table import Table
 from tabflow_assets.sql.analysis.clock import clock_mentions
-from tabflow_assets.sql.analysis.relations import Scan
+from tabflow_assets.sql.analysis.date_math import unwind
+from tabflow_assets.sql.analysis.relations import Scan, Select
+from tabflow_assets.sql.analysis.resolve import ResolvedQuery
+from tabflow_assets.sql.analysis.terms import Term
 from tabflow_assets.sql.script import Script
+
+_TRUNCATIONS: dict[TimeTransform, Period] = {
+    Floor("MONTH"): Period.MONTH,
+    Floor("MONDAY"): Period.WEEK,
+}
 
 
 def whole_reads(
@@ -46,3 +55,22 @@ def daily_rebuild(table: Table, script: Script) -> Problem:
         "rebuilt on each new day. Use @partition_date or @end_time for the day being built."
     )
     return Problem(file or table.file(".sql"), token.line, message)
+
+
+def longer_period(table: Table, query: ResolvedQuery, day: Term) -> Iterator[Problem]:
+    """The warning for a daily table whose query gives only the first day of a month or a week."""
+    assert table.partitioning
+    source, steps = query.source, unwind(day)[1]
+    while isinstance(source.relation, Select) and not steps:
+        day, steps = unwind(source.inside(day, source.relation))
+        if day.op != "column" or day.value.source is source:
+            break
+        source = day.value.source
+    every = _TRUNCATIONS.get(steps[-1]) if steps else None
+    if every and table.partitioning.every is Period.DAY:
+        message = (
+            f'"{table.partitioning.column}" is always the first day of a {every}, but the table '
+            f"is built day by day. Add `every: {every}` to `partition` in {table.file('.yaml')}, "
+            f"so that @start_date and @end_date cover whole {every}s."
+        )
+        yield Problem(table.file(".sql"), day.line or query.source.relation.line, message)

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import sqlglot
 from sqlglot import exp
 
-from tabflow_assets.core.partitions import Daily
+from tabflow_assets.core.partitions import Periodic
 from tabflow_assets.core.schema import PARAMETER_TYPES
 from tabflow_assets.sql.analysis.bounds import Bound, range_bound, years_of
 from tabflow_assets.sql.analysis.date_math import unwind
@@ -22,6 +22,7 @@ from tabflow_assets.sql.analysis.parsing import BIGQUERY
 from tabflow_assets.sql.analysis.relations import Source, is_over, sources_of
 from tabflow_assets.sql.analysis.shapes import DATE, TIMESTAMP
 from tabflow_assets.sql.analysis.terms import Term
+from tabflow_assets.sql.expressions import first_day_of, last_day_of
 from tabflow_assets.sql.keywords import RESERVED
 from tabflow_assets.sql.lexer import tokenize
 from tabflow_assets.sql.script import Statement
@@ -47,7 +48,7 @@ class Guard(NamedTuple):
 
 
 def guard_for(
-    condition: Term, keys: Sequence[Term], sources: Sequence[Source], partition: Daily
+    condition: Term, keys: Sequence[Term], sources: Sequence[Source], partition: Periodic
 ) -> Guard | None:
     """A range bound as it would be on the row's own day; None if we cannot write it."""
     candidates = [key for key in keys if is_over(key, sources)]
@@ -55,7 +56,7 @@ def guard_for(
     for key in sorted(candidates, key=lambda key: sources_of(key) != sources_of(condition)):
         try:
             day = _sql(_written(key, sources, {}))
-            values = _parameters_on(day, str(partition.zone))
+            values = _parameters_on(day, partition)
             left, right = (
                 _sql(_written(condition.all_in(role)[0], sources, values))
                 for role in ("this", "expression")
@@ -68,14 +69,14 @@ def guard_for(
 
 
 def _shortcut(
-    condition: Term, key: Term, sources: Sequence[Source], partition: Daily
+    condition: Term, key: Term, sources: Sequence[Source], partition: Periodic
 ) -> str | None:
     """That the bounded date is the row's day in UTC, or else its own day."""
     bound = range_bound(condition, partition)
     if bound is None or bound.subject.shape != DATE:
         return None
     instant, _ = unwind(key, undoable=True)
-    in_utc = Term("date", (instant,), ("this",), shape=DATE, node=exp.Date())
+    in_utc = date_term(instant)
     for day in [in_utc, key] if instant.shape == TIMESTAMP else [key]:
         if Bound(key, bound.side).implies(replace(bound, subject=day), years_of(partition)):
             return " = ".join(_sql(_written(term, sources, {})) for term in (bound.subject, day))
@@ -121,13 +122,19 @@ def sql_of(term: Term, sources: Sequence[Source]) -> str | None:
     return _sql(node.unnest())
 
 
-def _parameters_on(day: str, zone: str) -> dict[str, str]:
+def _parameters_on(day: str, partition: Periodic) -> dict[str, str]:
+    first, last = first_day_of(day, partition.every), last_day_of(day, partition.every)
     return {
-        "start_date": day,
-        "end_date": day,
-        "start_time": f"TIMESTAMP({day}, '{zone}')",
-        "end_time": f"TIMESTAMP(DATE_ADD({day}, INTERVAL 1 DAY), '{zone}')",
+        "start_date": first,
+        "end_date": last,
+        "start_time": f"TIMESTAMP({first}, '{partition.zone}')",
+        "end_time": f"TIMESTAMP(DATE_ADD({last}, INTERVAL 1 DAY), '{partition.zone}')",
     }
+
+
+def date_term(time: Term) -> Term:
+    """DATE(time)."""
+    return Term("date", (time,), ("this",), shape=DATE, node=exp.Date())
 
 
 def _sql(node: exp.Expr) -> str:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 
-from tabflow_assets.core.partitions import Daily
+from tabflow_assets.core.partitions import Periodic
 from tabflow_assets.core.reads import Constant, Side, WholeDays
 from tabflow_assets.sql.analysis.bounds import parameter_steps
 from tabflow_assets.sql.analysis.calls import handed_on
@@ -80,7 +80,7 @@ def _has_one_value(term: Term) -> bool:
 
 
 class Knowledge:
-    def __init__(self, partition: Daily) -> None:
+    def __init__(self, partition: Periodic) -> None:
         self._partition = partition
         self.columns: Callable[[Relation, Ranges], Mapping[Path, Range]] = cache(self._columns)
 

@@ -9,7 +9,7 @@ from datetime import date, datetime, timedelta
 from functools import cache
 from typing import NamedTuple
 
-from tabflow_assets.core.partitions import ONE_DAY, Daily
+from tabflow_assets.core.partitions import ONE_DAY, Period, Periodic
 from tabflow_assets.core.reads import (
     TICK,
     AddMonths,
@@ -22,7 +22,12 @@ from tabflow_assets.core.reads import (
     WholeDays,
     bound_at,
 )
-from tabflow_assets.sql.analysis.bounds import comparisons, parameter_steps, years_of
+from tabflow_assets.sql.analysis.bounds import (
+    comparisons,
+    parameter_steps,
+    partition_steps,
+    years_of,
+)
 from tabflow_assets.sql.analysis.date_math import unwind
 from tabflow_assets.sql.analysis.day_keys import equated, usable
 from tabflow_assets.sql.analysis.guards import sql_of
@@ -42,8 +47,7 @@ from tabflow_assets.sql.analysis.scope import matching
 from tabflow_assets.sql.analysis.shapes import DATE, DATETIME, TIMESTAMP
 from tabflow_assets.sql.analysis.terms import Term
 
-_THE_DAY = Range((), ())
-_SHORTEST_DAY = timedelta(hours=23) - TICK
+_CLOCK_CHANGE = timedelta(hours=1)
 _DATES = "BETWEEN @start_date AND @end_date"
 
 
@@ -75,13 +79,19 @@ class _Filter(NamedTuple):
         return any(isinstance(step, Shift) and step.by % ONE_DAY for step in self.written)
 
     @property
+    def picks_days(self) -> bool:
+        """Whether it asks for some days of a week or a month, such as the last."""
+        is_first = self.parameter == "partition_date" and self.side is Side.UPPER
+        return self.condition.op == "eq" or self.is_moved or is_first or not self.bounds_the_range
+
+    @property
     def bounds_the_range(self) -> bool:
         """Whether its parameter stands for the same end of the day as the one that it bounds."""
         end = "start_" if self.side is Side.LOWER else "end_"
         return self.parameter.startswith((end, "partition_"))
 
 
-def lost_rows(query: Source, day: Term, partition: Daily) -> list[Loss]:
+def lost_rows(query: Source, day: Term, partition: Periodic) -> list[Loss]:
     """`day` is the result's partition column, over the columns of `query`."""
     search = _Search(partition)
     found = list(search.along_the_day(query.relation, query, day, True))
@@ -97,7 +107,7 @@ _Found = tuple[Select, Loss]
 
 
 class _Search:
-    def __init__(self, partition: Daily) -> None:
+    def __init__(self, partition: Periodic) -> None:
         self._partition = partition
         self._filters = cache(self._filters_in)
         self.along_the_day = cache(self._along_the_day)
@@ -106,7 +116,8 @@ class _Search:
         days = range(date(years[0], 1, 1).toordinal(), date(years[-1], 12, 31).toordinal())
         # Some fifty days, in all seasons and on all days of the week.
         self._days = list(map(datetime.fromordinal, days[:: 1 + 7 * len(years)]))
-        self._instants = _THE_DAY.before(ToClock(partition.zone), Floor())
+        self._own = Range(*(partition_steps(side, partition) for side in Side))
+        self._instants = self._own.before(ToClock(partition.zone), Floor())
 
     def _along_the_day(
         self, relation: Relation, source: Source, key: Term, is_sole: bool
@@ -129,7 +140,7 @@ class _Search:
         found: list[_Found] = []
         for key in dict.fromkeys([*sole, *equated(parts, select.filters())]):
             column, steps = unwind(key)
-            span = _range_of(column, key, _THE_DAY)
+            span = _range_of(column, key, self._own)
             if not span or self._is_usual(self._widths(span), below=timedelta(0), share=0):
                 continue  # Such as the first of a month, which most days are not.
             is_moved = any(isinstance(step, Shift | AddMonths) for step in steps)
@@ -165,7 +176,10 @@ class _Search:
                 widths = self._widths(lower.keeps & upper.keeps)
                 if self._is_usual(widths, below=timedelta(0), share=0.99):
                     return "the whole day"
-                if upper.column.shape != DATE and self._is_usual(widths, below=_SHORTEST_DAY):
+                is_date = upper.column.shape == DATE
+                whole = self._widths(self._own if is_date else self._own.before(Floor()))
+                gaps = [ours - own for ours, own in zip(widths, whole, strict=True)]
+                if self._is_usual(gaps, below=timedelta(0) if is_date else -_CLOCK_CHANGE):
                     return "part of the day"
         return None
 
@@ -216,7 +230,8 @@ class _Search:
                 if keeps := _range_of(column, each.subject, limit):
                     sides = condition, each.subject, each.limit, each.side
                     found.append(_Filter(*sides, column, parameter.value, keeps, ours + theirs))
-        return found
+        is_daily = self._partition.every is Period.DAY
+        return [each for each in found if is_daily or not each.picks_days]
 
     def _ends(self, found: Range, side: Side) -> list[datetime]:
         steps = found.end(side)
@@ -250,7 +265,7 @@ class _Search:
         """Says what is lost and why, and gives the filter that was meant."""
         column, zone, sources = each.column, self._partition.zone, select.sources()
         name, note = sql_of(column, sources) or "the column", ""
-        is_ours = key is None or self._is_the_day(_range_of(column, key, _THE_DAY))
+        is_ours = key is None or self._is_the_day(_range_of(column, key, self._own))
         if column.shape == TIMESTAMP and is_ours:
             meant = self._times(column, select)
         elif key and (day := sql_of(key, sources)):
@@ -267,6 +282,7 @@ class _Search:
             cause = "the day includes its first instant"
         else:
             cause = "it does not take the day in the same time zone throughout"
+        lost = lost.replace("day", self._partition.every)
         message = f"{_quoted(each, select)} loses {lost}: {cause}. Write `{meant}`.{note}"
         return Loss(each.condition.line or select.line, message)
 

@@ -77,7 +77,8 @@ def parameter_problems(table: Table, query: Statement) -> Iterator[Problem]:
         yield Problem(
             file,
             query.line,
-            f"{table.name} is built by day, but its query returns the same rows whichever days "
-            f"are asked for. Add a filter like `{partition.column} BETWEEN @start_date AND "
+            f"{table.name} is built by {partition.every}, but its query returns the same rows "
+            "whichever days are asked for. Add a filter like "
+            f"`{partition.column} BETWEEN @start_date AND "
             f"@end_date`, or remove `partition` from {table.file('.yaml')}.",
         )

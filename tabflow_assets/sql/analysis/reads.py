@@ -10,7 +10,7 @@ from dataclasses import replace
 from functools import cache
 from typing import NamedTuple
 
-from tabflow_assets.core.partitions import Daily
+from tabflow_assets.core.partitions import Periodic
 from tabflow_assets.core.reads import Read
 from tabflow_assets.sql.analysis.date_math import unwind
 from tabflow_assets.sql.analysis.day_keys import is_decided_by, split_by_full_join
@@ -51,7 +51,7 @@ class _Need(NamedTuple):
     """Of the row that a correlated subquery runs for."""
 
 
-def prove_reads(query: Relation, partition: Daily) -> list[tuple[Scan, Read]]:
+def prove_reads(query: Relation, partition: Periodic) -> list[tuple[Scan, Read]]:
     """Each way in which the query reads a partitioned table."""
     proof = _Proof(partition)
     proof.relation(query, _Need())
@@ -59,7 +59,7 @@ def prove_reads(query: Relation, partition: Daily) -> list[tuple[Scan, Read]]:
 
 
 class _Proof:
-    def __init__(self, partition: Daily) -> None:
+    def __init__(self, partition: Periodic) -> None:
         self._knowledge = Knowledge(partition)
         self._seen: set[tuple[Relation, _Need]] = set()
         self._windows = cache(Select.windows)

@@ -1,6 +1,6 @@
 """A table on disk.
 
-    LAYER/NAME/table.json            its schema and partition column
+    LAYER/NAME/table.json            its schema, partition column and period
     LAYER/NAME/DAY.parquet           a day's rows, with their record and a checksum in the footer
     LAYER/NAME/DAY.amended.json      a correction to that record, valid for that version only
 
@@ -16,12 +16,19 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tabflow_assets.core.errors import UsageError
-from tabflow_assets.core.partitions import PartitionKey
-from tabflow_assets.core.records import BuildRecord
-from tabflow_assets.core.schema import Schema, schema_from_json, schema_to_json
+from tabflow_assets.core.migration import StoredTable
+from tabflow_assets.core.partitions import PartitionKey, Period
+from tabflow_assets.core.records import BuildRecord, Records
+from tabflow_assets.core.schema import (
+    ColumnType,
+    Schema,
+    find_column,
+    schema_from_json,
+    schema_to_json,
+)
 from tabflow_assets.core.stored import read_versioned, write_atomically
 
-LAYOUT_FORMAT = 1
+LAYOUT_FORMAT = 2
 RECORD_KEY = b"tabflow.record"
 GONE = "gone"
 """The stamp of a day whose file was deleted."""
@@ -35,6 +42,17 @@ class Layout:
     partition_column: str | None
     mixed: bool = False
     """Whether some days may have been written before a column was added."""
+    every: Period = Period.DAY
+
+    @property
+    def day_column(self) -> str | None:
+        """In lower case, the partition column if it has the same value throughout a file."""
+        column = find_column(self.schema, self.partition_column or "")
+        is_day = column and column.type is ColumnType.DATE and self.every is Period.DAY
+        return column.name.lower() if column and is_day else None
+
+    def as_stored(self, name: str, records: Records | None = None) -> StoredTable:
+        return StoredTable(name, self.schema, self.partition_column, records or {}, self.every)
 
 
 class StoredDay(NamedTuple):
@@ -75,7 +93,8 @@ class TableFolder:
         try:
             stored = read_versioned(file.read_bytes(), LAYOUT_FORMAT, self.name)
             schema = schema_from_json(stored["schema"])
-            return Layout(schema, stored["partition_column"], stored["mixed"])
+            every = Period(stored.get("every", Period.DAY))
+            return Layout(schema, stored["partition_column"], stored["mixed"], every)
         except FileNotFoundError:
             return None
         except _GARBLED:
@@ -88,6 +107,7 @@ class TableFolder:
             "format": LAYOUT_FORMAT,
             "schema": schema_to_json(layout.schema),
             "partition_column": layout.partition_column,
+            "every": layout.every,
             "mixed": layout.mixed,
         }
         write_atomically(self.path / "table.json", json.dumps(stored, indent=1))
@@ -215,7 +235,9 @@ class TableFolder:
         else:
             # It counts as complete, so that a day which may have been frozen stays so.
             never = datetime.fromtimestamp(0, UTC)
-            record = BuildRecord(PartitionKey.parse(label), "damaged", "", never, complete=True)
+            layout = self.layout()
+            day = PartitionKey.parse(label).within(layout.every if layout else Period.DAY)
+            record = BuildRecord(day, "damaged", "", never, complete=True)
         damaged = replace(record, damage=f"{self._shown(label)}.parquet {cause}")
         return StoredDay(stamp, damaged, before.checksum if before else "", readable=False)
 

@@ -5,6 +5,7 @@ import re
 import shutil
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
@@ -135,7 +136,7 @@ def _trap(name: str, layout: Layout, label: str, damage: str) -> str:
         "Put the file back from a backup, or `tabflow run` builds it again if it may."
     )
     failure = f"error({_literal(_DAMAGE_MARK + message)})"
-    day_column = None if whole else (layout.partition_column or "").lower()
+    day_column = None if whole else layout.day_column
     # No other column is a constant, or a filter on that one could rule the day out too.
     columns = ", ".join(
         f"{f'DATE {_literal(label)}' if column.name.lower() == day_column else failure} "
@@ -146,7 +147,7 @@ def _trap(name: str, layout: Layout, label: str, damage: str) -> str:
 
 
 def _expression(column: Column, layout: Layout) -> str:
-    if column.name.lower() == (layout.partition_column or "").lower():
+    if column.name.lower() == layout.day_column:
         # Taken from the file's name, so that DuckDB skips other days' files without opening them.
         return f"CAST(left(right({_FILE_COLUMN}, 18), 10) AS DATE)"
     return _with_empty_arrays(quoted(column.name), column) if layout.mixed else quoted(column.name)
@@ -201,7 +202,8 @@ class Reader:
         """Opens only these days of the table, or adds them to those that were opened so."""
         if table.name not in self._layouts:
             stored = self._store.layout(table.name)
-            by_day = stored is not None and stored.partition_column == table.day_column
+            declared = table.day_column, table.partitioning.every
+            by_day = stored is not None and (stored.partition_column, stored.every) == declared
             self._open(table.name, days if by_day else None)
             return
         folder = self._store.folder(table.name)
@@ -266,7 +268,7 @@ class Reader:
         if layout is None:
             return None
         if declared is not None and declared != layout.schema:
-            layout = Layout(declared, layout.partition_column, mixed=True)
+            layout = replace(layout, schema=declared, mixed=True)
         self.snapshot.create_view(name, layout, links, labels)
         self._layouts[name] = layout
         return layout

@@ -302,13 +302,13 @@ class LocalStage(Stage):
 def _split_by_day(
     batches: Iterable[pa.RecordBatch], table: Table
 ) -> Iterator[tuple[PartitionKey, pa.RecordBatch]]:
-    """Cuts the batches wherever the day changes."""
+    """Cuts the batches wherever the partition changes."""
     assert table.partitioning
     for batch in batches:
-        column = batch.column(table.partitioning.column)
+        column = batch.column(table.partitioning.column).cast(pa.date32())
         start = 0
         for end in pc.call_function("run_end_encode", [column]).run_ends.to_pylist():
-            yield PartitionKey.of(column[start].as_py()), batch.slice(start, end - start)
+            yield table.partitioning.key_of(column[start].as_py()), batch.slice(start, end - start)
             start = end
 
 

@@ -24,7 +24,7 @@ class LocalMigrator(Migrator):
     def stored(self, name: str) -> StoredTable | None:
         if (layout := self._store.layout(name)) is None:
             return None
-        return StoredTable(name, layout.schema, layout.partition_column, self._store.records(name))
+        return layout.as_stored(name, self._store.records(name))
 
     def backup(self, name: str) -> StoredTable | None:
         folder = self._store.backup(name)
@@ -33,7 +33,7 @@ class LocalMigrator(Migrator):
                 return None
             records = filter(None, map(folder.read_record, folder.labels()))
             by_day = {record.day: record for record in records}
-        return StoredTable(name, layout.schema, layout.partition_column, by_day)
+        return layout.as_stored(name, by_day)
 
     @contextmanager
     def replacing(self, table: Table) -> Iterator[Stage]:
@@ -99,7 +99,7 @@ class LocalWarehouse(Warehouse):
 
     def layouts(self, tables: Sequence[Table]) -> dict[str, StoredTable]:
         return {
-            table.name: StoredTable(table.name, layout.schema, layout.partition_column)
+            table.name: layout.as_stored(table.name)
             for table in tables
             if (layout := self._store.layout(table.name))
         }
@@ -109,7 +109,7 @@ class LocalWarehouse(Warehouse):
         folder.remove_drafts()
         if stored := self._store.layout(table.name):
             # A migration may have run since this process read the project.
-            require_safe(table, StoredTable(table.name, stored.schema, stored.partition_column))
+            require_safe(table, stored.as_stored(table.name))
             if stored.schema == table.schema:
                 return
         same_columns = stored is not None and _shape(stored.schema) == _shape(table.schema)

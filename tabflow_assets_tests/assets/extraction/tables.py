@@ -3,7 +3,7 @@
 from datetime import date
 from zoneinfo import ZoneInfo
 
-from tabflow_assets.core.partitions import UNPARTITIONED, Daily, PartitionKey
+from tabflow_assets.core.partitions import UNPARTITIONED, PartitionKey, Periodic
 from tabflow_assets.core.schema import Column, ColumnType
 from tabflow_assets.core.table import Table
 from tabflow_assets.core.table_settings import TableSettings
@@ -21,7 +21,7 @@ def lake_table(extract, *, columns=None, load=None, zone=TOKYO, **fields):
         name="lake.ads",
         schema=tuple(Column(n, ColumnType(t)) for n, t in (types | (columns or {})).items()),
         settings=TableSettings.model_validate(settings),
-        partitioning=Daily("day", zone, PartitionKey.of(date(2026, 1, 1)))
+        partitioning=Periodic("day", zone, PartitionKey.of(date(2026, 1, 1)))
         if zone
         else UNPARTITIONED,
         **fields,

@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from tabflow_assets.assets.table.staleness import DayDecision
-from tabflow_assets.core.partitions import Daily
+from tabflow_assets.core.partitions import Periodic
 from tabflow_assets.core.records import BuildRecord, Failure, Restatement
 from tabflow_assets.core.request import Mode, Request
 from tabflow_assets.core.schema import Column, ColumnType
@@ -22,7 +22,7 @@ TABLE = Table(
     "lake.sales",
     (Column("day", ColumnType.DATE),),
     TableSettings.model_validate({"freeze_after": "10d", "checks": {"min_rows": 1}}),
-    Daily("day", ZoneInfo("UTC"), OLD_DAY),
+    Periodic("day", ZoneInfo("UTC"), OLD_DAY),
     fingerprint="today's",
 )
 AUTOMATIC, FORCED, OUTDATED = (

@@ -3,7 +3,7 @@
 from datetime import date, timedelta
 from zoneinfo import ZoneInfo
 
-from tabflow_assets.core.partitions import UNPARTITIONED, Daily, PartitionKey
+from tabflow_assets.core.partitions import UNPARTITIONED, PartitionKey, Periodic
 from tabflow_assets.core.schema import Column, ColumnMode, ColumnType
 from tabflow_assets.core.table import Input, SqlSource, Table
 from tabflow_assets.core.table_settings import TableSettings
@@ -17,7 +17,7 @@ def columns(text):
 
 
 def by_day(column, zone):
-    return Daily(
+    return Periodic(
         column,
         ZoneInfo(zone),
         PartitionKey.of(date(2026, 1, 1)),

@@ -15,7 +15,7 @@ from tabflow_assets.assets.extraction.sources.json_lines import write_lines
 from tabflow_assets.assets.extraction.sources.source import Fetched, Redactor
 from tabflow_assets.core.errors import DataError, suggestion
 from tabflow_assets.core.extract import DatabaseSource, fill_sql
-from tabflow_assets.core.partitions import WHOLE, Daily, KeyRange, PartitionKey
+from tabflow_assets.core.partitions import WHOLE, KeyRange, PartitionKey, Periodic
 from tabflow_assets.core.schema import Column, find_column
 from tabflow_assets.core.table import Table
 
@@ -133,7 +133,7 @@ class Database(ABC):
         return list(found)
 
     def _within(
-        self, day: PartitionKey, partition: Daily, name: str, columns: list[SourceColumn]
+        self, day: PartitionKey, partition: Periodic, name: str, columns: list[SourceColumn]
     ) -> str:
         column = next((c for c in columns if c.name.lower() == name.lower()), None)
         if column is None or column.clock is None:
