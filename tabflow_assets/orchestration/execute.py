@@ -1,6 +1,7 @@
 """Executes a command's work as a Dagster run, in this process."""
 
 import sys
+import uuid
 import warnings
 from contextlib import redirect_stderr
 from typing import Any, TextIO, cast
@@ -13,6 +14,7 @@ from tabflow_assets.engine.runner import Runner
 from tabflow_assets.orchestration.definitions import asset_definitions
 from tabflow_assets.orchestration.history.instance import open_instance
 from tabflow_assets.orchestration.keys import asset_key
+from tabflow_assets.orchestration.liveness import LivenessLocks, one_process_tags
 from tabflow_assets.orchestration.run_resource import run_tags
 
 _QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
@@ -33,18 +35,21 @@ class _WithoutUnstoredEvents:
 
 
 def execute(runner: Runner, work: Work) -> None:
-    project = runner.session.project
+    project, run_id = runner.session.project, str(uuid.uuid4())
     with (
         warnings.catch_warnings(action="ignore"),
         redirect_stderr(cast(TextIO, _WithoutUnstoredEvents(sys.stderr))),
         open_instance(project) as instance,
+        # Before the run exists, since no launcher watches it.
+        LivenessLocks(runner.session.state).holding(run_id),
     ):
         job = asset_definitions(project, work.names, runner).resolve_implicit_global_asset_job_def()
         result = job.execute_in_process(
             run_config=_QUIET,
             instance=instance,
             asset_selection=[asset_key(name) for name in work.names],
-            tags=run_tags(runner.request, work),
+            tags=run_tags(runner.request, work) | one_process_tags(project, run_id),
+            run_id=run_id,
             raise_on_error=False,
         )
     if not result.success:

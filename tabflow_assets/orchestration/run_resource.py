@@ -1,6 +1,5 @@
 """Gives the steps of a Dagster run their Tabflow `Runner`."""
 
-import platform
 from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import replace
@@ -12,7 +11,6 @@ from tabflow_assets.assets import open_session
 from tabflow_assets.core.errors import TabflowError
 from tabflow_assets.core.partitions import KeyRange, PartitionKey
 from tabflow_assets.core.project import Project
-from tabflow_assets.core.records import digest_of
 from tabflow_assets.core.request import Request
 from tabflow_assets.engine.plan import Work
 from tabflow_assets.engine.results import Reporter
@@ -20,7 +18,7 @@ from tabflow_assets.engine.runner import Runner, open_runner
 from tabflow_assets.monitoring.alerts import SlaTimer
 from tabflow_assets.orchestration.events import OWN_EVENTS_TAGS
 from tabflow_assets.orchestration.keys import REQUEST_TAG, RUN_RESOURCE, name_of
-from tabflow_assets.orchestration.liveness import LivenessLocks
+from tabflow_assets.orchestration.liveness import LivenessLocks, is_in_one_process, one_process_tags
 from tabflow_assets.orchestration.partitions import (
     RANGE_END_TAG,
     RANGE_START_TAG,
@@ -29,8 +27,6 @@ from tabflow_assets.orchestration.partitions import (
 from tabflow_assets.orchestration.run_log import record_warnings
 
 IN_PROCESS: dict[str, object] = {"config": {"in_process": {}}}
-LIVENESS_TAG = ".dagster/tabflow_seated"
-"""Marks a run that holds a liveness lock while it lives. The UI hides tags that start so."""
 
 
 def current_runner(context: dg.AssetExecutionContext) -> Runner:
@@ -51,10 +47,11 @@ def run_resource(project: Project, given: Runner | None = None) -> dg.ResourceDe
             try:
                 session = given.session if given else held.enter_context(open_session(project))
                 names = [name for name in session.graph if name in selected or not selected]
-                in_one_process = given is not None or _is_in_one_process(instance, record)
-                if in_one_process:
+                in_one_process = given is not None or is_in_one_process(instance, record)
+                if given is None:
                     held.enter_context(LivenessLocks(session.state).holding(record.run_id))
-                    instance.add_run_tags(record.run_id, {LIVENESS_TAG: state_id_of(project)})
+                if given is None and in_one_process:
+                    instance.add_run_tags(record.run_id, one_process_tags(project, record.run_id))
                 runner = given or held.enter_context(open_runner(session, _request(record, names)))
                 if given is None and not runner.graph.queued.issuperset(names):
                     runner.prepare(runner.graph.upstream(names))
@@ -73,13 +70,6 @@ def run_resource(project: Project, given: Runner | None = None) -> dg.ResourceDe
     return tabflow_run
 
 
-def state_id_of(project: Project) -> str:
-    """Names the state that a liveness lock is in, since an instance may serve other projects."""
-    shared = project.environment.state is not None
-    place = [project.name, project.env_name] if shared else [platform.node(), str(project.home)]
-    return digest_of(place)
-
-
 def run_tags(request: Request, work: Work) -> dict[str, str]:
     return {**OWN_EVENTS_TAGS, **range_tags(work.keys), REQUEST_TAG: request.to_json()}
 
@@ -91,14 +81,6 @@ def tagged_keys(run: dg.DagsterRun) -> KeyRange | None:
         return KeyRange(*map(PartitionKey.parse, ends))
     except ValueError:
         return None
-
-
-def _is_in_one_process(instance: dg.DagsterInstance, run: dg.DagsterRun) -> bool:
-    if run.run_config.get("execution") == IN_PROCESS:
-        return True
-    plan = run.execution_plan_snapshot_id
-    executor = instance.get_execution_plan_snapshot(plan).executor_name if plan else None
-    return executor == dg.in_process_executor.name
 
 
 def _request(run: dg.DagsterRun, names: list[str]) -> Request:

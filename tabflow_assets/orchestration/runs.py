@@ -1,6 +1,5 @@
 """Asks Dagster's queue for runs, reads what they are doing, and fails those whose process died."""
 
-from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
 
 import dagster as dg
@@ -11,7 +10,7 @@ from tabflow_assets.engine.asset import QueuedAsset
 from tabflow_assets.engine.scheduler import ActiveRun, Lane, Launch
 from tabflow_assets.engine.session import Session
 from tabflow_assets.orchestration.keys import asset_key, name_of, step_name
-from tabflow_assets.orchestration.liveness import LivenessLocks
+from tabflow_assets.orchestration.liveness import Liveness, LivenessMonitor
 from tabflow_assets.orchestration.private import (
     BulkActionsFilter,
     BulkActionStatus,
@@ -19,9 +18,7 @@ from tabflow_assets.orchestration.private import (
 )
 from tabflow_assets.orchestration.run_resource import (
     IN_PROCESS,
-    LIVENESS_TAG,
     run_tags,
-    state_id_of,
     tagged_keys,
 )
 
@@ -74,19 +71,15 @@ _STEP_ENDS = {_Event.STEP_SUCCESS, _Event.STEP_FAILURE, _Event.STEP_SKIPPED}
 _OUTCOMES = {_Event.ASSET_MATERIALIZATION, _Event.ASSET_OBSERVATION}
 ASSET_JOB = "__ASSET_JOB"
 _CLOCK_SKEW = timedelta(seconds=2)
-# A live run is without its lock only while it starts and while it ends.
-_TIME_TO_END = timedelta(seconds=3)
 _TIME_TO_START = timedelta(seconds=30)
 DIED = "The run's process died. Nothing is half-written, and a new run will do what is left."
 
 
 class RunMonitor:
     def __init__(self, session: Session) -> None:
-        self._project = session.project
-        self._graph = session.graph
+        self._graph, self._now = session.graph, session.now
         self._names = frozenset(self._graph)
-        self._locks = LivenessLocks(session.state)
-        self._unlocked_since: dict[str, datetime] = {}
+        self._liveness = LivenessMonitor(session)
         self._looked_at = datetime.now(UTC)
 
     def touched(self, instance: dg.DagsterInstance) -> set[str]:
@@ -103,30 +96,19 @@ class RunMonitor:
         backfills = instance.get_backfills(BulkActionsFilter(statuses=[BulkActionStatus.REQUESTED]))
         records = instance.get_run_records(dg.RunsFilter(statuses=_UNFINISHED))
         ours = [record for record in records if self._selected(record.dagster_run)]
-        dead = self._dead(ours)
-        for record in dead:
-            fail_unless_finished(instance, record.dagster_run.run_id, DIED)
-        runs = [self._describe(instance, record) for record in ours if record not in dead]
+        verdicts = self._liveness.judge([record.dagster_run for record in ours], self._now())
+        for run_id, verdict in verdicts.items():
+            if verdict is Liveness.DEAD:
+                fail_unless_finished(instance, run_id, DIED)
+        # A silent run claims no work, or one that was killed would hold its tables up for ever.
+        alive = [r for r in ours if verdicts[r.dagster_run.run_id] is Liveness.ALIVE]
+        runs = [self._describe(instance, record) for record in alive]
         return [*runs, *filter(None, map(self._yet_to_launch, backfills))]
 
     def _selected(self, run: dg.DagsterRun) -> frozenset[str]:
         if run.asset_selection is None:
             return self._names if run.job_name == ASSET_JOB else frozenset()
         return self._names.intersection(map(name_of, run.asset_selection))
-
-    def _dead(self, records: Iterable[dg.RunRecord]) -> list[dg.RunRecord]:
-        now, unlocked, dead = datetime.now(UTC), {}, []
-        for record in records:
-            run = record.dagster_run
-            held_lock = run.tags.get(LIVENESS_TAG) == state_id_of(self._project)
-            # A run with no code location belongs to a command, and has no launcher to watch it.
-            needs_lock = held_lock or run.remote_job_origin is None
-            if needs_lock and not self._locks.is_alive(run.run_id):
-                since = unlocked[run.run_id] = self._unlocked_since.get(run.run_id, now)
-                if now - since > (_TIME_TO_END if held_lock else _TIME_TO_START):
-                    dead.append(record)
-        self._unlocked_since = unlocked
-        return dead
 
     def _describe(self, instance: dg.DagsterInstance, record: dg.RunRecord) -> ActiveRun:
         run = record.dagster_run

@@ -1,11 +1,8 @@
 """The sensors and schedules."""
 
 import json
-import logging
-import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack
 
 import dagster as dg
 
@@ -16,10 +13,10 @@ from tabflow_assets.core.errors import TabflowError
 from tabflow_assets.core.project import Project
 from tabflow_assets.core.records import Records, version_of
 from tabflow_assets.engine.asset import Monitor
-from tabflow_assets.engine.scheduler import Scheduler, Tick, scheduled_launches
-from tabflow_assets.monitoring.alerts import STALLED, tick_ended, tick_failed
+from tabflow_assets.engine.scheduler import Tick, scheduled_launches
 from tabflow_assets.orchestration.keys import asset_key
 from tabflow_assets.orchestration.runs import ASSET_JOB, RunMonitor, run_request
+from tabflow_assets.orchestration.ticks import Ticks, holdups
 
 # A look costs about four requests however many datasources there are, and none is a job query.
 _SECONDS_BETWEEN_LOOKS = 300
@@ -28,8 +25,6 @@ _CURSOR_FORMAT = 1
 SENSOR_NAME = "tabflow_arrivals"
 # Dagster's daemon comes round every 5 s, and would skip a round that came a moment too soon.
 _SLACK_SECONDS = 2
-
-logger = logging.getLogger(__name__)
 
 
 def monitor_sensor(project: Project, monitor: Monitor) -> dg.SensorDefinition:
@@ -107,7 +102,7 @@ def arrival_sensor(
     may_tick: Callable[[], bool] = lambda: True,
 ) -> dg.SensorDefinition:
     """Given the `instance`, ticks do not each open it anew."""
-    ticks = _Ticks(project, ui_url)
+    ticks = Ticks(project, ui_url)
     interval = project.environment.automation.look_every.total_seconds()
 
     @dg.sensor(
@@ -138,55 +133,8 @@ def arrival_sensor(
     return arrivals
 
 
-class _Ticks:
-    """What is kept from one tick to the next. Losing it costs one full look, and nothing else."""
-
-    def __init__(self, project: Project, ui_url: str | None) -> None:
-        self._project, self._ui_url = project, ui_url
-        self._guard = threading.Lock()
-        self._open = ExitStack()
-        self._kept: tuple[RunMonitor, Scheduler] | None = None
-        self._reported: set[str] = set()
-
-    def tick(self, instance: dg.DagsterInstance) -> Tick | dg.SkipReason:
-        with self._guard:
-            try:
-                return self._tick(instance)
-            except Exception as error:
-                # A connection may be broken, and what was half-updated cannot be trusted.
-                self._kept = None
-                self._open.close()
-                with open_session(self._project) as session:
-                    tick_failed(session, error)
-                if not isinstance(error, TabflowError):
-                    raise
-                self._log_new({f"Nothing can be planned: {error}"})
-                return dg.SkipReason(f"Nothing can be planned: {error}")
-
-    def _tick(self, instance: dg.DagsterInstance) -> Tick:
-        if self._kept is None:
-            session = self._open.enter_context(open_session(self._project))
-            self._kept = RunMonitor(session), Scheduler(session)
-        runs, scheduler = self._kept
-        tick = scheduler.tick(runs.active(instance), runs.touched(instance))
-        tick_ended(scheduler.session, tick, ui_url=self._ui_url)
-        self._log_new(set(_holdups(tick)))
-        return tick
-
-    def _log_new(self, holdups: set[str]) -> None:
-        for message in sorted(holdups - self._reported):
-            logger.warning(message)
-        self._reported = holdups
-
-
-def _holdups(tick: Tick) -> list[str]:
-    """What cannot be observed, may not be written or gets nowhere."""
-    causes = {**tick.plan.state.errors, **tick.refused, **dict.fromkeys(tick.stalled, STALLED)}
-    return [f"{name} is held up: {why}" for name, why in causes.items()]
-
-
 def _why_idle(tick: Tick) -> str:
-    held = _holdups(tick)
+    held = holdups(tick)
     more = f" ({len(held) - 1} more are held up.)" if len(held) > 1 else ""
     return held[0] + more if held else "There is nothing new to start."
 

@@ -7,10 +7,9 @@ from tabflow_assets.assets.datasource.asset import DatasourceAsset
 from tabflow_assets.core.errors import TransientError
 from tabflow_assets.core.records import Restatement
 from tabflow_assets.core.request import Mode, Request
-from tabflow_assets.engine.runner import bring_up_to_date, open_runner
+from tabflow_assets.engine.runner import Runner, bring_up_to_date, open_runner
 from tabflow_assets.orchestration.execute import execute
 from tabflow_assets.orchestration.history.instance import open_instance
-from tabflow_assets.orchestration.liveness import LivenessLocks
 from tabflow_assets_tests.projects.feeds import day, define_feed, deliver
 from tabflow_assets_tests.sandbox import days_in
 
@@ -31,7 +30,7 @@ def test_a_run_that_cannot_begin_says_why_and_shows_its_work_as_waiting(shop, mo
     def fail(*_):
         raise TransientError("the state database is down")
 
-    monkeypatch.setattr(LivenessLocks, "holding", fail)
+    monkeypatch.setattr(Runner, "expect", fail)
     report = run_in_dagster(shop)
     assert [error["message"] for error in report["errors"]] == ["the state database is down"]
     assert days_in(report, "waiting") == {"lake.orders": [1], "mart.orders_daily": [1]}
