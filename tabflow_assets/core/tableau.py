@@ -1,7 +1,8 @@
-"""Settings for a Tableau site and its datasources."""
+"""Settings for a Tableau site, its datasources and its workbooks."""
 
 import json
 import re
+from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Annotated, Literal, Self
@@ -32,6 +33,19 @@ def _filled(secret: SecretStr) -> SecretStr:
     return secret
 
 
+def _web_address(url: str) -> str:
+    if not re.match(r"https?://", url, re.IGNORECASE):
+        raise ValueError("write an address that starts with https://")
+    return url
+
+
+def _not_blank(phrases: tuple[str, ...]) -> tuple[str, ...]:
+    if not all(phrase.strip() for phrase in phrases):
+        raise ValueError("an empty text would match every note. Remove it")
+    return phrases
+
+
+Phrases = Annotated[Names, AfterValidator(_not_blank)]
 PositiveDuration = Annotated[Duration, AfterValidator(_positive)]
 Secret = Annotated[SecretStr, AfterValidator(_filled)]
 
@@ -64,6 +78,15 @@ class TableauSettings(Settings):
         timedelta(hours=2), description="A job that takes longer is cancelled, and has failed."
     )
     max_starts_per_hour: int | None = Field(None, ge=1, description="Across all runs.")
+    max_polls_per_day: int = Field(
+        20_000, ge=100, description="Looks at running jobs in any 24 hours, across all runs."
+    )
+    overload_notes: Phrases = Field(
+        (), description="More words by which a failed job's note says that too many ran at once."
+    )
+    lasting_notes: Phrases = Field(
+        (), description="More words by which a failed job's note says that a retry is useless."
+    )
     quality_warnings: bool = Field(
         False, description="Warn a datasource's viewers in Tableau while it is failing or stale."
     )
@@ -129,6 +152,9 @@ class Hours:
 class Verify(Settings):
     field: str = Field(description="A field of the extract, by its caption.")
     column: str = Field(description="The same column in the first table of `reads`.")
+    sums: dict[str, str] = Field(
+        {}, description="Fields, by caption, and the columns whose SUM they must equal."
+    )
 
 
 class DatasourceSettings(Settings):
@@ -140,7 +166,13 @@ class DatasourceSettings(Settings):
     )
     kind: ContentKind = Field("datasource", description="A workbook has embedded extracts.")
     incremental: bool | None = Field(
-        None, description="By default full, unless its only task is incremental."
+        None, description="By default full, unless Tableau shows, or once showed, otherwise."
+    )
+    full_every: PositiveDuration | None = Field(
+        None, description="An incremental extract is refreshed in full this often, and when needed."
+    )
+    rereads: PositiveDuration | None = Field(
+        None, description="The date range that Tableau is set to read again in each increment."
     )
     reads: Names = Field((), description="The tables whose changes make it due.")
     fresh_within: PositiveDuration | None = Field(
@@ -153,7 +185,7 @@ class DatasourceSettings(Settings):
         None, description='Like "09:00-21:00". Outside them only `tabflow refresh` starts one.'
     )
     verify: Verify | None = Field(
-        None, description="The extract's COUNT and MAX of a field must equal the table's."
+        None, description="The extract's COUNT and MAX of a field, and its sums, must match."
     )
 
     @field_validator("project", mode="before")
@@ -179,7 +211,20 @@ class DatasourceSettings(Settings):
             raise ValueError("`verify` compares with the first table in `reads`. Add `reads`")
         if self.verify and self.kind == "workbook":
             raise ValueError("Tableau cannot query a workbook's extracts. Remove `verify`")
+        if self.incremental is False and (self.full_every or self.rereads):
+            key = "full_every" if self.full_every else "rereads"
+            raise ValueError(f"`{key}` is for incremental extracts. Remove it, or `incremental`")
         return self
+
+    @property
+    def says_incremental(self) -> bool | None:
+        """None where the file leaves it to Tableau."""
+        return True if self.full_every or self.rereads else self.incremental
+
+    @property
+    def allows_full(self) -> bool:
+        """Whether an incremental extract may be replaced, and so lose what only it holds."""
+        return self.incremental is False or self.full_every is not None
 
     @property
     def project_path(self) -> tuple[str, ...]:
@@ -196,6 +241,10 @@ class Datasource:
     def reads(self) -> tuple[str, ...]:
         return self.settings.reads
 
+    @property
+    def title(self) -> str:
+        return titled(self.name, self.settings.name)
+
     def address(self, site: TableauSettings | None) -> str:
         """What it points at, and so what its history is about. With no site, on the simulator."""
         settings = self.settings
@@ -206,3 +255,46 @@ class Datasource:
     @property
     def file(self) -> str:
         return f"datasources/{self.name.removeprefix('tableau.')}.yaml"
+
+
+class WorkbookSettings(Settings):
+    name: str = Field(min_length=1, description="Its name, as published.")
+    id: str | None = Field(None, description="Its LUID, by which `import tableau` knows it.")
+    project: Names = Field((), description="The path to its project.")
+    description: str = Field("", description="Shown in Dagster.")
+    owner: str | None = Field(None, description="An email address, or a user's name.")
+    url: Annotated[str, AfterValidator(_web_address)] | None = Field(
+        None, description="Its page in Tableau."
+    )
+    datasources: Names = Field((), description="Those that it shows, like tableau.sales.")
+    reads: Names = Field((), description="The tables that it reads through none of those.")
+    columns: dict[str, Names] = Field(
+        {}, description="By table, the columns that it uses. Of other tables it may use any."
+    )
+
+
+@dataclass(frozen=True)
+class Workbook:
+    """A workbook that shows the project's data. Tabflow only names it, and never changes it."""
+
+    name: str
+    """`workbook.NAME`, from its file's name."""
+    settings: WorkbookSettings
+    tables: frozenset[str] = frozenset()
+    """Those that it reads, directly or through a datasource."""
+
+    @property
+    def title(self) -> str:
+        return titled(self.name, self.settings.name)
+
+    def may_use(self, table: str, columns: Collection[str]) -> bool:
+        """Whether it uses, or is not known not to use, one of these columns, in lower case."""
+        used = self.settings.columns.get(table)
+        return table in self.tables and (used is None or any(c.lower() in columns for c in used))
+
+
+def titled(name: str, published: str | None) -> str:
+    """A name in the project, with the name in Tableau beside it where that differs."""
+    if published in (None, name.partition(".")[2]):
+        return name
+    return f"{name} {json.dumps(published, ensure_ascii=False)}"

@@ -1,13 +1,15 @@
-"""Reads the files in datasources/."""
+"""Reads the files in datasources/ and workbooks/."""
 
 from collections.abc import Mapping
 
-from tabflow_assets.core.schema import find_column
+from tabflow_assets.core.schema import ColumnType, find_column
 from tabflow_assets.core.table import Table
-from tabflow_assets.core.tableau import Datasource, DatasourceSettings
+from tabflow_assets.core.tableau import Datasource, DatasourceSettings, Workbook, WorkbookSettings
 from tabflow_assets.project.drafts import find_files, unknown_table
 from tabflow_assets.project.rules import Faults, unknown_column
 from tabflow_assets.project.settings_reader import SettingsReader
+
+SUMMABLE = (ColumnType.INT64, ColumnType.FLOAT64, ColumnType.NUMERIC, ColumnType.BIGNUMERIC)
 
 
 def read_datasources(
@@ -32,6 +34,36 @@ def _faults(
         if name not in declared:
             yield ("reads", index), unknown_table(name, declared)
     table = tables.get(settings.reads[0]) if settings.reads else None
-    if table and settings.verify and not find_column(table.schema, settings.verify.column):
+    if table is None or settings.verify is None:
+        return
+    if not find_column(table.schema, settings.verify.column):
         message = unknown_column(settings.verify.column, table.schema, table.schema_file)
         yield ("verify", "column"), message
+    for field, name in settings.verify.sums.items():
+        if (column := find_column(table.schema, name)) is None:
+            yield ("verify", "sums", field), unknown_column(name, table.schema, table.schema_file)
+        elif column.repeated or column.type not in SUMMABLE:
+            fault = f'"{name}" is {column.sql_type}, which has no SUM. Name a column of numbers.'
+            yield ("verify", "sums", field), fault
+
+
+def read_workbooks(
+    reader: SettingsReader, datasources: Mapping[str, Datasource], declared: Mapping[str, object]
+) -> dict[str, Workbook]:
+    """A name that the project lacks only warns, since a workbook outlives what it reads."""
+    workbooks = {}
+    for stem, suffix in find_files(reader, "workbooks", (".yaml",)):
+        file = reader.yaml(f"workbooks/{stem}{suffix}")
+        settings = file and reader.settings(WorkbookSettings, file, file.content)
+        if not (file and settings):
+            continue
+        for key, known in (("datasources", datasources), ("reads", declared)):
+            for index, name in enumerate(getattr(settings, key)):
+                if name not in known:
+                    advice = "Correct it, or run `tabflow import tableau` again."
+                    fault = f"the project has no {name}. {advice}"
+                    reader.warnings.append(file.problem((key, index), fault))
+        shown = (datasources[name] for name in settings.datasources if name in datasources)
+        tables = frozenset(settings.reads).union(*(datasource.reads for datasource in shown))
+        workbooks[f"workbook.{stem}"] = Workbook(f"workbook.{stem}", settings, tables)
+    return workbooks

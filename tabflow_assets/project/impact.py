@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from tabflow_assets.core.export import Export
 from tabflow_assets.core.project import Project
 from tabflow_assets.core.table import Table
+from tabflow_assets.core.tableau import Workbook
 
 
 @dataclass(frozen=True)
@@ -16,13 +17,41 @@ class Readers:
     """Those that read it in any way, filters and joins too."""
     datasources: tuple[str, ...] = ()
     exports: tuple[str, ...] = ()
+    workbooks: tuple[str, ...] = ()
 
     @property
     def names(self) -> list[str]:
         """Each reader once: a table by its columns, where those are known."""
         traced = {column.rpartition(".")[0] for column in self.columns}
         others = (name for name in self.tables if name not in traced)
-        return [*self.columns, *others, *self.datasources, *self.exports]
+        return [*self.columns, *others, *self.datasources, *self.exports, *self.workbooks]
+
+
+def workbooks_reading(
+    project: Project, names: Iterable[str], column: str | None = None
+) -> list[Workbook]:
+    """The workbooks that show these tables or datasources, however indirectly.
+
+    With `column`, only those that use that column of the tables, or one computed from it.
+    """
+    if column is not None:
+        found = {w for name in names for w in readers_of_column(project, name, column).workbooks}
+        return [workbook for workbook in project.workbooks.values() if workbook.name in found]
+    reached = set(names)
+    for table in project.tables.values() if project.workbooks else ():
+        if not reached.isdisjoint(table.inputs):
+            reached.add(table.name)
+    return [
+        workbook
+        for workbook in project.workbooks.values()
+        if not reached.isdisjoint([*workbook.tables, *workbook.settings.datasources])
+    ]
+
+
+def titles_of(project: Project, names: Iterable[str]) -> list[str]:
+    """The names, with the published one beside each datasource and workbook."""
+    published = ((n, project.datasources.get(n) or project.workbooks.get(n)) for n in names)
+    return [each.title if each else name for name, each in published]
 
 
 def readers_of_table(project: Project, name: str) -> Readers:
@@ -31,6 +60,7 @@ def readers_of_table(project: Project, name: str) -> Readers:
         tables=tuple(filter(project.tables.__contains__, names)),
         datasources=tuple(filter(project.datasources.__contains__, names)),
         exports=tuple(filter(project.exports.__contains__, names)),
+        workbooks=tuple(workbook.name for workbook in workbooks_reading(project, [name])),
     )
 
 
@@ -65,7 +95,17 @@ def readers_of_column(
         tuple(tables),
         tuple(d.name for d in project.datasources.values() if reached.intersection(d.reads)),
         tuple(e.name for e in project.exports.values() if _any_in(touched, exported_columns(e))),
+        tuple(w.name for w in project.workbooks.values() if _uses(w, reached, touched)),
     )
+
+
+def _uses(workbook: Workbook, reached: set[str], touched: set[tuple[str, str]]) -> bool:
+    for table in reached & workbook.tables:
+        columns = {column for owner, column in touched if owner == table}
+        # A table that only filters or joins by it may change in every column.
+        if not columns or workbook.may_use(table, columns):
+            return True
+    return False
 
 
 def direct_readers(project: Project, name: str) -> list[Table]:
