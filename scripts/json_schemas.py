@@ -9,7 +9,7 @@ from pydantic.json_schema import GenerateJsonSchema
 from tabflow_assets.core.environment import Environment
 from tabflow_assets.core.export import ExportSettings
 from tabflow_assets.core.table_settings import TableSettings
-from tabflow_assets.core.tableau import DatasourceSettings
+from tabflow_assets.core.tableau import DatasourceSettings, WorkbookSettings
 from tabflow_assets.project.environment import ProjectSettings
 
 FOLDER = Path(__file__).resolve().parents[1] / "schemas"
@@ -33,6 +33,7 @@ MODELS: dict[str, type[BaseModel]] = {
     "tabflow": ProjectFile,
     "table": TableSettings,
     "datasource": DatasourceSettings,
+    "workbook": WorkbookSettings,
     "export": ExportSettings,
 }
 

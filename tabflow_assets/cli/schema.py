@@ -18,6 +18,7 @@ from tabflow_assets.core.errors import InvalidProject, UsageError, count, unknow
 from tabflow_assets.core.project import Project
 from tabflow_assets.engine.session import Session
 from tabflow_assets.project.environment import PROJECT_FILE
+from tabflow_assets.project.impact import titles_of, workbooks_reading
 from tabflow_assets.project.loader import load_project
 
 if TYPE_CHECKING:
@@ -118,9 +119,9 @@ def command_schema_plan(
     faulty = {problem.file for problem in invalid.problems} if invalid else set()
     plans = _plans(loaded, names or (), against, faulty)
     if as_json:
-        print_json({"tables": {plan.name: _as_json(plan) for plan in plans}})
+        print_json({"tables": {plan.name: _as_json(loaded, plan) for plan in plans}})
     else:
-        for line in _report(plans, against):
+        for line in _report(loaded, plans, against):
             typer.echo(line)
     if invalid:
         raise invalid
@@ -161,10 +162,10 @@ def _plans(
     return plan_against_commit(project, earlier, names, faulty)
 
 
-def _report(plans: Sequence["SchemaPlan"], against: str | None) -> Iterator[str]:
+def _report(project: Project, plans: Sequence["SchemaPlan"], against: str | None) -> Iterator[str]:
     for plan in plans:
         yield style(plan.name, bold=True)
-        yield from (f"  {label:8}  {text}" for label, text in _lines(plan))
+        yield from (f"  {label:8}  {text}" for label, text in _lines(project, plan))
     changes = [change for plan in plans for change, _ in plan.changes]
     if any(change.breaking for change in changes):
         yield "Runs stop until `tabflow schema apply --breaking` has migrated the stored rows."
@@ -174,21 +175,29 @@ def _report(plans: Sequence["SchemaPlan"], against: str | None) -> Iterator[str]
         yield f"No changes since {against}." if against else "No changes to any stored table."
 
 
-def _lines(plan: "SchemaPlan") -> Iterator[tuple[str, str]]:
+def _lines(project: Project, plan: "SchemaPlan") -> Iterator[tuple[str, str]]:
     if plan.removed:
         yield "removed", f"It is no longer defined, and is kept until `tabflow drop {plan.name}`."
     if plan.renamed_from:
         yield "renamed", f"from {plan.renamed_from}, whose rows and records it keeps"
+    if workbooks := _workbooks(project, plan):
+        yield "", f"shown in {', '.join(titles_of(project, workbooks))}"
     for change, readers in plan.changes:
         yield "breaking" if change.breaking else "safe", str(change)
         if readers.names:
-            yield "", f"read by {', '.join(readers.names)}"
+            yield "", f"read by {', '.join(titles_of(project, readers.names))}"
     yield from (("outside", str(reader)) for reader in plan.outside_readers)
     yield from (("altered", text) for text in plan.altered)
     yield from (("note", text) for text in plan.notes)
 
 
-def _as_json(plan: "SchemaPlan") -> dict[str, object]:
+def _workbooks(project: Project, plan: "SchemaPlan") -> list[str]:
+    """Those that show a table which goes, or changes its name."""
+    names = [plan.name, plan.renamed_from or plan.name] if plan.removed or plan.renamed_from else []
+    return [workbook.name for workbook in workbooks_reading(project, names)]
+
+
+def _as_json(project: Project, plan: "SchemaPlan") -> dict[str, object]:
     return {
         "breaking": plan.breaking,
         "changes": [
@@ -197,6 +206,7 @@ def _as_json(plan: "SchemaPlan") -> dict[str, object]:
         ],
         "renamed_from": plan.renamed_from,
         "removed": plan.removed,
+        "workbooks": _workbooks(project, plan),
         "outside_readers": [
             reader._asdict() | {"last": reader.last.isoformat()} for reader in plan.outside_readers
         ],
@@ -318,7 +328,7 @@ def _drop_table(session: Session, name: str, yes: bool) -> None:
     typer.echo(f"{name} holds {count(sum(r.rows for r in records.values()), 'row')}{days}.")
     if removal.frozen:
         typer.echo(f"Frozen: {days_phrase(removal.frozen)}.")
-    readers = ", ".join(removal.readers)
+    readers = ", ".join(titles_of(session.project, removal.readers))
     typer.echo(f"It is read by {readers}." if readers else "Nothing in the project reads it.")
     for reader in removal.outside_readers:
         typer.echo(f"It was {reader!s}.")

@@ -14,7 +14,7 @@ from tabflow_assets.core.partitions import Partitioning
 from tabflow_assets.core.query import Lineage
 from tabflow_assets.core.schema import Schema
 from tabflow_assets.core.table import Table, rejected_rows_table
-from tabflow_assets.core.tableau import Datasource
+from tabflow_assets.core.tableau import Datasource, Workbook
 
 
 @dataclass(frozen=True)
@@ -40,6 +40,8 @@ class Project:
     """Each after all that it reads."""
     datasources: Mapping[str, Datasource] = field(default_factory=dict)
     exports: Mapping[str, Export] = field(default_factory=dict)
+    workbooks: Mapping[str, Workbook] = field(default_factory=dict)
+    """They end the graph, and are no assets: nothing runs for them."""
     schedules: Mapping[str, Schedule] = field(default_factory=dict)
     functions: Mapping[str, str] = field(default_factory=dict)
     """The text of each shared SQL function file, by its path in the project."""

@@ -7,7 +7,7 @@ from pathlib import Path
 from tabflow_assets.core.environment import DEFAULT_ENVIRONMENT, Environment
 from tabflow_assets.core.errors import InvalidProject, Problem, UsageError
 from tabflow_assets.core.project import Project
-from tabflow_assets.project.datasources import read_datasources
+from tabflow_assets.project.datasources import read_datasources, read_workbooks
 from tabflow_assets.project.drafts import build_order, find_files, find_tables, read_draft
 from tabflow_assets.project.environment import PROJECT_FILE, read_head
 from tabflow_assets.project.exports import read_exports
@@ -79,6 +79,7 @@ def load_project(
         tables=tables,
         datasources=datasources,
         exports=exports,
+        workbooks=read_workbooks(reader, datasources, drafts),
         functions=functions,
         lineage=resolver.lineage,
         schedules=head.schedules,

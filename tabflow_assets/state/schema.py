@@ -56,6 +56,7 @@ _MIGRATIONS = {
         "DROP TABLE local_records",
         "ALTER TABLE notices ADD COLUMN given_at DOUBLE PRECISION",
         "ALTER TABLE refresh_history ADD COLUMN address TEXT NOT NULL DEFAULT ''",
+        "ALTER TABLE refresh_history ADD COLUMN details TEXT NOT NULL DEFAULT '{}'",
         # A pause now says when it began, too.
         "UPDATE refresh_site SET value = '[0, ' || value || ']' WHERE topic LIKE '%pause %'",
     ],

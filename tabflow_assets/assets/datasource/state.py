@@ -84,7 +84,8 @@ class RefreshHistory:
         return {name: self.state_of(name) for name in names}
 
     def state_of(self, name: str) -> RefreshState:
-        rows = self._state.execute("SELECT * FROM refresh_history WHERE name = ?", [name])
+        found = self._state.execute("SELECT * FROM refresh_history WHERE name = ?", [name])
+        rows = [row[:-1] for row in found]
         if rows and rows[0][-2:] == (self._simulated, "") and name in self._addresses:
             sql = "UPDATE refresh_history SET address = ? WHERE name = ? AND address = ''"
             self._state.execute(sql, [self._addresses[name], name])
@@ -135,8 +136,8 @@ class RefreshHistory:
         owner = [int(state.simulated), self._addresses.get(name, "")]
         self._state.execute("DELETE FROM refresh_history WHERE name = ?", [name])
         self._state.execute(
-            "INSERT INTO refresh_history VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-            [name, state.tables_version, *instants, *failure, *spans, *owner],
+            "INSERT INTO refresh_history VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            [name, state.tables_version, *instants, *failure, *spans, *owner, "{}"],
         )
 
 

@@ -40,7 +40,7 @@ from tabflow_assets.orchestration.runs import DIED, UNDER_WAY, fail_unless_finis
 from tabflow_assets.project.environment import PROJECT_FILE
 from tabflow_assets.project.loader import load_project
 
-_FOLDERS = (*LAYERS, "datasources", "exports", "functions")
+_FOLDERS = (*LAYERS, "datasources", "workbooks", "exports", "functions")
 _BACKFILL_SECONDS = 3
 _ROUND = timedelta(seconds=1)
 _ROUNDS_TO_A_CHECK = 3

@@ -1,0 +1,57 @@
+import pytest
+
+from tabflow_assets.core.errors import InvalidProject
+from tabflow_assets.project.impact import workbooks_reading
+
+
+@pytest.fixture
+def shop(sandbox):
+    sandbox.table(
+        "lake.orders", "item STRING, cost INT64, paid BOOL", load={"from": "landing/o.csv"}
+    )
+    sandbox.table(
+        "mart.sales", "item STRING, total INT64", "SELECT item, cost AS total FROM lake.orders"
+    )
+    sandbox.table("mart.paid", "n INT64", "SELECT 1 AS n FROM lake.orders WHERE paid")
+    sandbox.write("datasources/sales.yaml", {"name": "売上", "reads": "mart.sales"})
+    for key, settings in {
+        "items": {"datasources": "tableau.sales", "columns": {"mart.sales": ["item"]}},
+        "totals": {"datasources": "tableau.sales", "columns": {"mart.sales": ["Total"]}},
+        "unknown": {"datasources": "tableau.sales"},
+        "live": {"reads": "mart.paid", "columns": {"mart.paid": ["n"]}},
+    }.items():
+        sandbox.write(f"workbooks/{key}.yaml", {"name": key.title(), **settings})
+    return sandbox
+
+
+def test_a_table_reaches_all_its_workbooks_and_a_column_those_that_may_use_it(shop):
+    project = shop.load()
+
+    def reading(name, column=None):
+        return {workbook.settings.name for workbook in workbooks_reading(project, [name], column)}
+
+    assert reading("lake.orders") == {"Items", "Totals", "Unknown", "Live"}
+    assert reading("mart.sales") == reading("tableau.sales") == {"Items", "Totals", "Unknown"}
+    assert reading("lake.orders", "cost") == {"Totals", "Unknown"}
+    assert reading("mart.sales", "ITEM") == {"Items", "Unknown"}
+    assert reading("lake.orders", "paid") == {"Live"}
+
+
+def test_a_workbook_that_outlives_its_datasource_only_warns(shop):
+    (shop.folder / "datasources/sales.yaml").unlink()
+    warnings = [str(warning) for warning in shop.load().warnings]
+    assert sum("the project has no tableau.sales" in warning for warning in warnings) == 3
+
+
+@pytest.mark.parametrize(
+    ("settings", "words"),
+    [
+        ({"verify": {"field": "a", "column": "item", "sums": {"b": "item"}}}, "has no SUM"),
+        ({"verify": {"field": "a", "column": "item", "sums": {"b": "totl"}}}, "total"),
+        ({"incremental": False, "full_every": "7d"}, "is for incremental extracts"),
+    ],
+)
+def test_settings_of_a_datasource_that_cannot_work_are_refused(shop, settings, words):
+    shop.write("datasources/sales.yaml", {"name": "Sales", "reads": "mart.sales", **settings})
+    with pytest.raises(InvalidProject, match=words):
+        shop.load()
