@@ -17,6 +17,7 @@ from tabflow_assets.core.tableau import TableauSettings
 _CRON_TERM = re.compile(r"(\*|(\d\d?|[a-z]{3})(-(\d\d?|[a-z]{3}))?)(/[1-9]\d?)?")
 DEFAULT_ENVIRONMENT = "local"
 _SHORTEST_PASSWORD = 8
+_BETWEEN_LISTINGS = timedelta(seconds=50)
 
 
 def _cron(text: str) -> str:
@@ -63,10 +64,20 @@ class Automation(Settings):
     look_every: Duration = Field(
         timedelta(seconds=5), description="How often to look for files; at most every 5s."
     )
+    list_every: Duration | None = Field(
+        None, description="How often buckets are listed: 50s, or look_every if that is set."
+    )
     max_builds: int = Field(4, ge=1, description="Runs that build at once, backfills aside.")
     keep_runs: Duration = Field(
         timedelta(days=30), description="How long `tabflow up` keeps a finished run's log."
     )
+
+    @property
+    def between_listings(self) -> timedelta:
+        """Buckets charge for each listing, so by default not every look makes one."""
+        if self.list_every is not None:
+            return self.list_every
+        return self.look_every if "look_every" in self.model_fields_set else _BETWEEN_LISTINGS
 
 
 def _long_enough(password: SecretStr) -> SecretStr:
@@ -99,6 +110,9 @@ class Environment(Settings):
     tableau: TableauSettings | None = None
     automation: Automation = Field(default_factory=Automation)
     alerts: AlertSettings = Field(default_factory=AlertSettings)
+
+    def is_in_bucket(self, path: str) -> bool:
+        return "://" in self.storage.get(path.partition("/")[0], "")
 
     @property
     def simulates_tableau(self) -> bool:

@@ -226,6 +226,10 @@ class Asset(ABC, Generic[Observed, Planned]):
     """What a person who asks for it gets too."""
     is_polled: bool = False
     """Whether old partitions change from outside, so that they are worth observing often."""
+    lists: Sequence[str] = ()
+    """The paths under storage roots that `observe` lists."""
+    awaits_files: bool = False
+    """Whether others put new files there, which must be seen soon."""
     follows_clock: bool = False
     """Whether time alone can make a settled partition of any age stale."""
     due: timedelta | None = None

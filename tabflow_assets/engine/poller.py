@@ -6,6 +6,8 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import Any
 
+from tabflow_assets.core.backoff import wait_left
+from tabflow_assets.core.environment import Environment
 from tabflow_assets.core.partitions import PartitionKey, in_order
 from tabflow_assets.core.records import Records
 from tabflow_assets.core.request import Request
@@ -23,6 +25,7 @@ PARTITIONS_PER_TICK = 2000
 _LEAST_PER_ASSET = 50
 # The clock alone can change these, on a partition of any age.
 _RESTLESS = (State.FAILED, State.PROVISIONAL)
+_LISTINGS_TO_A_WHOLE_ONE = 12
 
 
 class RoundRobin:
@@ -42,6 +45,25 @@ class RoundRobin:
         return turns
 
 
+class ListingPace:
+    """Spaces the looks at assets in buckets, which charge for each listing."""
+
+    def __init__(self, graph: AssetGraph, environment: Environment) -> None:
+        self._graph = graph
+        self._wait = environment.automation.between_listings
+        self._paced = {n for n in graph if any(map(environment.is_in_bucket, graph[n].lists))}
+        self._last: dict[tuple[str, bool], datetime] = {}
+
+    def is_due(self, name: str, now: datetime, *, whole: bool) -> bool:
+        if name not in self._paced or (last := self._last.get((name, whole))) is None:
+            return True
+        is_urgent = self._graph[name].awaits_files and not whole
+        return not wait_left(self._wait * (1 if is_urgent else _LISTINGS_TO_A_WHOLE_ONE), last, now)
+
+    def note(self, name: str, now: datetime, *, whole: bool) -> None:
+        self._last[name, whole] = self._last[name, False] = now
+
+
 class Poller:
     """It only reads. Losing it costs one full look at the project, and nothing else."""
 
@@ -53,6 +75,7 @@ class Poller:
             RoundRobin(graph, (name for name in graph if graph[name].is_polled is polled))
             for polled in (True, False)
         ]
+        self._pace = ListingPace(graph, session.project.environment)
         self._records: dict[str, Records] = {}
         self._observed: dict[str, dict[PartitionKey, Any]] = {}
         self._errors: dict[str, str] = {}
@@ -69,7 +92,7 @@ class Poller:
         graph, now = self._graph, self._session.now()
         turns = {name for robin in self._round_robins for name in robin.next_turns(now)}
         unknown = graph.keys() - self._records.keys()
-        state, changed = self._observe(now, {*touched, *self._with_work, *turns, *unknown})
+        state, changed = self._observe(now, {*touched, *unknown}, {*self._with_work, *turns})
         moving = set(graph.downstream(changed | self._with_work))
         plan = self._plan(state, moving | turns)
         amiss = {name for name, own in plan.caveats.items() if own != self._caveats.get(name, {})}
@@ -78,17 +101,27 @@ class Poller:
         self._with_work, self._caveats = set(plan.work.names), plan.caveats
         return plan, replace(plan, assets={n: self._merged(own) for n, own in plan.assets.items()})
 
-    def _observe(self, now: datetime, whole: set[str]) -> tuple[ObservedState, set[str]]:
-        """Observes these whole and the rest lately. Also returns the assets that changed."""
+    def _observe(
+        self, now: datetime, written: set[str], turns: set[str]
+    ) -> tuple[ObservedState, set[str]]:
+        """Observes both sets whole and the rest lately. Also returns the assets that changed."""
         session, graph, changed = self._session, self._graph, set()
-        names = graph.in_order(whole)
+        names = graph.in_order(written | turns)
         found = session.each(lambda name: graph[name].records(session), names)
         for name, records in zip(names, found, strict=True):
             if records != self._records.get(name):
                 self._records[name] = records
                 changed.add(name)
-        whole |= self._errors.keys()
-        selection = {name: self._keys(name, now, whole=name in whole) for name in graph}
+        # An older listing would seem to lack the files that newer records name.
+        outdated = written | changed | self._errors.keys()
+        selection: Selection = {}
+        for name in graph:
+            whole = name in outdated or (name in turns and self._pace.is_due(name, now, whole=True))
+            keys = self._keys(name, now, whole=whole)
+            has_new_key = bool(keys) and keys[-1] not in self._plans[name]
+            if whole or has_new_key or self._pace.is_due(name, now, whole=False):
+                selection[name] = keys
+                self._pace.note(name, now, whole=whole)
         observed, self._errors = observe_keys(session, selection, self._records)
         changed.update(name for name in self._errors if self._observed.pop(name, None))
         for name, by_key in observed.items():

@@ -24,9 +24,11 @@ def find_arrivals(
     if absence := root.absence():
         return {day: Arrival(pattern.for_day(day), missing_reason=absence) for day in days}
     listing = _Listing(root, days)
-    # Markers first: one seen before the files were listed proves that the listing is whole.
-    markers = listing.find(_marker_patterns(load, pattern))
-    files = listing.find([pattern])
+    marker_patterns = _marker_patterns(load, pattern)
+    markers, files = listing.find(marker_patterns, pattern)
+    if any(now is None or root.may_be_new(m, now) for own in markers.values() for m in own):
+        # Only a marker that was there before the listing began proves that the listing is whole.
+        _, files = listing.find(marker_patterns, pattern)
     marked_folders = {_folder(marker) for found in markers.values() for marker in found}
     arrivals = {}
     for day in days:
@@ -61,34 +63,31 @@ class _Listing:
         self._root = root
         self._days = days
         self._wanted_days = {*days, None}
-        self._taken: set[str] = set()
         self.paths: set[str] = set()
         """Every path that was seen, wanted or not."""
 
-    def find(self, patterns: Sequence[PathPattern]) -> _ByDay:
-        """Leaves out the files that an earlier call found."""
-        found: _ByDay = defaultdict(list)
-        for pattern in patterns:
-            for prefix in self._prefixes(pattern):
-                for day, file in self._matching(pattern, prefix):
-                    if file.path not in self._taken:
-                        self._taken.add(file.path)
-                        found[day].append(file)
-        return found
-
-    def _matching(self, pattern: PathPattern, prefix: str) -> list[tuple[PartitionKey, StoredFile]]:
-        days: dict[str, PartitionKey] = {}
+    def find(self, markers: Sequence[PathPattern], files: PathPattern) -> tuple[_ByDay, _ByDay]:
+        """The markers and the files, from one listing."""
+        found: tuple[_ByDay, _ByDay] = defaultdict(list), defaultdict(list)
+        patterns, places = [*markers, files], dict[str, tuple[_ByDay, PartitionKey]]()
 
         def wanted(path: str) -> bool:
             self.paths.add(path)
-            matches, days[path] = pattern.day_of(path)
-            return matches and days[path] in self._wanted_days
+            for pattern in patterns:
+                matches, day = pattern.day_of(path)
+                if matches and day in self._wanted_days:
+                    places[path] = found[pattern is files], day
+                    return True
+            return False
 
-        return [(days[file.path], file) for file in self._root.list(prefix, wanted)]
+        for file in self._root.list_each(list(self._prefixes(patterns)), wanted):
+            by_day, day = places[file.path]
+            by_day[day].append(file)
+        return found
 
-    def _prefixes(self, pattern: PathPattern) -> Iterator[str]:
-        many = len(self._days) > _FEW_DAYS or not pattern.dated
-        prefixes = {pattern.prefix()} if many else set(map(pattern.prefix, self._days))
+    def _prefixes(self, patterns: Sequence[PathPattern]) -> Iterator[str]:
+        days = [WHOLE] if len(self._days) > _FEW_DAYS else self._days
+        prefixes = {p.prefix(day if p.dated else WHOLE) for p in patterns for day in days}
         for prefix in sorted(prefixes):
             if not any(prefix != other and prefix.startswith(other) for other in prefixes):
                 yield prefix

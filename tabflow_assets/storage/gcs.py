@@ -4,6 +4,7 @@ import io
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from datetime import datetime, timedelta
 from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -25,6 +26,9 @@ WRITE_ROLE = "roles/storage.objectAdmin"
 _LISTED_FIELDS = "items(name,size,crc32c,md5Hash,generation,timeCreated),nextPageToken"
 PAGE_SIZE = 1000
 READ_BYTES = 8 * 1024**2
+_AFTER_ALL_TEXT = "\U0010ffff"
+# With room for a clock that is a little off.
+_LONGEST_LISTING = timedelta(minutes=10)
 _UPLOAD_CHUNK_BYTES = 16 * 1024**2
 
 
@@ -42,6 +46,7 @@ class GcsRoot(Root):
         else:
             client = Client(None, google_credentials(bigquery, folder))
             where, advice = "", "Check the network, and HTTPS_PROXY if you need a proxy."
+        self._checksummed: dict[str, StoredFile] = {}
         self._bucket = client.bucket(bucket)
         self._service = GoogleService(f"Cloud Storage{where}", advice, sign_in_advice(bigquery))
 
@@ -52,34 +57,59 @@ class GcsRoot(Root):
         files, token = [], None
         with self._explained(prefix, "listed", READ_ROLE):
             while True:
-                blobs, token = self._service.call(partial(self._page, prefix, token))
-                for blob in blobs:
-                    path = f"{self.name}/{blob.name.removeprefix(self._prefix)}"
-                    # The console makes a folder by writing an object whose name ends with a slash.
-                    if not path.endswith("/") and wanted(path):
-                        files.append(_stored_file(path, self._with_checksums(blob)))
+                blobs, token = self._page(prefix, page_token=token)
+                files += self._files(blobs, wanted)
                 if not token:
                     return sorted(files, key=lambda file: file.path)
 
-    def _with_checksums(self, blob: Blob) -> Blob:
-        """A listing leaves them out for an object under a customer-managed key."""
-        if blob.crc32c is None:
+    def list_each(
+        self, prefixes: Sequence[str], wanted: Callable[[str], bool]
+    ) -> Sequence[StoredFile]:
+        """Each request is charged for, so one serves if all from the first to the last fits it."""
+        if len(prefixes) > 1:
+            first, *_, last = prefixes
+            shared = os.path.commonprefix(prefixes)  # noqa: RUF071
+            start, end = self._object_name(first), self._object_name(last) + _AFTER_ALL_TEXT
+            with self._explained(shared, "listed", READ_ROLE):
+                blobs, token = self._page(shared, start_offset=start, end_offset=end)
+                if not token:
+                    own = tuple(prefixes)
+                    files = self._files(blobs, lambda path: path.startswith(own) and wanted(path))
+                    return sorted(files, key=lambda file: file.path)
+        return super().list_each(prefixes, wanted)
+
+    def may_be_new(self, file: StoredFile, now: datetime) -> bool:
+        return now - file.modified < _LONGEST_LISTING
+
+    def _files(self, blobs: Sequence[Blob], wanted: Callable[[str], bool]) -> Iterator[StoredFile]:
+        for blob in blobs:
+            path = f"{self.name}/{blob.name.removeprefix(self._prefix)}"
+            # The console makes a folder by writing an object whose name ends with a slash.
+            if not path.endswith("/") and wanted(path):
+                yield _stored_file(path, blob) if blob.crc32c else self._fetched(path, blob)
+
+    def _fetched(self, path: str, blob: Blob) -> StoredFile:
+        """A listing leaves out the checksums of an object under a customer-managed key."""
+        known = self._checksummed.get(path)
+        if known is None or known.generation != str(blob.generation):
             with suppress(NotFound):
                 self._service.call(lambda timeout: blob.reload(timeout=timeout, retry=None))
-        return blob
+            known = self._checksummed[path] = _stored_file(path, blob)
+        return known
 
-    def _page(
-        self, prefix: str, token: str | None, timeout: float
-    ) -> tuple[Sequence[Blob], str | None]:
-        listing = self._bucket.list_blobs(
-            prefix=self._object_name(prefix),
-            page_token=token,
-            page_size=PAGE_SIZE,
-            fields=_LISTED_FIELDS,
-            timeout=timeout,
-            retry=None,
-        )
-        return tuple(next(listing.pages)), listing.next_page_token
+    def _page(self, prefix: str, **where: str | None) -> tuple[Sequence[Blob], str | None]:
+        def ask(timeout: float) -> tuple[Sequence[Blob], str | None]:
+            listing = self._bucket.list_blobs(
+                prefix=self._object_name(prefix),
+                page_size=PAGE_SIZE,
+                fields=_LISTED_FIELDS,
+                timeout=timeout,
+                retry=None,
+                **where,
+            )
+            return tuple(next(listing.pages)), listing.next_page_token
+
+        return self._service.call(ask)
 
     @contextmanager
     def open(self, file: StoredFile) -> Iterator[BinaryIO]:

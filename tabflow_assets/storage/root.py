@@ -2,7 +2,7 @@
 
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from datetime import datetime
 from pathlib import Path
@@ -33,6 +33,12 @@ class Root(ABC):
     def list(self, prefix: str, wanted: Callable[[str], bool]) -> list[StoredFile]:
         """The wanted files whose path starts with the prefix, at any depth, ordered by path."""
 
+    def list_each(
+        self, prefixes: Sequence[str], wanted: Callable[[str], bool]
+    ) -> Sequence[StoredFile]:
+        """As `list`, for sorted prefixes of which none starts with another."""
+        return [file for prefix in prefixes for file in self.list(prefix, wanted)]
+
     @abstractmethod
     def open(self, file: StoredFile) -> AbstractContextManager[BinaryIO]:
         """A seekable stream of exactly the bytes that were listed, or else `FileChanged`."""
@@ -56,6 +62,10 @@ class Root(ABC):
     def is_being_written(self, file: StoredFile, now: datetime) -> bool:
         """Whether more of a listed file may be on its way. An object in a bucket appears whole."""
         return False
+
+    def may_be_new(self, file: StoredFile, now: datetime) -> bool:
+        """Whether it may have come while it was listed. A copied file can keep an old time."""
+        return True
 
     def relative(self, path: str) -> str:
         return path.removeprefix(self.name).removeprefix("/")

@@ -29,7 +29,7 @@ class ExportAsset(Asset[ExportedDay, ExportPlan]):
     verbs = ("export", "exported")
 
     def __init__(self, project: Project, export: Export) -> None:
-        self.project, self.export = project, export
+        self.project, self.export, self.lists = project, export, [export.folder]
         self.table = project.tables[export.settings.table]
         self.name, self.deps, self.partitioning = (
             export.name,

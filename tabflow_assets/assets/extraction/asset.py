@@ -45,7 +45,8 @@ class ExtractionAsset(Asset[ObservedExtraction, FetchPlan]):
         self.name, self.table, self.partitioning = name, table, table.partitioning
         self.rules = ExtractionRules.of(project, table)
         self.brings = [table.name]
-        self.is_polled = self.rules.extract.files is not None
+        self.is_polled = self.awaits_files = self.rules.extract.files is not None
+        self.lists = [each.path for each in (table.settings.load, self.rules.extract.files) if each]
 
     @classmethod
     def of_project(cls, project: Project, earlier: Mapping[str, AnyAsset]) -> Iterable[AnyAsset]:

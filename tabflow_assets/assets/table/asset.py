@@ -66,6 +66,8 @@ class TableAsset(Asset[ObservedDay, TablePlan]):
         self.deps = [lander.name] if lander else list(table.inputs)
         self.due, self.sla = table.settings.due, table.settings.sla
         self.is_polled = table.source is None
+        if table.settings.load and not self.is_external:
+            self.lists, self.awaits_files = [table.settings.load.path], lander is None
         self.follows_clock = isinstance(table.source, SqlSource) and bool(table.source.clock_zones)
 
     @classmethod
