@@ -144,7 +144,7 @@ def print_messages(report: RunReport) -> None:
 def days_phrase(days: Sequence[PartitionKey]) -> str:
     if WHOLE in days or len(days) == 1:
         return describe_keys(days)
-    return f"{count(len(days), 'day')} ({describe_keys(days)})"
+    return f"{count(len(days), days[0].every if days else 'day')} ({describe_keys(days)})"
 
 
 def _lines(result: AssetResult) -> Iterator[str]:

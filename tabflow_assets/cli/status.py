@@ -11,7 +11,7 @@ import typer
 
 from tabflow_assets.cli import options
 from tabflow_assets.cli.output import print_json, style
-from tabflow_assets.core.partitions import LAST_KEY, WHOLE, KeyRange, PartitionKey
+from tabflow_assets.core.partitions import LAST_KEY, WHOLE, KeyRange, PartitionKey, Period
 from tabflow_assets.core.project import Project
 from tabflow_assets.core.status import State
 from tabflow_assets.engine.asset import Attention
@@ -69,12 +69,16 @@ def calendar(things: Mapping[str, Days], last: PartitionKey | None, columns: int
             yield f"{name:{indent}}{state}"
         else:
             before = (
-                _worst(days, (d for d in days if d and d < window.first)) + " " if sides[0] else ""
+                _worst(days, (d for d in days if d and d.last_day < window.first)) + " "
+                if sides[0]
+                else ""
             )
             after = (
                 " " + _worst(days, (d for d in days if d and d > window.last)) if sides[1] else ""
             )
-            marks = "".join(_worst(days, [day]) for day in window)
+            # A week or a month has its mark on each of its days.
+            every = next((day.every for day in days), Period.DAY)
+            marks = "".join(_worst(days, [day.within(every)]) for day in window)
             padding = " " * (width - len(window) - 2 * sum(sides))
             yield f"{name:{indent}}{before}{marks}{after}{padding}  {_counts(days)}"
     if window:

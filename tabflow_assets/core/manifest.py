@@ -9,7 +9,7 @@ from typing import Any, Self
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from tabflow_assets.core.files import Arrival, StoredFile
-from tabflow_assets.core.partitions import PartitionKey
+from tabflow_assets.core.partitions import PartitionKey, Period
 from tabflow_assets.core.schema import Schema, schema_from_json
 from tabflow_assets.core.settings import ZoneName
 
@@ -61,6 +61,8 @@ class Manifest(_Part):
     environment: str
     export: str
     day: date | None
+    every: Period = Field(Period.DAY, exclude_if=lambda every: every is Period.DAY)
+    """`day` is the first of this week or month."""
     timezone: ZoneName | None
     exported_at: AwareDatetime
     """Later than that of the manifest that it replaced, whatever the clock said."""

@@ -111,6 +111,12 @@ class Table:
         return self.partitioning.column if self.partitioning else None
 
     @property
+    def has_many_day_files(self) -> bool:
+        """Whether each row's day comes from its partition column, and not from its file's path."""
+        load = self.settings.load
+        return bool(self.partitioning and load and "{date" not in load.path)
+
+    @property
     def schema_file(self) -> str:
         return self.file(self.columns_from)
 

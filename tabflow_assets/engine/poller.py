@@ -159,7 +159,8 @@ class Poller:
     def _keys_to_plan(self, name: str, state: ObservedState, *, whole: bool) -> list[PartitionKey]:
         keys = self._keys(name, state.now, whole=whole)
         restless = [key for key, plan in self._unsettled[name].items() if plan.state in _RESTLESS]
-        failed = state.failures.get(name, {}).keys() & self._plans[name].keys()
+        known = self._plans[name]
+        failed = [known[key].key for key in state.failures.get(name, ()) if key in known]
         return in_order([*keys, *restless, *failed]) if restless or failed else keys
 
     def _merged(self, own: AssetPlan) -> AssetPlan:

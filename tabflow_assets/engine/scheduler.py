@@ -162,7 +162,7 @@ class _Division:
                 continue
             ranges = [run.keys for run in self._active if name in run.pending and run.keys]
             taken = {key for span in ranges for key in span if key < self._first_recent}
-            if own := [key for key in keys if key not in taken]:
+            if own := [key for key in keys if key.last_day not in taken]:
                 free[name] = own
         return free
 
@@ -176,7 +176,7 @@ class _Division:
 
     def _builds(self, group: list[str], keys: set[PartitionKey]) -> list[Launch]:
         """One run, unless there is a backfill: then recent partitions first, old ones in chunks."""
-        old = sorted(key for key in keys if key < self._first_recent)
+        old = sorted(key.first_day for key in keys if key.last_day < self._first_recent)
         backfills = [r for r in self._active if r.gives_way and not r.pending.isdisjoint(group)]
         if len(old) <= FEW_PARTITIONS and not backfills:
             return self._launch(Lane.BUILD, group)
@@ -213,7 +213,9 @@ class _Division:
         # Only a step can tell which partitions a fetch or a load changes, or has news of.
         is_known = not (plan.unforeseen or any(plan.assets[n].notifications for n in names))
         if is_known and (keys := hull(plan.keys_of(plan.work.names))):
-            first, last = max(first or keys.first, keys.first), keys.last
+            # A running month starts before the recent days that select it.
+            first = max(first or keys.first, keys.first)
+            last = max(first, keys.last)
         request = replace(request, names=(), first=first, last=last)
         return [Launch(lane, request, work, _signature(plan, names))]
 

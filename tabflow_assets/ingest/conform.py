@@ -2,12 +2,12 @@
 
 import math
 from collections.abc import Callable
-from datetime import timedelta
+from typing import Any
 
 import pyarrow as pa
 
-from tabflow_assets.core.arrow import arrow_schema
-from tabflow_assets.core.partitions import WHOLE, PartitionKey
+from tabflow_assets.core.arrow import arrow_schema, element_type
+from tabflow_assets.core.partitions import PartitionKey
 from tabflow_assets.core.schema import Column, ColumnType
 from tabflow_assets.core.table import Table
 from tabflow_assets.ingest.faults import BadValue, Fault, quoted, shown
@@ -39,7 +39,8 @@ class Conformer:
         self._names = names
         self._warn = warn
         self._schema = arrow_schema(table.schema)
-        self._day_column = table.partitioning.column.lower() if table.partitioning and day else None
+        has_days = table.partitioning and (day or table.has_many_day_files)
+        self._day_column = (table.day_column or "").lower() if has_days else None
         self._from_files = table.source is None
 
     def conform(self, raw: RawRows) -> tuple[pa.RecordBatch, list[tuple[int, Fault]]]:
@@ -57,30 +58,33 @@ class Conformer:
         return batch, sorted(faults.items())
 
     def _days(self, raw: RawRows, column: Column, faults: dict[int, Fault]) -> Array:
-        assert self._day is not WHOLE
-        wanted = (self._day.value - EPOCH.date()).days
-        filled = pa.repeat(fixed_width([wanted], pa.date32())[0], raw.size)
-        if column.name not in raw.columns:
-            return filled
-        days = self._column(raw, Column(column.name, column.type), faults)
+        """A row that lacks the partition column gets the start of the day that is being built."""
+        if self._day and column.name not in raw.columns:
+            return pa.repeat(_midnight(self._day, column), raw.size)
+        values = self._column(raw, Column(column.name, column.type), faults)
         # In JSON each row chooses its own keys, so one without the day simply lacks the column.
-        if days.null_count and not raw.spelling.is_json:
-            for index in pc.indices_nonzero(days.is_null()).to_pylist():
+        if values.null_count and not (self._day and raw.spelling.is_json):
+            for index in pc.indices_nonzero(values.is_null()).to_pylist():
                 faults.setdefault(index, self._empty(column.name, "the partition column"))
-        strays = pc.indices_nonzero(pc.not_equal(days, filled)).to_pylist()
+        if not self._day:
+            return values
+        first, following = (_midnight(day, column) for day in (self._day, self._day.shifted(1)))
+        outside = pc.or_(pc.less(values, first), pc.greater_equal(values, following))
+        strays = pc.indices_nonzero(outside).to_pylist()
         for index in [index for index in strays if index not in raw.faults][:1]:
-            named = EPOCH.date() + timedelta(days.view(pa.int32())[index].as_py())
+            named = values.slice(index, 1).cast(pa.date32())[0].as_py()
             faults[index] = Fault(
                 f"The row is for {'another day' if self._table.personal else named}, "
-                f"but the day being built is {self._day}.",
+                f"but the {self._day.every} being built is {self._day}.",
                 "Deliver each row with its own day's files, or partition by a column that the "
-                "files lack, which is then filled with their day."
+                "files lack, which is then filled with their day. If each file holds many days, "
+                "put * in place of {date} in load.from, and set load.keep."
                 if self._from_files
                 else "Return only the rows of the day that build() is given.",
                 column=column.name,
                 rejectable=False,
             )
-        return filled
+        return pc.coalesce(values, first)
 
     def _column(self, raw: RawRows, column: Column, faults: dict[int, Fault]) -> Array:
         values = raw.columns.get(column.name)
@@ -181,6 +185,12 @@ class Conformer:
         if bad.declare:
             ways.append(f"in {table.schema_file} declare {quoted(path)} as {bad.declare}")
         return ", or ".join(ways) + "."
+
+
+def _midnight(day: PartitionKey, column: Column) -> Any:
+    """The day's start, as a scalar of the column's type."""
+    number = (day.value - EPOCH.date()).days
+    return fixed_width([number], pa.date32()).cast(element_type(column))[0]
 
 
 def _unwrapped(value: object, column: Column, spelling: Spelling, is_array: bool) -> object:

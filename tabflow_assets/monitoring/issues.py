@@ -87,7 +87,7 @@ class Issues:
             keys = own.asset.partitioning.keys(self._state.now)
             covered = self._whole or len(own.partitions) == len(keys)
             return covered and name not in self._plan.work.names
-        looked_at = self._whole or any(partition.key is key for partition in own.partitions)
+        looked_at = self._whole or any(partition.key == key for partition in own.partitions)
         if not looked_at or name in self.blocked or name in self._catching_up:
             return False
         plan = self._unsettled[name].get(key)

@@ -11,7 +11,7 @@ from tabflow_assets.core.export import Export, export_named_by, handoff_folder
 from tabflow_assets.core.project import Project
 from tabflow_assets.core.table import Table
 from tabflow_assets.project.exports import day_folder
-from tabflow_assets.storage.handoff import schema_mismatches, zone_mismatch
+from tabflow_assets.storage.handoff import period_mismatch, schema_mismatches, zone_mismatch
 
 
 class Offer(NamedTuple):
@@ -113,6 +113,8 @@ def _mismatches(link: Subscription) -> Iterator[Problem]:
     if bool(theirs) != bool(ours):
         message = f"{lead} only one of them is partitioned. Make both so, or neither."
         yield _problem(receiver, settings_file, message)
+    elif theirs.every is not ours.every:
+        yield _problem(receiver, settings_file, f"{lead} {period_mismatch(table, theirs.every)}")
     elif theirs and ours and theirs.zone.key != ours.zone.key:
         yield _problem(receiver, settings_file, f"{lead} {zone_mismatch(table, theirs.zone)}")
     for mismatch in schema_mismatches(table, offer.export.schema, strict=True):

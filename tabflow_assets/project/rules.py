@@ -294,6 +294,10 @@ def _watch_faults(table: Table) -> Faults:
             yield ("watch", "nulls", index), unknown_column(name, table.schema, table.schema_file)
     if watch.lateness and not (table.settings.load and table.settings.partition):
         yield ("watch", "lateness"), "lateness is for partitioned tables that load files."
+    elif watch.lateness and (
+        table.has_many_day_files or table.partitioning.every is not Period.DAY
+    ):
+        yield ("watch", "lateness"), "lateness needs files for each day. Set `due` in its place."
 
 
 def _custom_faults(queries: QueryReader, table: Table, tables: Mapping[str, Table]) -> Faults:

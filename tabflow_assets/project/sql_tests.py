@@ -81,7 +81,7 @@ def _read_test(reader: SettingsReader, file: YamlFile, project: Project) -> SqlT
         reader.report(file, ("table",), f'"{settings.table}" is not a SQL or .py table.{hint}')
         return None
     if table.partitioning and settings.day is None:
-        reader.report(file, ("table",), f"{table.name} is built by day. Add `day: 2026-01-31`.")
+        reader.report(file, ("table",), f"{table.name} is partitioned. Add `day: 2026-01-31`.")
     if settings.day and not table.partitioning:
         reader.report(file, ("day",), f"{table.name} is not partitioned. Remove `day`.")
     given = {}
@@ -93,7 +93,12 @@ def _read_test(reader: SettingsReader, file: YamlFile, project: Project) -> SqlT
             reader.report(file, ("given", name), message)
     expect = _read_rows(reader, file, ("expect",), file.content["expect"])
     return SqlTest(
-        file.name, settings.description, table, PartitionKey.of(settings.day), given, expect
+        file.name,
+        settings.description,
+        table,
+        table.partitioning.key_of(settings.day),
+        given,
+        expect,
     )
 
 

@@ -6,7 +6,7 @@ from datetime import datetime
 
 from tabflow_assets.core.files import Arrival, StoredFile
 from tabflow_assets.core.load import Load
-from tabflow_assets.core.partitions import WHOLE, PartitionKey
+from tabflow_assets.core.partitions import WHOLE, PartitionKey, Period
 from tabflow_assets.storage.pattern import PathPattern
 from tabflow_assets.storage.root import Root, Storage
 
@@ -63,6 +63,7 @@ class _Listing:
         self._root = root
         self._days = days
         self._wanted_days = {*days, None}
+        self._every = days[0].every if days else Period.DAY
         self.paths: set[str] = set()
         """Every path that was seen, wanted or not."""
 
@@ -74,7 +75,7 @@ class _Listing:
         def wanted(path: str) -> bool:
             self.paths.add(path)
             for pattern in patterns:
-                matches, day = pattern.day_of(path)
+                matches, day = pattern.day_of(path, self._every)
                 if matches and day in self._wanted_days:
                     places[path] = found[pattern is files], day
                     return True

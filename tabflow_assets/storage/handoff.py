@@ -19,7 +19,7 @@ from tabflow_assets.core.manifest import (
     NewerManifest,
     UnreadableManifest,
 )
-from tabflow_assets.core.partitions import PartitionKey, start_of
+from tabflow_assets.core.partitions import PartitionKey, Period, start_of
 from tabflow_assets.core.records import BuildRecord
 from tabflow_assets.core.schema import Column, Schema, find_column
 from tabflow_assets.core.status import InputStatus
@@ -70,12 +70,21 @@ def _misfits(table: Table, day: PartitionKey, manifest: Manifest) -> Iterator[st
     if manifest.key != day:
         theirs, ours = (str(key or "a whole table") for key in (manifest.day, day))
         yield f"is for {theirs}, not for {ours}. Check load.from, and what was copied there."
+    elif manifest.every is not table.partitioning.every:
+        yield f"does not fit: {period_mismatch(table, manifest.every)}"
     elif day and table.partitioning and manifest.timezone:
         zones = (ZoneInfo(manifest.timezone), table.partitioning.zone)
         if len({(start_of(day, zone), start_of(day.shifted(1), zone)) for zone in zones}) > 1:
             yield f"does not fit: {zone_mismatch(table, zones[0])}"
     for mismatch in schema_mismatches(table, manifest.columns):
         yield f"does not fit: {mismatch}"
+
+
+def period_mismatch(table: Table, exported: Period) -> str:
+    return (
+        f"the export is partitioned by {exported}, and {table.name} by {table.partitioning.every}. "
+        f"Set partition.every to {exported} in {table.file('.yaml')}."
+    )
 
 
 def zone_mismatch(table: Table, exported: ZoneInfo) -> str:
@@ -201,7 +210,10 @@ def _look(
 def _list(
     storage: Storage, pattern: str, days: Sequence[PartitionKey]
 ) -> dict[PartitionKey, Arrival]:
-    return find_arrivals(storage, Load.model_validate({"from": pattern}), days)
+    """Only the folder of a week's or a month's first day is its own."""
+    load = Load.model_validate({"from": pattern})
+    found = find_arrivals(storage, load, [day.first_day for day in days])
+    return {day: found[day] for day in days}
 
 
 def _read_all(storage: Storage, state: StateStore, files: Sequence[StoredFile]) -> dict[str, str]:

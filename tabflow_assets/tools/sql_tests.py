@@ -124,7 +124,11 @@ def typed_rows(written: WrittenRows, table: Table, day: PartitionKey) -> SampleR
     ]
     named = tuple(column for column in table.schema if any(column.name in row for row in rows))
     if table.partitioning:
-        rows = [{table.partitioning.column: day.value_or_none} | row for row in rows]
+        utc = "Z" if table.partitioning.type is ColumnType.TIMESTAMP else ""
+        midnight = "" if table.partitioning.type is ColumnType.DATE else f" 00:00:00{utc}"
+        rows = [
+            {table.partitioning.column: f"{day}{midnight}" if day else None} | row for row in rows
+        ]
     mark = None if written.may_use_decimal_comma else "."
     batch, faults = _conform(rows, table, WHOLE, Spelling(zone=table.naive_zone, decimal_mark=mark))
     for index, fault in faults:

@@ -187,7 +187,7 @@ class ExportPlanner:
             f"{self.export.settings.table} has published it again": (
                 manifest.source_version != record.version
             ),
-            f"{where} is for another day": manifest.key != day,
+            f"{where} is for another day": (manifest.key, manifest.every) != (day, day.every),
         }
         if cause := next((text for text, holds in causes.items() if holds), found.damage):
             return ExportTask.SEND, cause

@@ -230,6 +230,7 @@ class ExportWriter:
             environment=project.env_name,
             export=self._export.name,
             day=record.day.value_or_none,
+            every=days.every,
             timezone=days.zone.key if days else None,
             exported_at=max(now, previous.exported_at + timedelta.resolution) if previous else now,
             source_version=record.version,

@@ -78,7 +78,9 @@ class Fetch:
         if need.fault:
             raise DataError(need.fault)
         began, stopwatch = self._session.now(), time.monotonic()
-        if self._rules.extract.snapshot and day != key_at(began, self._rules.zone):
+        if self._rules.extract.snapshot and day != key_at(began, self._rules.zone).within(
+            day.every
+        ):
             return  # Midnight passed since the plan.
         landing = self._survey.landing
         path = landing.path(day)

@@ -144,7 +144,7 @@ class ExtractionRules:
     def missed_snapshot(
         self, day: PartitionKey, facts: ObservedExtraction, now: datetime
     ) -> str | None:
-        is_past = day is not WHOLE and day < key_at(now, self.zone)
+        is_past = day is not WHOLE and day.last_day < key_at(now, self.zone)
         if not (self.extract.snapshot and is_past) or facts.receipt or facts.foreign:
             return None
         return (
@@ -154,7 +154,7 @@ class ExtractionRules:
 
     def _can_be_fetched(self, day: PartitionKey, now: datetime) -> bool:
         if self.extract.snapshot:
-            return day == key_at(now, self.zone)
+            return day == key_at(now, self.zone).within(day.every)
         return not self.extract.complete_only or self.table.is_over(day, now)
 
     def _need_beside_foreign(

@@ -14,7 +14,13 @@ from tabflow_assets.assets.table.watch import run_watches, watch_stamps
 from tabflow_assets.core.errors import DataError, TabflowError, as_failure
 from tabflow_assets.core.export import handoff_folder
 from tabflow_assets.core.files import Arrival
-from tabflow_assets.core.partitions import KeyRange, Partitioning, PartitionKey, consecutive_batches
+from tabflow_assets.core.partitions import (
+    WHOLE,
+    KeyRange,
+    Partitioning,
+    PartitionKey,
+    consecutive_batches,
+)
 from tabflow_assets.core.project import Project
 from tabflow_assets.core.records import Failure, Records
 from tabflow_assets.core.request import Request
@@ -139,8 +145,10 @@ class TableAsset(Asset[ObservedDay, TablePlan]):
             is_done = is_done and not any(result.postponed for result in results)
             yield from results
         if step.result.done:
-            stored = session.catalog.records(self.name).values()
-            step.result.metadata["dagster/row_count"] = sum(record.rows for record in stored)
+            stored = session.catalog.records(self.name)
+            step.result.metadata["dagster/row_count"] = sum(r.rows for r in stored.values())
+            if advice := explain.monthly_rows(self.table, stored):
+                step.result.warn([Notice(WHOLE, advice)])
         if is_done:
             run_watches(step, self.table)
 
@@ -207,7 +215,9 @@ class TableAsset(Asset[ObservedDay, TablePlan]):
         own, written = self.table.partitioning, self.table.settings.partition
         if not (self.table.source and own and written):
             return None
-        if not (stored := list(filter(None, session.catalog.records(self.name)))):
+        if not (
+            stored := [day.within(own.every) for day in session.catalog.records(self.name) if day]
+        ):
             return None
         start = own.start if written.start else min(own.start, *stored)
         end = own.end if written.end or own.end is None else max(own.end, *stored)

@@ -295,17 +295,12 @@ def _broken_rules(
 def _repeated_keys(stage: Stage, table: Table) -> Iterator[Notice]:
     columns = [table.column(name) for name in table.settings.checks.unique]
     keys = {f"t.{quote_name(column.name)}": None for column in columns}
-    if table.partitioning:
-        keys[day_of_row(table)] = None
     repeats = (
-        f"SELECT {', '.join(keys)}, COUNT(*) AS _tabflow_rows FROM {table.name} AS t "
-        f"GROUP BY {', '.join(keys)} HAVING COUNT(*) > 1"
+        f"SELECT {day_of_row(table)} AS day, COUNT(*) AS n, "
+        f"MIN({_shown(table, columns)}) AS example FROM {table.name} AS t "
+        f"GROUP BY 1, {', '.join(keys)} HAVING COUNT(*) > 1"
     )
-    sql = (
-        "SELECT day, SUM(n) AS repeats, MIN(example) AS least FROM ("
-        f"SELECT {day_of_row(table)} AS day, t._tabflow_rows AS n, "
-        f"{_shown(table, columns)} AS example FROM ({repeats}) AS t) GROUP BY day"
-    )
+    sql = f"SELECT day, SUM(n) AS repeats, MIN(example) AS least FROM ({repeats}) GROUP BY day"
     names = ", ".join(column.name for column in columns)
     for day, row in _by_day(stage, sql):
         yield Notice(

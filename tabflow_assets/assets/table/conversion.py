@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 from tabflow_assets.core.errors import suggestion
 from tabflow_assets.core.migration import StoredTable, settings_of
-from tabflow_assets.core.schema import Column, ColumnMode, ColumnType, Schema
+from tabflow_assets.core.schema import Column, ColumnMode, ColumnType, Schema, find_column
 from tabflow_assets.core.schema_changes import full_type, sources
 from tabflow_assets.core.table import Table
 from tabflow_assets.sql.checked_cast import as_text, checked_cast, exceeds_limits
-from tabflow_assets.sql.expressions import STORED_ROW
+from tabflow_assets.sql.expressions import STORED_ROW, key_of
 from tabflow_assets.sql.quoting import quote_name, quote_type
 
 # An alias that hides no column from users' expressions.
@@ -67,15 +67,17 @@ class Conversion:
     @property
     def _day(self) -> str:
         partition = self._table.partitioning
-        return self._values[partition.column].sql if partition else "CAST(NULL AS DATE)"
+        if not partition:
+            return "CAST(NULL AS DATE)"
+        return key_of(self._values[partition.column].sql, partition)
 
     @property
     def _source(self) -> str:
         condition = "TRUE"
-        if column := self._stored.partition_column:
+        if column := find_column(self._stored.schema, self._stored.partition_column or ""):
             # Every row, said so that a table that requires a partition filter accepts it.
-            day = f"{STORED_ROW}.{quote_name(column)}"
-            condition = f"({day} IS NULL OR {day} >= DATE '0001-01-01')"
+            day = f"{STORED_ROW}.{quote_name(column.name)}"
+            condition = f"({day} IS NULL OR {day} >= {column.type} '0001-01-01')"
         return f"FROM {self._table.name} AS {STORED_ROW} WHERE {condition}"
 
     def _guard_days(self, name: str) -> None:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from tabflow_assets.assets.table.profiles import MOST_VALUES, NULL_GROUP, Profile
 from tabflow_assets.core.errors import count
-from tabflow_assets.core.partitions import LAST_KEY, WHOLE, KeyRange, PartitionKey
+from tabflow_assets.core.partitions import LAST_KEY, WHOLE, KeyRange, PartitionKey, Period
 from tabflow_assets.core.records import Records
 from tabflow_assets.core.settings import format_duration
 from tabflow_assets.core.table import Table
@@ -47,15 +47,18 @@ class DriftReview:
     def of_day(self, day: PartitionKey) -> Iterator[Drift]:
         table, profile, age = self._table, self._profiles[day], day - self._first
         yield from _crowded(table, day, profile)
-        for column in table.settings.watch.new_values if age >= _WEEK else ():
+        # Days are compared with the same weekday, and weeks and months with those just before.
+        is_daily = day.every is Period.DAY
+        cycle, when = (_WEEK, f"on a {day:%A}") if is_daily else (1, f"in a usual {day.every}")
+        for column in table.settings.watch.new_values if age >= cycle else ():
             values = profile.groups.get(column, {})
             new = {v: rows for v, rows in values.items() if self._first_seen[column, v] == day}
             yield from _new_values(table, day, column, new)
-        weekdays = self._earlier(day, _WEEK, _WEEKS_OF_VOLUME)
-        if age >= _WEEKS_OF_VOLUME * _WEEK and len(weekdays) > 1:
-            yield from _volumes(table, day, profile, weekdays, f"on a {day:%A}")
-        if age >= _WEEK:
-            yield from _nulls(table, day, profile, self._earlier(day, 1, 28))
+        alike = self._earlier(day, cycle, _WEEKS_OF_VOLUME)
+        if age >= _WEEKS_OF_VOLUME * cycle and len(alike) > 1:
+            yield from _volumes(table, day, profile, alike, when)
+        if age >= cycle:
+            yield from _nulls(table, day, profile, self._earlier(day, 1, _WEEKS_OF_VOLUME * cycle))
         if table.settings.watch.lateness:
             yield from self._lateness(day)
 

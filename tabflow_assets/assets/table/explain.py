@@ -11,6 +11,7 @@ from tabflow_assets.core.load import Load
 from tabflow_assets.core.partitions import (
     WHOLE,
     PartitionKey,
+    Period,
     consecutive_ranges,
     describe_keys,
     in_order,
@@ -27,6 +28,7 @@ from tabflow_assets.storage.deliveries import distinct_files
 from tabflow_assets.storage.pattern import PathPattern
 from tabflow_assets.storage.root import Storage
 
+_MOST_DAYS = {Period.DAY: 1, Period.WEEK: 7, Period.MONTH: 31}
 _LANGUAGES = {SqlSource: "sql", PythonSource: "pandas", type(None): "file"}
 
 
@@ -34,7 +36,7 @@ def presentation(project: Project, table: Table) -> Presentation:
     source, settings, days = table.source, table.settings, table.partitioning
     metadata = {
         "dagster/table_name": table.name,
-        "days": f"by {days.column}, in {days.zone.key}" if days else None,
+        f"{days.every}s": f"by {days.column}, in {days.zone.key}" if days else None,
         "files": settings.load and settings.load.path,
         "runs once per day": source.per_day_reason if isinstance(source, SqlSource) else None,
     }
@@ -44,7 +46,8 @@ def presentation(project: Project, table: Table) -> Presentation:
         export_named_by(settings.load.path) if settings.load and settings.load.handoff else None
     )
     # A day can be built as it begins, and the next is not late until `due` after its end.
-    silence = None if settings.due is None or (days and days.end) else timedelta(2) + settings.due
+    two = timedelta(2 * _MOST_DAYS[days.every])
+    silence = None if settings.due is None or (days and days.end) else two + settings.due
     return Presentation(
         group=table.layer,
         description=settings.description,
@@ -118,6 +121,8 @@ def _about_files(table: Table, plans: Sequence[TablePlan]) -> Iterator[Notice]:
 def unsettled_days(
     table: Table, plans: Sequence[TablePlan], stored: Records
 ) -> Iterator[Attention]:
+    if advice := monthly_rows(table, stored):
+        yield Attention(table.name, f"{table.name} looks monthly", advice)
     last_built = max(stored, default=WHOLE)
     kinds = {
         "is a gap among built days": [
@@ -135,6 +140,20 @@ def unsettled_days(
             )
 
 
+def monthly_rows(table: Table, stored: Records) -> str | None:
+    """What to tell a daily table whose rows are all on the first of a month, if it is one."""
+    if not table.partitioning or table.partitioning.every is not Period.DAY:
+        return None
+    filled = [day for day, record in stored.items() if day and record.rows]
+    if len(filled) < 2 or any(day.value.day != 1 for day in filled):
+        return None
+    return (
+        "Its rows are all on the first of a month, but it is partitioned by day. "
+        f"Add `every: month` to `partition` in {table.file('.yaml')}, and run "
+        "`tabflow schema apply --breaking`."
+    )
+
+
 def outside_the_range(storage: Storage, table: Table, stored: Records) -> Iterator[Attention]:
     """The stored days and the files that a written `start` or `end` leaves out."""
     name, own, load = table.name, table.partitioning, table.settings.load
@@ -144,7 +163,7 @@ def outside_the_range(storage: Storage, table: Table, stored: Records) -> Iterat
     if days := [day for day in stored if day and not own.has(day)]:
         cause = f"{setting} it out, so it is no longer kept up to date, but queries still see it"
         yield Attention(name, f"{named(name, days)} is stored outside its range", cause, days)
-    listed = _days_of_files(storage, load) if load and not load.handoff else {}
+    listed = _days_of_files(storage, load, own.every) if load and not load.handoff else {}
     if files := {path: day for path, day in listed.items() if not (own.has(day) or day in stored)}:
         days = in_order(files.values())
         more = f" and {len(files) - 1} more" if len(files) > 1 else ""
@@ -152,12 +171,12 @@ def outside_the_range(storage: Storage, table: Table, stored: Records) -> Iterat
         yield Attention(name, headline, f"{setting} out {max(files)}{more}", days)
 
 
-def _days_of_files(storage: Storage, load: Load) -> dict[str, PartitionKey]:
+def _days_of_files(storage: Storage, load: Load, every: Period) -> dict[str, PartitionKey]:
     pattern, root, days = PathPattern(load.path), storage.root_of(load.path), {}
 
     def note(path: str) -> bool:
-        matches, day = pattern.day_of(path)
-        if matches:
+        matches, day = pattern.day_of(path, every)
+        if matches and day:
             days[path] = day
         return False  # Only the names matter, so no file is read for its digest.
 

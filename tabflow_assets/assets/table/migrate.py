@@ -26,11 +26,12 @@ from tabflow_assets.core.errors import (
 from tabflow_assets.core.migration import StoredTable
 from tabflow_assets.core.partitions import (
     PartitionKey,
+    Period,
     consecutive_batches,
     describe_keys,
     in_order,
 )
-from tabflow_assets.core.records import BuildRecord, Records, new_version
+from tabflow_assets.core.records import BuildRecord, new_version
 from tabflow_assets.core.request import Request
 from tabflow_assets.core.schema_changes import (
     SchemaChange,
@@ -80,7 +81,8 @@ class TableConversion:
                 f"{cause.rstrip('.')}. `fill` and `convert` read the stored columns."
             ]
         self._rows = {
-            PartitionKey.of(cast(date, day["day"])): cast(int, day["total"]) for day in days
+            table.partitioning.key_of(cast(date, day["day"])): cast(int, day["total"])
+            for day in days
         }
         return [
             self._refusal(guard, broken, index)
@@ -186,7 +188,8 @@ class TableRebuild:
         selection = {table.name: in_order(days)}
         state = observe(session, selection)
         if not same_days and table.partitioning:
-            kept: Records = {day: record for day, record in self.stored.records.items() if day}
+            every = table.partitioning.every
+            kept = {day: r for day, r in self.stored.records.items() if day and day.every is every}
             state = replace(state, records={**state.records, table.name: kept})
         planned = make_plan(session.graph, selection, state, self._request)
         return cast(list[TablePlan], planned.assets[table.name].partitions)
@@ -206,7 +209,13 @@ class TableRebuild:
         for cause, days in causes.items():
             yield f"its rows of {describe_keys(days)} {cause}"
         if not (causes or keeps_its_days(self.stored, self._table)):
+            yield from self._frozen_in_old_days()
             yield from self._lost_in_new_days([v for v in plans if v.action is Action.RUN])
+
+    def _frozen_in_old_days(self) -> Iterator[str]:
+        now, records = self._session.now(), self.stored.records.items()
+        if days := [d for d, r in records if r.complete and self._table.is_past_freeze(d, now)]:
+            yield f"its rows of {describe_keys(days)} are frozen"
 
     def _lost_in_new_days(self, due: Sequence[TablePlan]) -> Iterator[str]:
         records, name = self.stored.records.values(), self._table.name
@@ -292,7 +301,7 @@ def undo(session: Session, table: Table) -> None:
     with migration_lock(session, table.name):
         migrator = migrator_of(session)
         stored, backup = migrator.stored(table.name), migrator.backup(table.name)
-        if stored and backup and bool(stored.partition_column) != bool(backup.partition_column):
+        if stored and backup and _period(stored) != _period(backup):
             _drop_rejected_rows(session, table)
         migrator.restore(table.name)
 
@@ -322,9 +331,13 @@ def _carry_out(
             _require_passing([migration], f"{table.name} was left as it is.")
         if not keeps_its_days(stored, table):
             session.failures.forget(table.name)
-        if bool(stored.partition_column) != bool(table.partitioning):
+        if _period(stored) != (table.partitioning.every if table.partitioning else None):
             _drop_rejected_rows(session, table)
         migration.carry_out(reporter)
+
+
+def _period(stored: StoredTable) -> Period | None:
+    return stored.every if stored.partition_column else None
 
 
 def _drop_rejected_rows(session: Session, table: Table) -> None:

@@ -17,7 +17,7 @@ from tabflow_assets.engine.asset import Action, Step
 from tabflow_assets.engine.plan import observe_and_plan, select
 from tabflow_assets.engine.results import Reporter
 from tabflow_assets.engine.session import Session
-from tabflow_assets.sql.expressions import on_days
+from tabflow_assets.sql.expressions import day_of_row, on_days
 from tabflow_assets.sql.quoting import quote_name
 from tabflow_assets.warehouse.interface import Rows
 
@@ -144,7 +144,7 @@ class Restating:
             and column.name not in table.personal
             and find_column(present, column.name)
         ]
-        day = f"t.{quote_name(table.partitioning.column)}"
+        day = day_of_row(table)
         sums = "".join(
             f", {_SUMMED[column.type].format('t.' + quote_name(column.name))} AS sum{index}"
             for index, column in enumerate(summed)

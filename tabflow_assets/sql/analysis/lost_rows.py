@@ -199,7 +199,7 @@ class _Search:
         if source is None or not isinstance(source.relation, Scan):
             return None
         table = source.relation.table
-        if not (theirs := table.partitioning):
+        if not (theirs := table.partitioning) or each.column.shape != DATE:
             return None
         overlapped = self._instants.then(ToClock(theirs.zone), Floor())
         if [each.column] != matching(source.columns(), theirs.column):
