@@ -125,7 +125,11 @@ def _lake_faults(settings: TableSettings, roots: Mapping[str, str] | None) -> Fa
     )
     faults_of = folder_faults if load.handoff else path_faults
     every = settings.partition.every if settings.partition else None
-    yield from faults_of(("load", "from"), load.path, known_roots, every)
+    if every and "{date" not in load.path and not (load.handoff or settings.extract):
+        yield from path_faults(("load", "from"), load.path, known_roots, None)
+        yield from _many_day_faults(load)
+    else:
+        yield from faults_of(("load", "from"), load.path, known_roots, every)
     if load.handoff:
         yield from _handoff_faults(load)
     yield from _marker_faults(("load", "wait_for"), load.wait_for, every)
@@ -133,6 +137,18 @@ def _lake_faults(settings: TableSettings, roots: Mapping[str, str] | None) -> Fa
         named = (every or Period.DAY) if files.names_day else None
         yield from path_faults(("extract", "files", "from"), files.path, roots, named)
         yield from _marker_faults(("extract", "files", "wait_for"), files.wait_for, every)
+
+
+def _many_day_faults(load: Load) -> Faults:
+    if "keep" not in load.model_fields_set:
+        yield (
+            ("load", "from"),
+            "the table is partitioned, so the path needs {date}, as in dt={date}/. If each file "
+            "holds many days, write load.keep in its place: `all` if the files add up, or "
+            "`latest` if each export replaces the days that it spans.",
+        )
+    if load.wait_for and "{" in load.wait_for:
+        yield ("load", "wait_for"), "these files have no day of their own, so take {date} out."
 
 
 def _handoff_faults(load: Load) -> Faults:

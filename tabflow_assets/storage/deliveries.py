@@ -22,7 +22,7 @@ from tabflow_assets.core.table import Table
 from tabflow_assets.storage.handoff import compare_handoff
 
 # What is still there is always remembered, and so are this many keys of what has gone.
-_GONE_KEYS_KEPT = 400
+GONE_KEYS_KEPT = 400
 
 _Files = Sequence[StoredFile] | Sequence[LoadedFile]
 
@@ -30,6 +30,16 @@ _Files = Sequence[StoredFile] | Sequence[LoadedFile]
 def key_of(*parts: str) -> str:
     """A short stand-in for a digest or a path, since a record may hold thousands."""
     return digest_of(parts)[:12]
+
+
+class Piece(NamedTuple):
+    """One day's rows in a file that holds many days."""
+
+    day: PartitionKey
+    content: str
+    """Their digest. Empty where the file spans the day and has no rows for it."""
+    file: str
+    """The file's key."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,6 +56,10 @@ class DeliveryNotes:
     """The keys of the deliveries that `keep: latest` has left behind, oldest first."""
     moved_in: tuple[str, ...] = ()
     """The keys of its files that were accepted as having moved here from another day."""
+    pieces: tuple[Piece, ...] = ()
+    """What it was loaded from, where files hold many days."""
+    order: tuple[str, ...] = ()
+    """With `keep: latest`, the keys of each such export that has spanned it, oldest first."""
 
     @classmethod
     def of(cls, record: BuildRecord | None) -> Self:
@@ -57,6 +71,8 @@ class DeliveryNotes:
             stored.get("copies", {}),
             None if superseded is None else tuple(superseded),
             tuple(stored.get("moved_in", ())),
+            tuple(Piece(PartitionKey.parse(day), *rest) for day, *rest in stored.get("pieces", ())),
+            tuple(stored.get("order", ())),
         )
 
     def to_json(self) -> dict[str, Any]:
@@ -66,6 +82,8 @@ class DeliveryNotes:
             "copies": dict(self.copies) or None,
             "superseded": None if self.superseded is None else list(self.superseded),
             "moved_in": list(self.moved_in) or None,
+            "pieces": [[day.label, *rest] for day, *rest in self.pieces] or None,
+            "order": list(self.order) or None,
         }
         return {key: value for key, value in stored.items() if value is not None}
 
@@ -146,7 +164,7 @@ class _History:
         was_replaced = self._digests != {file.digest for file in chosen}
         before = [*self._in_order, *(self._keys(self._loaded) if was_replaced else ())]
         gone = [key for key in dict.fromkeys(before) if key not in there]
-        known = {*there, *gone[-_GONE_KEYS_KEPT:]} - own
+        known = {*there, *gone[-GONE_KEYS_KEPT:]} - own
         return tuple(key for key in dict.fromkeys([*before, *there]) if key in known)
 
     def _is_superseded(self, file: StoredFile) -> bool:
@@ -264,8 +282,8 @@ class _Differences:
     @property
     def change(self) -> str | None:
         if self.replaced:
-            return f"{_listed(self.replaced)} changed"
-        return f"{_listed([file.path for file in self.new])} came" if self.new else None
+            return f"{listed(self.replaced)} changed"
+        return f"{listed([file.path for file in self.new])} came" if self.new else None
 
     @property
     def lost(self) -> list[LoadedFile]:
@@ -368,12 +386,12 @@ class FileComparison:
                 self._keep_rows_without_files(sources, arrival, day)
             elif goes_back and found.replaced and not request.accept_loss:
                 sources.fault = (
-                    f"{_listed(found.replaced)} holds content again that was superseded, and keep: "
+                    f"{listed(found.replaced)} holds content again that was superseded, and keep: "
                     "latest does not return to that unasked. Put the later content back, or run "
                     "with --accept-loss to load what is there."
                 )
             return
-        gone = _listed([file.path for file in found.lost])
+        gone = listed([file.path for file in found.lost])
         moved = [move for move in self._moves if move.origin == day]
         has_left = {move.loaded for move in moved} == set(found.lost) and bool(moved)
         is_asked_for = (
@@ -421,10 +439,7 @@ class FileComparison:
             sources.missing = None
 
     def _is_named(self, day: PartitionKey) -> bool:
-        """A plain --accept-loss must not empty every day whose files have aged out."""
-        request, name = self._request, self._table.name
-        is_spelt_out = bool(request.first and request.last) if day else name in request.names
-        return request.names_key(name, day) and (request.force or is_spelt_out)
+        return is_named(self._request, self._table.name, day)
 
     def _command(self, day: PartitionKey) -> str:
         days = f" --from {day} --to {day}" if day else ""
@@ -444,10 +459,10 @@ class FileComparison:
             had_rows = {*found.replaced, *self._namesakes(record, found)}
             empty = [path for path in empty if path in had_rows]
         if empty and not sources.change:
-            sources.vanished = f"{_listed(empty)} has no bytes"
+            sources.vanished = f"{listed(empty)} has no bytes"
         elif empty and not sources.fault:
             sources.fault = (
-                f"{_listed(empty)} has no bytes, as after a failed upload, so loading it would "
+                f"{listed(empty)} has no bytes, as after a failed upload, so loading it would "
                 "lose rows. Deliver it again. If there really are no rows, deliver a file with "
                 "only a header, or run with --accept-loss."
             )
@@ -545,6 +560,12 @@ class FileComparison:
     @cached_property
     def _still_loaded(self) -> set[str]:
         return {key_of(f.path, f.digest) for r in self._records.values() for f in r.files}
+
+
+def is_named(request: Request, name: str, day: PartitionKey) -> bool:
+    """Whether the request spells out the day. --accept-loss alone must not empty aged-out days."""
+    is_spelt_out = bool(request.first and request.last) if day else name in request.names
+    return request.names_key(name, day) and (request.force or is_spelt_out)
 
 
 def compare_files(
@@ -656,5 +677,5 @@ def _counts_otherwise(
     return may_hide_copies or any(file.size for file in distinct_files(files)[1])
 
 
-def _listed(paths: Sequence[str]) -> str:
+def listed(paths: Sequence[str]) -> str:
     return paths[0] if len(paths) == 1 else f"{paths[0]} and {len(paths) - 1} more"

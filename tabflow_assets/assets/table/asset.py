@@ -8,6 +8,7 @@ from datetime import datetime
 from typing import NamedTuple, Self
 
 from tabflow_assets.assets.table import explain, preflight
+from tabflow_assets.assets.table.many_day_files import ManyDayFiles, discard_split_rows
 from tabflow_assets.assets.table.profiles import Profiles
 from tabflow_assets.assets.table.staleness import TablePlan, plan_table
 from tabflow_assets.assets.table.watch import run_watches, watch_stamps
@@ -37,6 +38,7 @@ from tabflow_assets.engine.asset import (
     Step,
 )
 from tabflow_assets.engine.results import Notice, PartitionResult
+from tabflow_assets.engine.scheduler import FEW_PARTITIONS
 from tabflow_assets.engine.session import Session
 from tabflow_assets.project.personal import PersonalValues
 from tabflow_assets.storage.arrivals import find_arrivals
@@ -74,6 +76,7 @@ class TableAsset(Asset[ObservedDay, TablePlan]):
         self.is_polled = table.source is None
         if table.settings.load and not self.is_external:
             self.lists, self.awaits_files = [table.settings.load.path], lander is None
+        self._many_day_files = ManyDayFiles(table)
         self.follows_clock = isinstance(table.source, SqlSource) and bool(table.source.clock_zones)
 
     @classmethod
@@ -95,8 +98,11 @@ class TableAsset(Asset[ObservedDay, TablePlan]):
             # A table that exists under the new name too, even an empty one, may not be replaced.
             if old_name in names and self.name not in names:
                 return dict.fromkeys(keys, ObservedDay(stored_as=old_name))
-        arrivals = {}
-        if table.settings.load and not self.is_external:
+        arrivals: dict[PartitionKey, Arrival] = {}
+        if table.has_many_day_files and not self.is_external:
+            listing = self._arrivals(session, [WHOLE])[WHOLE]
+            arrivals[WHOLE] = self._many_day_files.with_days(session, listing)
+        elif table.settings.load and not self.is_external:
             arrivals = self._arrivals(session, keys)
             if origins := possible_origins(table, arrivals, stored):
                 arrivals |= self._arrivals(session, origins)
@@ -149,6 +155,10 @@ class TableAsset(Asset[ObservedDay, TablePlan]):
             step.result.metadata["dagster/row_count"] = sum(r.rows for r in stored.values())
             if advice := explain.monthly_rows(self.table, stored):
                 step.result.warn([Notice(WHOLE, advice)])
+        # A backfill that automation runs in chunks comes back for the same files.
+        is_chunk = step.request.is_automatic and len(step.result.done) > FEW_PARTITIONS
+        if is_done and self.table.has_many_day_files and not is_chunk:
+            discard_split_rows(session, self.table)
         if is_done:
             run_watches(step, self.table)
 
@@ -289,6 +299,7 @@ class TableAsset(Asset[ObservedDay, TablePlan]):
         yield from explain.unsettled_days(self.table, plans, stored)
         if not self.is_external:
             yield from explain.outside_the_range(session.storage, self.table, stored)
+            yield from explain.rows_outside_the_range(self.table, self._many_day_files.days())
 
     def blocked_by(self, error: str) -> str:
         load = self.table.settings.load

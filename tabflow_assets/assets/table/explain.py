@@ -1,6 +1,6 @@
 """What people are told of a table: in the UI, in a run's warnings, in `status` and in `why`."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import timedelta
 
 from tabflow_assets.assets.table.checks import check_descriptions
@@ -169,6 +169,27 @@ def outside_the_range(storage: Storage, table: Table, stored: Records) -> Iterat
         more = f" and {len(files) - 1} more" if len(files) > 1 else ""
         headline = f"{named(name, days)} has files outside its range"
         yield Attention(name, headline, f"{setting} out {max(files)}{more}", days)
+
+
+def rows_outside_the_range(
+    table: Table, files: Mapping[str, Sequence[PartitionKey]]
+) -> Iterator[Attention]:
+    """The days in files of many days that a written `start` or `end` leaves out."""
+    own = table.partitioning
+    left_out = {
+        day: path
+        for path, days in files.items()
+        for day in days
+        if not own.has(day.within(own.every))
+    }
+    if days := in_order(left_out):
+        cause = (
+            f"the `start` or `end` in {table.file('.yaml')} leaves out those rows of "
+            f"{left_out[days[-1]]}"
+        )
+        yield Attention(
+            table.name, f"{named(table.name, days)} has rows outside its range", cause, days
+        )
 
 
 def _days_of_files(storage: Storage, load: Load, every: Period) -> dict[str, PartitionKey]:

@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from tabflow_assets.assets.table.checks import withheld_text
+from tabflow_assets.assets.table.splitting import SplitDelivery, Splitter
 from tabflow_assets.assets.table.staleness import TablePlan
 from tabflow_assets.core.arrow import arrow_schema
 from tabflow_assets.core.errors import DataError, TabflowError, UsageError, as_failure
@@ -52,6 +53,11 @@ class Staging:
     decoded: bool = True
     """Whether every row went through our readers, which enforce the schema."""
 
+    def __post_init__(self) -> None:
+        self.splitter = (
+            Splitter(self.session, self.table) if self.table.has_many_day_files else None
+        )
+
     def advance(self, days: int = 1) -> None:
         self.reporter.advanced(self.table.name, days)
 
@@ -85,7 +91,8 @@ def _stage_range(staging: Staging, days: list[PartitionKey]) -> None:
 def stage_files(staging: Staging) -> None:
     table = staging.table
     files = {day: files_to_read(table, v.inputs.files) for day, v in staging.plans.items()}
-    direct = staging.stage.add_files([(staging.records[day], files[day]) for day in files])
+    whole_days = [] if staging.splitter else [(staging.records[day], files[day]) for day in files]
+    direct = staging.stage.add_files(whole_days)
     staging.decoded = not direct
     pool = ThreadPoolExecutor(min(_MOST_THREADS, os.cpu_count() or 1))
     try:
@@ -110,6 +117,10 @@ def _stage_day(
     session, notes = staging.session, dict[str, Any]()
     record = staging.records[day] = replace(staging.records[day], delivery=notes)
     delivery = Delivery(staging.table, day, files, session.storage.open)
+    if staging.splitter:
+        status = staging.plans[day].inputs
+        pieces = DeliveryNotes.of(replace(record, delivery=status.delivery)).pieces
+        delivery = SplitDelivery(staging.splitter, day, status.files, pieces)
 
     def batches() -> Iterator[pa.RecordBatch]:
         yield from delivery.batches()
