@@ -1,5 +1,6 @@
 """One run. Each step locks its asset, observes, plans again, executes, records and reports."""
 
+import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
@@ -29,7 +30,10 @@ _UNREACHED = "the run ended before it got there"
 
 
 class Runner:
-    """Dagster calls the steps: `run_step` for each asset, and `finish_jobs` for the queued ones."""
+    """Dagster calls the steps: `run_step` for each asset, and `finish_jobs` for the queued ones.
+
+    Steps of assets that do not depend on each other may run at once, on threads.
+    """
 
     def __init__(
         self, session: Session, request: Request, reporter: Reporter, cleanup: ExitStack
@@ -43,6 +47,7 @@ class Runner:
         self._cleanup = cleanup
         self._plan: Plan | None = None
         self._caveats: dict[str, Mapping[PartitionKey, Caveat]] | None = None
+        self._caveats_guard, self._jobs_guard = threading.Lock(), threading.Lock()
         self._reached: set[str] = set()
         self._awaited: dict[str, set[str]] = {}
         self._offered: set[str] = set()
@@ -91,9 +96,10 @@ class Runner:
             result.error = str(error)
         self.reporters.ended(result)
         self._reached.add(name)
-        for awaited in self._awaited.values():
-            awaited.discard(name)
-        self._start_ready_jobs()
+        with self._jobs_guard:
+            for awaited in self._awaited.values():
+                awaited.discard(name)
+            self._start_ready_jobs()
         return result
 
     def finish_jobs(self, names: Sequence[str]) -> Iterator[AssetResult]:
@@ -159,8 +165,9 @@ class Runner:
                 else:
                     caveats[key] = self._fail(step, name, tried[key], outcome.error)
         finally:
-            if self._caveats is not None:
-                self._caveats[name] = updated_caveats(self._caveats.get(name, {}), caveats)
+            with self._caveats_guard:
+                if self._caveats is not None:
+                    self._caveats[name] = updated_caveats(self._caveats.get(name, {}), caveats)
         return postponed
 
     def _fail(self, step: Step, name: str, plan: PartitionPlan, error: TabflowError) -> Caveat:
@@ -180,12 +187,13 @@ class Runner:
 
     def _known_caveats(self) -> Caveats:
         """Each step keeps them up to date. A run that was not planned finds them when needed."""
-        if self._caveats is None:
-            read = {dep for name in self.selection for dep in self.graph[name].deps}
-            selection = {name: keys for name, keys in self.selection.items() if name in read}
-            stored = observe_and_plan(self.session, selection, Request(), foresee=False)
-            self._caveats = dict(stored.caveats)
-        return self._caveats
+        with self._caveats_guard:
+            if self._caveats is None:
+                read = {dep for name in self.selection for dep in self.graph[name].deps}
+                selection = {name: keys for name, keys in self.selection.items() if name in read}
+                stored = observe_and_plan(self.session, selection, Request(), foresee=False)
+                self._caveats = dict(stored.caveats)
+            return dict(self._caveats)
 
     def _keys_in_play(self, name: str) -> Sequence[PartitionKey]:
         """A step plans again, but need not for the partitions that were just found settled."""

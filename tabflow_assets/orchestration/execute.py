@@ -12,9 +12,11 @@ from tabflow_assets.core.errors import TransientError
 from tabflow_assets.engine.plan import Work
 from tabflow_assets.engine.runner import Runner
 from tabflow_assets.orchestration.definitions import asset_definitions
+from tabflow_assets.orchestration.executor import threaded_executor
 from tabflow_assets.orchestration.history.instance import open_instance
 from tabflow_assets.orchestration.keys import asset_key
 from tabflow_assets.orchestration.liveness import LivenessLocks, one_process_tags
+from tabflow_assets.orchestration.private import InMemoryJob, core_execute_in_process
 from tabflow_assets.orchestration.run_resource import run_tags
 
 _QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
@@ -43,14 +45,20 @@ def execute(runner: Runner, work: Work) -> None:
         # Before the run exists, since no launcher watches it.
         LivenessLocks(runner.session.state).holding(run_id),
     ):
-        job = asset_definitions(project, work.names, runner).resolve_implicit_global_asset_job_def()
-        result = job.execute_in_process(
-            run_config=_QUIET,
-            instance=instance,
-            asset_selection=[asset_key(name) for name in work.names],
-            tags=run_tags(runner.request, work) | one_process_tags(project, run_id),
-            run_id=run_id,
+        own = dg.Definitions(executor=threaded_executor(project, queued=False))
+        definitions = dg.Definitions.merge(asset_definitions(project, work.names, runner), own)
+        selection = frozenset(map(asset_key, work.names))
+        job = definitions.resolve_implicit_global_asset_job_def()
+        # The job's own `execute_in_process` would replace the executor.
+        result = core_execute_in_process(
+            _QUIET,
+            InMemoryJob(job.get_subset(asset_selection=selection)),
+            instance,
+            output_capturing_enabled=False,
             raise_on_error=False,
+            run_tags=run_tags(runner.request, work) | one_process_tags(project, run_id),
+            run_id=run_id,
+            asset_selection=selection,
         )
     if not result.success:
         runner.report.general_errors += _failures(result, explained=bool(runner.report.errors))

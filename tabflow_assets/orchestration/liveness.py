@@ -14,6 +14,8 @@ from tabflow_assets.core.records import digest_of
 from tabflow_assets.engine.session import Session
 from tabflow_assets.state.database import StateStore
 
+THREADS = "tabflow_threads"
+"""The name of our own executor, whose steps share one process."""
 # The UI hides tags that start so.
 _ONE_PROCESS_TAG = ".dagster/tabflow_seated"
 # A run in one process is without its lock only while it ends.
@@ -52,7 +54,7 @@ def is_in_one_process(instance: dg.DagsterInstance, run: dg.DagsterRun) -> bool:
         return True
     plan = run.execution_plan_snapshot_id
     executor = instance.get_execution_plan_snapshot(plan).executor_name if plan else None
-    return executor == dg.in_process_executor.name
+    return executor in (dg.in_process_executor.name, THREADS)
 
 
 def one_process_tags(project: Project, run_id: str) -> dict[str, str]:

@@ -3,8 +3,18 @@
 `test_private.py` states what we rely on for each, and fails if Dagster changes it.
 """
 
+from dagster._core.definitions.job_base import InMemoryJob
 from dagster._core.events import AssetMaterializationPlannedData, EngineEventData
+from dagster._core.execution.api import ExecuteRunWithPlanIterable
 from dagster._core.execution.backfill import BulkActionsFilter, BulkActionStatus, PartitionBackfill
+from dagster._core.execution.context.system import PlanExecutionContext, PlanOrchestrationContext
+from dagster._core.execution.context_creation_job import PlanExecutionContextManager
+from dagster._core.execution.execute_in_process import core_execute_in_process
+from dagster._core.execution.plan.active import ActiveExecution
+from dagster._core.execution.plan.execute_plan import dagster_event_sequence_for_step
+from dagster._core.execution.plan.plan import ExecutionPlan
+from dagster._core.execution.plan.step import ExecutionStep
+from dagster._core.execution.retries import RetryMode
 from dagster._core.instance.ref import InstanceRef
 from dagster._core.scheduler.instigation import ScheduleInstigatorData, SensorInstigatorData
 from dagster._core.storage.dagster_run import FINISHED_STATUSES
@@ -28,6 +38,7 @@ __all__ = [
     "EXTERNALLY_MANAGED_ASSETS_TAG",
     "FINISHED_STATUSES",
     "INDEX_SHARD_NAME",
+    "ActiveExecution",
     "AssetCheckExecutionsTable",
     "AssetKeyTable",
     "AssetMaterializationPlannedData",
@@ -37,10 +48,18 @@ __all__ = [
     "DbIOManager",
     "DbTypeHandler",
     "EngineEventData",
+    "ExecuteRunWithPlanIterable",
+    "ExecutionPlan",
+    "ExecutionStep",
+    "InMemoryJob",
     "InstanceRef",
     "JobTickTable",
     "NoOpComputeLogManager",
     "PartitionBackfill",
+    "PlanExecutionContext",
+    "PlanExecutionContextManager",
+    "PlanOrchestrationContext",
+    "RetryMode",
     "RunTagsTable",
     "RunsTable",
     "ScheduleInstigatorData",
@@ -54,4 +73,6 @@ __all__ = [
     "SqliteRunStorage",
     "SqliteScheduleStorage",
     "TableSlice",
+    "core_execute_in_process",
+    "dagster_event_sequence_for_step",
 ]

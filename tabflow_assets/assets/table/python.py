@@ -2,9 +2,8 @@
 
 import os
 import sys
+import threading
 import traceback
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from types import ModuleType
 
@@ -32,7 +31,7 @@ class PythonTable:
     ) -> pd.DataFrame:
         """With `private`, an exception's text is withheld, since it may quote a personal value."""
         try:
-            with _output_to_stderr():
+            with _OUTPUT_TO_STDERR:
                 frame = self._fresh_module().build(inputs, day.value_or_none)
         except (Exception, SystemExit) as error:
             frames = traceback.extract_tb(error.__traceback__)
@@ -53,16 +52,29 @@ class PythonTable:
         return module
 
 
-@contextmanager
-def _output_to_stderr() -> Iterator[None]:
-    """What a program that it starts prints must not get into `run --json` either."""
-    saved = os.dup(1)
-    os.dup2(2, 1)
-    try:
-        yield
-    finally:
-        os.dup2(saved, 1)
-        os.close(saved)
+class _OutputToStderr:
+    """Keeps what a `build` has a program print out of `run --json`, until the last one ends."""
+
+    def __init__(self) -> None:
+        self._guard = threading.Lock()
+        self._builds = self._stdout = 0
+
+    def __enter__(self) -> None:
+        with self._guard:
+            if not self._builds:
+                self._stdout = os.dup(1)
+                os.dup2(2, 1)
+            self._builds += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._guard:
+            self._builds -= 1
+            if not self._builds:
+                os.dup2(self._stdout, 1)
+                os.close(self._stdout)
+
+
+_OUTPUT_TO_STDERR = _OutputToStderr()
 
 
 def read_frame(session: Session, table: Table, days: KeyRange | None) -> pd.DataFrame:

@@ -1,0 +1,97 @@
+"""Independent marts over one lake table on BigQuery, built side by side and one at a time.
+
+    python -m benchmarks.side_by_side [--marts 24] [--max-builds 4] [--delay 1] [--skip-serial]
+
+It times `tabflow run` on the emulators, behind a proxy that delays each job. The least possible
+time is that of the delays alone: the lake table's jobs in turn, and then the marts' in rounds of
+`max_builds`. The target is 1.5 times that. Exits 1 if it is missed.
+"""
+
+import argparse
+import math
+import os
+import sys
+import tempfile
+import time
+from collections import Counter
+from pathlib import Path
+from typing import NamedTuple
+
+from tabflow_assets_tests.servers.google import run_emulators
+from tabflow_assets_tests.servers.google_proxy import Request, proxy_to
+from tabflow_assets_tests.warehouse.bigquery.site import Site
+
+TARGET_RATIO = 1.5
+TOTAL = """SELECT day, SUM(id) + {number} AS total FROM lake.orders
+WHERE day BETWEEN @start_date AND @end_date GROUP BY day"""
+
+
+class Timing(NamedTuple):
+    seconds: float
+    least: float
+    jobs: int
+
+    def __str__(self) -> str:
+        ratio = self.seconds / self.least
+        return (
+            f"{self.seconds:6.1f} s, {ratio:.2f} times the {self.least:.0f} s of {self.jobs} jobs"
+        )
+
+
+def write_project(site: Site, marts: int) -> None:
+    site.define_orders()
+    for day in (1, 2, 3):
+        site.deliver_day(day, "id\n1\n2\n")
+    for number in range(marts):
+        sql = TOTAL.format(number=number)
+        site.table(f"mart.m{number}", "day DATE, total INT64", sql, partition={"column": "day"})
+
+
+def time_run(marts: int, max_builds: int, delay: float) -> Timing:
+    """On emulators of its own, since every table that they hold slows them down."""
+    tables: list[str] = []
+
+    def delay_job(request: Request) -> None:
+        if request.step:
+            tables.append(request.job["configuration"]["labels"].get("tabflow_table", ""))
+            time.sleep(delay)
+
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        run_emulators(Path(scratch)) as emulators,
+        proxy_to(emulators.bigquery_url) as proxy,
+    ):
+        os.environ.update(STORAGE_EMULATOR_HOST=emulators.storage_url, NO_GCE_CHECK="true")
+        site = Site(Path(scratch) / "project", emulators, proxy)
+        site.configure(automation={"max_builds": max_builds})
+        write_project(site, marts)
+        proxy.intercept = delay_job
+        started = time.perf_counter()
+        site.cli("run")
+        seconds = time.perf_counter() - started
+        for number in range(marts):
+            assert site.sql(f"SELECT total FROM {{mart}}.m{number}") == [(3 + number,)] * 3
+
+    of_marts = Counter(table for table in tables if table.startswith("mart"))
+    rounds = math.ceil(marts / max_builds)
+    in_turn = len(tables) - of_marts.total() + rounds * min(of_marts.values())
+    return Timing(seconds, in_turn * delay, len(tables))
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--marts", type=int, default=24)
+    parser.add_argument("--max-builds", type=int, default=4)
+    parser.add_argument("--delay", type=float, default=1, help="of each job, in seconds")
+    parser.add_argument("--skip-serial", action="store_true", help="leave out one at a time")
+    options = parser.parse_args()
+    wide = time_run(options.marts, options.max_builds, options.delay)
+    print(f"{options.max_builds} at once:    {wide} (at most {TARGET_RATIO})", flush=True)
+    if not options.skip_serial:
+        serial = time_run(options.marts, 1, options.delay)
+        print(f"one at a time: {serial}, and {serial.seconds / wide.seconds:.1f} times as long")
+    return int(wide.seconds > wide.least * TARGET_RATIO)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
