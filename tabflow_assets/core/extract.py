@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Callable, Iterator
-from datetime import datetime, timedelta
+from datetime import timedelta
 from fnmatch import fnmatchcase
 from functools import partial
 from pathlib import PurePosixPath
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from tabflow_assets.core.table import Table
 
 # Other braces are left alone: APIs take JSON and GraphQL in their parameters.
-PLACEHOLDER = re.compile(r"\{(date|next_date|start_time|end_time)(?::(%[^{}]*))?\}")
+PLACEHOLDER = re.compile(r"\{(date|end_date|next_date|start_time|end_time)(?::(%[^{}]*))?\}")
 
 SQL_PARAMETERS = ("start_date", "end_date", "partition_date", "start_time", "end_time")
 _SHARED_SQL = rf"--[^\n]*|/\*.*?\*/|(?<![@\w])@(?P<name>{'|'.join(SQL_PARAMETERS)})\b"
@@ -74,13 +74,11 @@ def fill_day(value: Any, day: PartitionKey, zone: ZoneInfo) -> Any:
 
 def _spelled(name: str, layout: str | None, day: PartitionKey, zone: ZoneInfo) -> str:
     is_day = name.endswith("date")
-    instant: datetime = (
-        start_of(day.shifted(1), zone) if name in ("next_date", "end_time") else start_of(day, zone)
-    )
+    if name not in ("date", "start_time"):
+        day = day.last_day if name == "end_date" else day.shifted(1)
+    instant = start_of(day, zone)
     if layout is None:
-        if is_day:
-            return str(day if name == "date" else day.shifted(1))
-        return instant.strftime("%Y-%m-%dT%H:%M:%SZ")
+        return str(day) if is_day else instant.strftime("%Y-%m-%dT%H:%M:%SZ")
     # The C library's %s would use this machine's zone.
     layout = layout.replace("%s", str(int(instant.timestamp())))
     return (instant.astimezone(zone) if is_day else instant).strftime(layout)

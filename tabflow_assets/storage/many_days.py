@@ -238,7 +238,9 @@ class ManyDayComparison:
             return
         notes = DeliveryNotes.of(record)
         paths = {file_key(f.path, f.digest, self._arrival.by_folder): f.path for f in record.files}
-        loaded = notes.pieces or [Piece(record.day, _UNKNOWN_ROWS, file) for file in paths]
+        # Days that were loaded while the pattern had a date have no pieces.
+        unknown = [Piece(record.day, _UNKNOWN_ROWS, file) for file in paths if record.rows]
+        loaded = notes.pieces or unknown
         before, after = _rows(loaded), _rows(choice.pieces)
         if before == after:
             status.redefined = notes.duplicates not in (None, self._load.duplicates)

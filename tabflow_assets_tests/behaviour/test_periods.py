@@ -3,11 +3,17 @@
 import json
 from datetime import UTC, date, datetime, timedelta
 
+import dagster as dg
 import pytest
 
+from tabflow_assets import build_definitions
 from tabflow_assets.assets.table.migrate import apply_schemas
 from tabflow_assets.core.errors import InvalidProject
+from tabflow_assets.core.request import Request
+from tabflow_assets.engine.runner import bring_up_to_date, open_runner
 from tabflow_assets.engine.scheduler import Scheduler
+from tabflow_assets.orchestration.execute import execute
+from tabflow_assets.orchestration.history.instance import open_instance
 from tabflow_assets.tools.sql_tests import prepare_tests, run_test
 
 IN_RANGE = "BETWEEN @start_date AND @end_date"
@@ -182,6 +188,43 @@ def test_a_daily_table_of_firsts_is_told_about_months_and_keeps_its_rows_as_it_c
     assert anywhere.rows("lake.budget") == [("2026-01-01", 1), ("2026-02-01", 2)]
     anywhere.run("lake.budget", outdated=True)
     assert states(anywhere, "lake.budget") == {"current": ["2026-01-01", "2026-02-01"]}
+
+
+def test_dagster_shows_weeks_and_months_and_builds_them_beside_days(sandbox):
+    sales(sandbox, "2026-01-26", "2026-02-08", end="2026-02-08")
+    ends = {"start": "2026-01-01", "end": "2026-02-28"}
+    sandbox.table("mart.close", "day DATE, n INT64", BY_MONTH, partition=MONTHLY | ends)
+    weekly, by_week = {"column": "day", "every": "week"}, BY_MONTH.replace("MONTH", "ISOWEEK")
+    sandbox.table("mart.weeks", "day DATE, n INT64", by_week, partition=weekly)
+    sandbox.run()
+    sandbox.deliver("sales/2026-02-03/b.csv", "n,note\n5,late\n")
+    with sandbox.session() as session, open_runner(session, Request()) as runner:
+        report = bring_up_to_date(runner, execute).to_json()
+    assert built(report) == {
+        "lake.sales": ["2026-02-03"],
+        "mart.close": ["2026-02-01"],
+        "mart.weeks": ["2026-02-02"],
+    }
+
+    definitions = build_definitions(sandbox.folder)
+    graph = definitions.resolve_asset_graph()
+    days, close, weeks = (dg.AssetKey(name.split(".")) for name in built(report))
+    assert graph.get(close).partitions_def.get_partition_keys() == ["2026-01-01", "2026-02-01"]
+    assert graph.get(weeks).partitions_def.get_partition_keys() == ["2026-01-26", "2026-02-02"]
+    with open_instance(sandbox.load()) as instance:
+        assert instance.get_materialized_partitions(close) == {"2026-02-01"}
+        job = definitions.resolve_implicit_global_asset_job_def()
+        job.execute_in_process(
+            instance=instance, asset_selection=[close], partition_key="2026-01-01"
+        )
+        assert instance.get_materialized_partitions(close) == {"2026-01-01", "2026-02-01"}
+    months = graph.get(close).partitions_def
+    read = graph.get_partition_mapping(
+        close, days
+    ).get_upstream_mapped_partitions_result_for_partitions(
+        months.subset_with_partition_keys(["2026-01-01"]), months, graph.get(days).partitions_def
+    )
+    assert len(read.partitions_subset) == 6
 
 
 def test_a_sql_test_builds_the_month_of_its_day(sandbox):

@@ -28,7 +28,7 @@ from tabflow_assets.core.schema import (
 )
 from tabflow_assets.core.stored import read_versioned, write_atomically
 
-LAYOUT_FORMAT = 2
+LAYOUT_FORMAT = 1
 RECORD_KEY = b"tabflow.record"
 GONE = "gone"
 """The stamp of a day whose file was deleted."""
