@@ -30,6 +30,7 @@ _MARKS = {
     State.PROVISIONAL: ("+", "green"),
     State.CURRENT: ("#", "green"),
     State.FROZEN: ("=", "blue"),
+    State.EXPIRED: ("-", "blue"),
 }
 _FEWEST_DAYS, _MOST_DAYS = 14, 92
 _ROOM_FOR_COUNTS = 32

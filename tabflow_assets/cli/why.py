@@ -76,7 +76,7 @@ class Chain:
 
     def _state(self, link: ChainLink, state: State, days: Sequence[PartitionKey]) -> Iterator[str]:
         is_detailed = self._is_detailed(link)
-        is_calm = state in (State.CURRENT, State.FROZEN)
+        is_calm = state.is_calm
         telling = [day for day in days if link.plans[day].is_exceptional or not is_calm]
         if is_detailed or (len(telling) == len(days) <= _MOST_DAYS // 2):
             for day in days:

@@ -1,7 +1,7 @@
 """Settings that only BigQuery uses."""
 
 import re
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from typing import Annotated, Literal, NamedTuple, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema, model_validator
@@ -15,6 +15,8 @@ _PROJECT = r"(?:[a-z0-9.-]+:)?[a-z0-9][a-z0-9_-]*"
 _DATASET = r"[A-Za-z0-9_]{1,1024}"
 _SIZE = r"(\d{1,19}(?:\.\d+)?)\s*(?:([KMGTP])I?)?B?"
 _UNITS = ["", "K", "M", "G", "T", "P"]
+# A day must not expire between the plan and the query that reads it.
+_EXPIRY_MARGIN = timedelta(hours=1)
 
 
 def parse_size(value: object) -> int:
@@ -29,6 +31,18 @@ def parse_size(value: object) -> int:
 def format_size(size: int) -> str:
     power = min(max(size.bit_length() - 1, 0) // 10, len(_UNITS) - 1)
     return f"{size / 1024**power:.1f}".removesuffix(".0") + f" {_UNITS[power]}B"
+
+
+def expired_before(expiry: timedelta, now: datetime, unit: str = "DAY") -> datetime:
+    """When the oldest partition that BigQuery keeps begins. It counts from their end in UTC.
+
+    `unit` is the type of the table's time partitioning.
+    """
+    longest = timedelta(now.toordinal() - 2)
+    time = now.astimezone(UTC) + _EXPIRY_MARGIN - min(expiry, longest)
+    hour = time.hour if unit == "HOUR" else 0
+    day = 1 if unit in ("MONTH", "YEAR") else time.day
+    return datetime(time.year, 1 if unit == "YEAR" else time.month, day, hour, tzinfo=UTC)
 
 
 class TableId(NamedTuple):
@@ -97,6 +111,7 @@ def _key_path(text: str) -> str:
 
 
 Size = Annotated[int, BeforeValidator(parse_size), WithJsonSchema({"type": ["string", "integer"]})]
+ProjectId = Annotated[str, _shaped(_PROJECT, "a project id. Write it like acme-data")]
 DatasetName = Annotated[str, _shaped(_DATASET, "a dataset name. Use letters, digits and _")]
 Labels = Annotated[dict[str, str], AfterValidator(_valid_labels)]
 ExternalName = Annotated[str, AfterValidator(_table_name)]
@@ -106,8 +121,9 @@ OwnTableName = Annotated[ExternalName, _shaped(r"[^*]+", "one table. Only `exter
 class BigQuerySettings(Settings):
     """The `bigquery` section of an environment."""
 
-    project: Annotated[str, _shaped(_PROJECT, "a project id. Write it like acme-data")] = Field(
-        description="The Google Cloud project that holds the tables and pays for the jobs."
+    project: ProjectId = Field(description="The Google Cloud project that holds the tables.")
+    billing_project: ProjectId | None = Field(
+        None, description="The project that runs the jobs and pays for them. By default, `project`."
     )
     location: Annotated[str, _shaped(r"[A-Za-z0-9-]+", "a location, like EU")] | None = Field(
         None, description="Of new datasets and of jobs. By default, that of the datasets, or US."
@@ -120,6 +136,9 @@ class BigQuerySettings(Settings):
     )
     job_timeout: Duration = Field(
         timedelta(hours=2), gt=timedelta(0), description="A job that runs longer is cancelled."
+    )
+    backfill_priority: Literal["batch", "interactive"] = Field(
+        "batch", description="Of the queries that build more than 31 days of a table at once."
     )
     credentials: Annotated[str, AfterValidator(_key_path)] | None = Field(
         None, description="A key file. By default, Application Default Credentials."
@@ -136,6 +155,16 @@ class BigQuerySettings(Settings):
         if self.dataset(RECORDS_DATASET) in map(self.dataset, _DATASET_KEYS[:-1]):
             raise ValueError("build records and staging need a dataset that no layer uses")
         return self
+
+    @property
+    def job_project(self) -> str:
+        return self.billing_project or self.project
+
+    @property
+    def limits(self) -> str:
+        """Changes with each setting that could mend a refusal."""
+        account = self.credentials, self.impersonate, self.job_project
+        return repr((self.maximum_bytes_billed, self.job_timeout, *account))
 
     def dataset(self, key: str) -> str:
         return self.datasets.get(key, key)
@@ -160,7 +189,13 @@ class TableOptions(Settings):
         None, max_length=4, description="Up to four columns that rows are sorted by."
     )
     expire_after: WholeDays | None = Field(
-        None, description="BigQuery deletes a day this long after it began. 0d means never."
+        None, description="BigQuery deletes a day this long after it ended. 0d means never."
+    )
+    allow_expired_inputs: bool = Field(
+        False, description="Whether it is rebuilt although some of the days that it reads are gone."
+    )
+    scan_every: Duration | None = Field(
+        None, description="The least time between automation's scans of an external table's rows."
     )
     require_partition_filter: bool | None = Field(
         None, description="Whether a query must filter on the partition column."

@@ -31,6 +31,14 @@ class TransientError(TabflowError):
     """Something outside the data failed, so the same work may succeed later."""
 
 
+class Refusal(TransientError):
+    """A service will refuse the same work again, until a setting, a role or the work changes."""
+
+
+class Unobservable(TransientError):
+    """What an asset holds cannot be told just now. That stops it and its readers, and no other."""
+
+
 def disk_failure(error: BaseException) -> TransientError | None:
     """The error in plain words, if it says that a disk takes no more."""
     if not isinstance(error, OSError) or error.errno not in _NO_ROOM:

@@ -1,16 +1,18 @@
 """A validated project, in one of its environments."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from datetime import datetime
 from functools import cached_property
 from pathlib import Path
 from zoneinfo import ZoneInfo
 
+from tabflow_assets.core.bigquery import expired_before
 from tabflow_assets.core.environment import Environment, Schedule
 from tabflow_assets.core.errors import Problem
 from tabflow_assets.core.export import Export
 from tabflow_assets.core.extract import extraction_name
-from tabflow_assets.core.partitions import Partitioning
+from tabflow_assets.core.partitions import Partitioning, PartitionKey, Period
 from tabflow_assets.core.query import Lineage
 from tabflow_assets.core.schema import Schema
 from tabflow_assets.core.table import Table, rejected_rows_table
@@ -84,6 +86,14 @@ class Project:
             for name, table in self.tables.items()
             if table.settings.extract and not self.is_external(table)
         }
+
+    def expired_days(self, table: Table, now: datetime) -> Collection[PartitionKey]:
+        """Those that are past the table's `expire_after`, which only BigQuery applies."""
+        own, expiry = table.partitioning, table.settings.bigquery.expire_after
+        if not (own and expiry and self.environment.bigquery) or self.is_external(table):
+            return ()
+        kept = expired_before(expiry, now, "MONTH" if own.every is Period.MONTH else "DAY")
+        return own.keys(now).clipped(None, PartitionKey.of(kept).shifted(-1))
 
     def is_external(self, table: Table) -> bool:
         """Whether another tool writes it in this environment, so that we only observe it."""

@@ -100,6 +100,10 @@ class BuildRecord:
     """Which columns hold personal values as it was built. None if that was not noted."""
     delivery: Mapping[str, Any] = field(default_factory=dict)
     """What the rules for deliveries remember of a lake day's files, as JSON."""
+    gone: str = ""
+    """What has become of its rows if they are no longer there, such as "has expired"."""
+    without: str = ""
+    """The days of its inputs that were gone when it was built."""
     damage: str = ""
     """What is wrong with the stored rows. The warehouse finds this; it is never stored."""
     format: int = RECORD_FORMAT
@@ -149,6 +153,8 @@ class BuildRecord:
             "unchanged_since": self.unchanged_since,
             "spans": self.spans,
             "lacks": self.lacks,
+            "gone": self.gone,
+            "without": self.without,
             "delivery": self.delivery,
         }
         stored |= {key: value for key, value in optional.items() if value}
@@ -184,6 +190,8 @@ class BuildRecord:
             unchanged_since=datetime.fromisoformat(since) if since else None,
             spans={name: tuple(map(tuple, own)) for name, own in stored.get("spans", {}).items()},
             lacks=stored.get("lacks", ""),
+            gone=stored.get("gone", ""),
+            without=stored.get("without", ""),
             personal=None if personal is None else marks,
             delivery=stored.get("delivery", {}),
             format=stored["format"],

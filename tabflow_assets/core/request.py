@@ -62,6 +62,11 @@ class Request:
     def forces(self, name: str, key: PartitionKey = WHOLE) -> bool:
         return self.force and self.names_key(name, key)
 
+    def gives_up(self, name: str, key: PartitionKey) -> bool:
+        """Whether it may lose its rows. A plain --accept-loss must not empty all of history."""
+        is_spelt_out = bool(self.first and self.last) if key else name in self.names
+        return self.accept_loss and self.names_key(name, key) and (self.force or is_spelt_out)
+
     def restates(self, name: str, key: PartitionKey) -> bool:
         return self.restatement is not None and self.names_key(name, key)
 

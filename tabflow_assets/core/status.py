@@ -18,13 +18,22 @@ class State(StrEnum):
     OUTDATED = "outdated"
     FAILED = "failed"
     FROZEN = "frozen"
+    EXPIRED = "expired"
+
+    @property
+    def is_calm(self) -> bool:
+        """Whether a partition can rest in it for good."""
+        return self in _CALM
+
+
+_CALM = frozenset([State.CURRENT, State.FROZEN, State.EXPIRED])
 
 
 class Caveat(NamedTuple):
     """Why a day's readers cannot take its stored rows as they stand."""
 
     state: State
-    """Failed or waiting, which holds them; outdated; or provisional, where its rows may change."""
+    """Failed or waiting, which holds them; outdated; expired; or provisional, if it may change."""
     causes: frozenset[str] = frozenset()
     """The tables whose own days failed or wait."""
     failed: bool = False
@@ -55,6 +64,12 @@ class InputStatus:
     awaits_input: bool = False
     vanished: str | None = None
     """Why the day cannot be built again without losing rows."""
+    lost: str = ""
+    """The days of its inputs that it reads, and that have expired or are gone."""
+    needs_lost: bool = False
+    """Whether it would wait for one of those, were it not lost."""
+    has_only_lost: bool = False
+    """Whether an input has nothing left for it."""
     fault: str | None = None
     """Why a build must fail."""
     renamed: bool = False

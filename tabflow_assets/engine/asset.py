@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
@@ -98,7 +98,7 @@ class PartitionPlan:
     @property
     def is_settled(self) -> bool:
         """Whether there is nothing to do about it, and nothing to say."""
-        is_calm = self.state in (State.CURRENT, State.FROZEN) and self.action is Action.NONE
+        is_calm = self.state.is_calm and self.action is Action.NONE
         return is_calm and not (self.remarkable or self.unforeseen)
 
 
@@ -120,6 +120,8 @@ class PlanContext(Generic[Observed]):
     records: Mapping[str, Records]
     """Its own, and those of the assets in its `compares`, by name."""
     caveats: Caveats
+    unobservable: Container[str] = ()
+    """The assets whose records could not be read, and so only seem to have none."""
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from datetime import datetime
 from functools import cached_property
 from typing import Any
 
-from tabflow_assets.core.errors import TransientError
+from tabflow_assets.core.errors import TransientError, Unobservable
 from tabflow_assets.core.partitions import KeyRange, PartitionKey, hull
 from tabflow_assets.core.records import Failure, Records
 from tabflow_assets.core.request import Request
@@ -31,6 +31,8 @@ class ObservedState:
     """Of partitions that are read, but not planned now."""
     notified: Mapping[str, Collection[str]] = field(default_factory=dict)
     """The subjects of the notifications that were given already."""
+    unobservable: Collection[str] = ()
+    """Those with an error whose records could not be read either."""
 
 
 @dataclass(frozen=True)
@@ -108,12 +110,35 @@ def observe(session: Session, selection: Selection) -> ObservedState:
     names = graph.in_order(
         [*selection, *(dep for name in selection for dep in graph[name].compares)]
     )
-    records = dict(
-        zip(names, session.each(lambda n: graph[n].records(session), names), strict=True)
+    records, unobservable = read_records(session, names)
+    seen = {name: keys for name, keys in selection.items() if name not in unobservable}
+    observed, errors = observe_keys(session, seen, records)
+    errors |= {name: why for name, why in unobservable.items() if name in selection}
+    return ObservedState(
+        now,
+        records,
+        observed,
+        session.failures.all(),
+        errors,
+        notified=session.notifications.subjects(selection),
+        unobservable=unobservable,
     )
-    observed, errors = observe_keys(session, selection, records)
-    notified = session.notifications.subjects(selection)
-    return ObservedState(now, records, observed, session.failures.all(), errors, notified=notified)
+
+
+def read_records(
+    session: Session, names: Sequence[str]
+) -> tuple[dict[str, Records], dict[str, str]]:
+    """What each asset holds, and why some cannot say. Those are given no records."""
+    unobservable: dict[str, str] = {}
+
+    def read(name: str) -> Records:
+        try:
+            return session.graph[name].records(session)
+        except Unobservable as error:
+            unobservable[name] = str(error)
+            return {}
+
+    return dict(zip(names, session.each(read, names), strict=True)), unobservable
 
 
 def observe_keys(
@@ -166,7 +191,9 @@ def make_plan(
         asset, observed = graph[name], state.observed.get(name, {})
         failures = state.failures.get(name, {})
         plans = asset.plan(
-            PlanContext(keys, request, state.now, observed, failures, records, caveats)
+            PlanContext(
+                keys, request, state.now, observed, failures, records, caveats, state.unobservable
+            )
         )
         unsettled = [plan for plan in plans if not plan.is_settled]
         notified = state.notified.get(name, ())

@@ -14,7 +14,14 @@ from tabflow_assets.core.request import Request
 from tabflow_assets.core.status import Caveats, State
 from tabflow_assets.engine.asset import PartitionPlan
 from tabflow_assets.engine.graph import AssetGraph, Selection
-from tabflow_assets.engine.plan import AssetPlan, ObservedState, Plan, make_plan, observe_keys
+from tabflow_assets.engine.plan import (
+    AssetPlan,
+    ObservedState,
+    Plan,
+    make_plan,
+    observe_keys,
+    read_records,
+)
 from tabflow_assets.engine.session import Session
 
 RECENT = timedelta(days=2)
@@ -68,6 +75,7 @@ class Poller:
     """It only reads. Losing it costs one full look at the project, and nothing else."""
 
     def __init__(self, session: Session, request: Request) -> None:
+        session.warehouse.is_unattended = True
         session.keep_stored_partitions(session.graph)
         self._session, self._request = session, request
         graph = self._graph = session.graph
@@ -79,6 +87,7 @@ class Poller:
         self._records: dict[str, Records] = {}
         self._observed: dict[str, dict[PartitionKey, Any]] = {}
         self._errors: dict[str, str] = {}
+        self._unobservable: dict[str, str] = {}
         self._plans: dict[str, dict[PartitionKey, PartitionPlan]] = {name: {} for name in graph}
         self._unsettled: dict[str, dict[PartitionKey, PartitionPlan]] = {name: {} for name in graph}
         self._caveats: Caveats = {}
@@ -106,9 +115,11 @@ class Poller:
     ) -> tuple[ObservedState, set[str]]:
         """Observes both sets whole and the rest lately. Also returns the assets that changed."""
         session, graph, changed = self._session, self._graph, set()
-        names = graph.in_order(written | turns)
-        found = session.each(lambda name: graph[name].records(session), names)
-        for name, records in zip(names, found, strict=True):
+        names = graph.in_order(written | turns | self._unobservable.keys())
+        found, unobservable = read_records(session, names)
+        changed.update(unobservable.keys() ^ self._unobservable.keys())
+        self._unobservable = unobservable
+        for name, records in found.items():
             if records != self._records.get(name):
                 self._records[name] = records
                 changed.add(name)
@@ -119,7 +130,8 @@ class Poller:
             whole = name in outdated or (name in turns and self._pace.is_due(name, now, whole=True))
             keys = self._keys(name, now, whole=whole)
             has_new_key = bool(keys) and keys[-1] not in self._plans[name]
-            if whole or has_new_key or self._pace.is_due(name, now, whole=False):
+            is_due = whole or has_new_key or self._pace.is_due(name, now, whole=False)
+            if is_due and name not in unobservable:
                 selection[name] = keys
                 self._pace.note(name, now, whole=whole)
         observed, self._errors = observe_keys(session, selection, self._records)
@@ -135,9 +147,10 @@ class Poller:
             dict(self._records),
             self._observed,
             failures,
-            self._errors,
+            self._errors | unobservable,
             self._caveats,
             notified,
+            unobservable,
         )
         return state, changed
 

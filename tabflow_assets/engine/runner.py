@@ -245,6 +245,7 @@ class Runner:
 def open_runner(
     session: Session, request: Request, reporter: Reporter | None = None
 ) -> Iterator[Runner]:
+    session.warehouse.is_unattended = request.mode is Mode.AUTOMATIC
     if request.mode is Mode.MANUAL and not request.outdated:
         wanted = request.first is not None or session.warehouse.rebuilds_outdated
         request = replace(request, outdated=wanted)

@@ -113,7 +113,7 @@ class Issues:
             if asset.due is None:
                 continue
             for key, plan in plans.items():
-                is_calm = plan.state in (State.CURRENT, State.FROZEN)
+                is_calm = plan.state.is_calm
                 if is_calm or not asset.partitioning.has_ended(key, self._state.now - asset.due):
                     continue
                 # Built early from some of its inputs, a partition may still lack the others.

@@ -7,7 +7,6 @@ from tabflow_assets.core.environment import DEFAULT_ENVIRONMENT
 from tabflow_assets.core.errors import UsageError
 from tabflow_assets.core.partitions import PartitionKey
 from tabflow_assets.core.records import BuildRecord
-from tabflow_assets.core.status import State
 from tabflow_assets.engine.asset import Action, PartitionPlan
 from tabflow_assets.engine.plan import Plan
 from tabflow_assets.engine.results import Summary
@@ -96,9 +95,7 @@ def _link(plan: Plan, name: str, earlier: Mapping[str, ChainLink]) -> ChainLink:
     plans = {partition.key: partition for partition in own.partitions}
     records = {key: stored[key] for key in plans if key in stored}
     is_plain = (
-        all(
-            p.state in (State.CURRENT, State.FROZEN) and not p.is_exceptional for p in own.unsettled
-        )
+        all(p.state.is_calm and not p.is_exceptional for p in own.unsettled)
         and not (error or any(record.restatements for record in records.values()))
         and all(earlier[other].is_plain for other in own.asset.deps)
     )

@@ -45,12 +45,8 @@ def import_bigquery(
     for table in [table for place in places for table in discover(connection, *place, wanted)]:
         if table.place in known:
             yield ImportedTable(table.place, None, f"it is {known[table.place]} already")
-        elif reason := table.unsupported:
+        elif reason := table.unsupported or (None if layer == "lake" else table.unbuildable):
             yield ImportedTable(table.place, None, reason)
-        elif layer != "lake" and table.place.name.endswith("*"):
-            yield ImportedTable(
-                table.place, None, "daily shards can only be imported into the lake"
-            )
         else:
             yield _write(project, connection, table, layer)
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from datetime import date, datetime
@@ -61,6 +61,9 @@ class Stage(ABC):
         Several threads may call it at once, for different days.
         """
 
+    def mark_as_backfill(self) -> None:  # noqa: B027
+        """Says that its work may give way to other people's."""
+
     def add_files(
         self, days: Sequence[tuple[BuildRecord, Sequence[StoredFile]]]
     ) -> set[PartitionKey]:
@@ -110,6 +113,8 @@ class Warehouse(ABC):
     """Whether `run` rebuilds outdated days unasked, which it does only where that is free."""
     days_per_stage: int = 1000
     """How many days are staged before they are published; a kill loses at most that work."""
+    is_unattended: bool = False
+    """Whether automation is asking, so that a costly look at an external table may be put off."""
 
     def require_ownership(self, tables: Sequence[Table]) -> dict[str, StoredTable]:
         """Raises `UsageError` unless we may write to all of these. Returns their `layouts`."""
@@ -118,6 +123,19 @@ class Warehouse(ABC):
     def estimate_bytes(self, table: Table, days: KeyRange | None) -> int | None:
         """What one run of the table's SQL would be billed for; None if free or unknown."""
         return None
+
+    def estimate_writing(
+        self, table: Table, days: Sequence[PartitionKey], source_bytes: Callable[[], int]
+    ) -> tuple[int, int] | None:
+        """The size of these days' new rows, and the bill for measuring and publishing them.
+
+        `source_bytes` gives the size of what they are made from. None if all that is free.
+        """
+        return None
+
+    def estimate_check(self, table: Table, sql: str, days: KeyRange | None) -> int:
+        """What one run of a check would be billed for, besides the table's staged rows."""
+        return 0
 
     @abstractmethod
     def records(self, tables: Sequence[Table]) -> dict[str, Records]:
@@ -210,6 +228,10 @@ class Migrator(ABC):
 
     def finish(self, name: str) -> None:  # noqa: B027
         """Completes a replacement that was killed after its point of no return."""
+
+    def cautions(self, name: str) -> list[str]:
+        """What replacing or renaming it would break outside the project."""
+        return []
 
     def outside_readers(self, name: str) -> Sequence[OutsideReader]:
         """Who has queried it lately. Raises `TabflowError` if the warehouse will not say."""

@@ -54,14 +54,17 @@ HANG_UP = object()
 
 
 class Proxy(ThreadingHTTPServer):
-    """`intercept` gets each request, and returns None, a status with JSON, or `HANG_UP`."""
+    """`intercept` gets each request, and returns None, a status with JSON, or `HANG_UP`.
+
+    What it lets pass goes to `rules`, which does the same.
+    """
 
     def __init__(self, upstream):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.upstream = upstream
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.requests = []
-        self.intercept = lambda request: None
+        self.intercept = self.rules = lambda request: None
 
     def jobs(self, step=None):
         """The configuration of each job that was submitted, dry runs aside."""
@@ -82,7 +85,7 @@ class _Handler(BaseHTTPRequestHandler):
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         request = Request(self.server.upstream, self.command, self.path, dict(self.headers), body)
         self.server.requests.append(request)
-        answer = self.server.intercept(request)
+        answer = self.server.intercept(request) or self.server.rules(request)
         if answer is HANG_UP:
             return
         if answer:

@@ -100,14 +100,26 @@ class ExportPlanner:
             context.now,
         )
         self._context = context
+        self._expired = project.expired_days(self._table, context.now)
         self._personal = PersonalValues(project, lambda name: context.records.get(name, {}))
 
     def decide(self, day: PartitionKey) -> ExportPlan:
+        if self._has_expired(day):
+            reason = f"it has expired in {self._table.name}"
+            return ExportPlan(day, State.EXPIRED, Action.NONE, reason)
         plan, failure = self._decide(day), self._context.failures.get(day)
         if failure and plan.state is State.WAITING:
             # That it cannot be tried again now does not mend it.
             plan.state, plan.reason, plan.needs_a_person = State.FAILED, failure.message, False
         return plan
+
+    def _has_expired(self, day: PartitionKey) -> bool:
+        """Such a day would be sent with no rows."""
+        context, table = self._context, self._table.name
+        if (record := context.records[table].get(day)) and record.gone:
+            return True
+        caveat = context.caveats.get(table, {}).get(day)
+        return day in self._expired or bool(caveat and caveat.state is State.EXPIRED)
 
     def _decide(self, day: PartitionKey) -> ExportPlan:
         context, table = self._context, self._table.name

@@ -10,9 +10,9 @@ from typing import NamedTuple, Self
 from tabflow_assets.assets.table import explain, preflight
 from tabflow_assets.assets.table.many_day_files import ManyDayFiles, discard_split_rows
 from tabflow_assets.assets.table.profiles import Profiles
-from tabflow_assets.assets.table.staleness import TablePlan, plan_table
+from tabflow_assets.assets.table.staleness import TablePlan, limits_of, plan_table
 from tabflow_assets.assets.table.watch import run_watches, watch_stamps
-from tabflow_assets.core.errors import DataError, TabflowError, as_failure
+from tabflow_assets.core.errors import DataError, Refusal, TabflowError, Unobservable, as_failure
 from tabflow_assets.core.export import handoff_folder
 from tabflow_assets.core.files import Arrival
 from tabflow_assets.core.partitions import (
@@ -20,7 +20,6 @@ from tabflow_assets.core.partitions import (
     KeyRange,
     Partitioning,
     PartitionKey,
-    consecutive_batches,
 )
 from tabflow_assets.core.project import Project
 from tabflow_assets.core.records import Failure, Records
@@ -49,8 +48,6 @@ from tabflow_assets.storage.root import FileChanged
 # A file that was replaced while we read it is read again, but one that keeps changing fails.
 _MOST_LOOKS = 3
 _SLOW_DAYS_PER_STAGE = 32
-# Beyond this many queries, the cost of the rest is taken to be like that of the newest.
-_MOST_ESTIMATES = 10
 
 
 class ObservedDay(NamedTuple):
@@ -87,6 +84,8 @@ class TableAsset(Asset[ObservedDay, TablePlan]):
             yield kind(project, table, landers.get(table.name))
 
     def records(self, session: Session) -> Records:
+        if self.project.environment.bigquery and (cause := preflight.held_up(session, self.name)):
+            raise Unobservable(cause)
         return session.catalog.records_with_spans(self.name)
 
     def observe(
@@ -152,7 +151,9 @@ class TableAsset(Asset[ObservedDay, TablePlan]):
             yield from results
         if step.result.done:
             stored = session.catalog.records(self.name)
-            step.result.metadata["dagster/row_count"] = sum(r.rows for r in stored.values())
+            step.result.metadata["dagster/row_count"] = sum(
+                r.rows for r in stored.values() if not r.gone
+            )
             if advice := explain.monthly_rows(self.table, stored):
                 step.result.warn([Notice(WHOLE, advice)])
         # A backfill that automation runs in chunks comes back for the same files.
@@ -193,6 +194,7 @@ class TableAsset(Asset[ObservedDay, TablePlan]):
                 seen = context.observed.get(plan.key, ObservedDay()).watched
                 if (
                     plan.action in (Action.NONE, Action.UPDATE)
+                    and plan.state is not State.EXPIRED
                     and stamps.get(plan.key, seen) != seen
                 ):
                     plan.action = Action.CHECK
@@ -219,6 +221,8 @@ class TableAsset(Asset[ObservedDay, TablePlan]):
             if isinstance(result.error, FileChanged) and step.tries[plan.key] < _MOST_LOOKS:
                 yield PartitionResult(plan.key, postponed=True)
             else:
+                if isinstance(result.error, Refusal):
+                    plan.attempt += limits_of(self.project)
                 yield _failed(plan, result.error) if result.error else result
 
     def widened(self, session: Session) -> Partitioning | None:
@@ -273,16 +277,15 @@ class TableAsset(Asset[ObservedDay, TablePlan]):
         return preflight.leftover_warnings(session)
 
     def estimate_bytes(self, session: Session, keys: Sequence[PartitionKey]) -> int | None:
-        if not isinstance(source := self.table.source, SqlSource):
+        if not self.project.environment.bigquery:
             return None
-        sampled = consecutive_batches(keys, 1 if source.per_day_reason else None)[-_MOST_ESTIMATES:]
-        total = 0
-        for batch in sampled:
-            size = session.warehouse.estimate_bytes(self.table, KeyRange(batch[0], batch[-1]))
-            if size is None:
-                return None
-            total += size
-        return total * len(keys) // sum(map(len, sampled))
+        from tabflow_assets.assets.table.estimate import build_bytes
+
+        def size_of_files() -> int:
+            arrivals = self._arrivals(session, keys).values() if self.table.settings.load else ()
+            return sum(file.size for arrival in arrivals for file in arrival.files)
+
+        return build_bytes(session, self.table, keys, size_of_files)
 
     def presentation(self) -> Presentation:
         return explain.presentation(self.project, self.table)
@@ -334,6 +337,10 @@ class ExternalTable(TableAsset):
         for key in context.keys:
             record = records.get(key)
             state, reason = State.WAITING, f"{source} does not have it yet"
+            if record and record.gone:
+                reason = f"it {record.gone} in {source}. What was built from it keeps its rows"
+                plans.append(TablePlan(key, State.EXPIRED, Action.NONE, reason, record=record))
+                continue
             if record:
                 state = State.CURRENT if record.complete else State.PROVISIONAL
                 reason = f"another tool writes it, as {source}"
@@ -349,5 +356,6 @@ def _failed(plan: TablePlan, error: TabflowError) -> PartitionResult:
     message = (
         f"{error}\n{subject} {'keeps its last good rows' if has_rows else 'was not published'}."
     )
-    kind = DataError if isinstance(error, DataError) else TabflowError
+    # Automation would pay for the build again each time that a refusal was put to the test.
+    kind = DataError if isinstance(error, DataError | Refusal) else TabflowError
     return PartitionResult(plan.key, error=kind(message))

@@ -70,6 +70,19 @@ def project_for_checks(personal: PersonalValues, table: Table, queries: Iterable
     return replace(project, tables={**project.tables, table.name: table})
 
 
+def range_query(project: Project, table: Table, sql: str) -> str | None:
+    """A custom check for many days at once, where that provably finds the same rows."""
+    from tabflow_assets.sql.analysis.check import check_query
+
+    counter = custom_checks.counted_by_day(table, sql)
+    assert isinstance(counter.source, SqlSource)
+    inputs = {name: project.tables[name] for name in counter.inputs}
+    findings = check_query(counter, counter.source.text, project.functions, inputs)
+    if findings.problems or findings.per_day_reason:
+        return None
+    return findings.guarded_text or counter.source.text
+
+
 @dataclass(frozen=True)
 class CustomCheck:
     project: Project
@@ -92,7 +105,7 @@ class CustomCheck:
         self, days: Sequence[PartitionKey]
     ) -> Iterator[tuple[PartitionKey, int | DataError]]:
         """Each day that has some, with their number or with why they could not be counted."""
-        by_day = self._range_query() if len(days) > 1 else None
+        by_day = range_query(self.project, self.table, self.sql) if len(days) > 1 else None
         if by_day is None:
             for day in days:
                 yield from self._in_one_day(day)
@@ -126,18 +139,6 @@ class CustomCheck:
         else:
             found = sorted(cast(tuple[date, int], tuple(row.values())) for row in rows)
             yield from ((PartitionKey.of(day), offenders) for day, offenders in found)
-
-    def _range_query(self) -> str | None:
-        """One that serves many days at once, where that provably finds the same rows."""
-        from tabflow_assets.sql.analysis.check import check_query
-
-        counter = custom_checks.counted_by_day(self.table, self.sql)
-        assert isinstance(counter.source, SqlSource)
-        inputs = {name: self.project.tables[name] for name in counter.inputs}
-        findings = check_query(counter, counter.source.text, self.project.functions, inputs)
-        if findings.problems or findings.per_day_reason:
-            return None
-        return findings.guarded_text or counter.source.text
 
     def _example(self, day: PartitionKey) -> str:
         from tabflow_assets.sql.json_values import json_value
@@ -197,7 +198,7 @@ def run_checks(
         rules = [] if stage.rows_pass else _row_rules(stage, table, decoded=decoded)
         for check, notice in _broken_rules(stage, table, rules):
             found[check].append(notice)
-        if table.settings.checks.unique:
+        if table.settings.checks.unique and not (stage.rows_pass and _repeats_a_key(table)):
             found["unique"] += _repeated_keys(stage, table)
     for name, sql in table.settings.checks.custom.items():
         custom = CustomCheck(project, table, f"checks.custom.{name}", sql, stage.query)
@@ -225,7 +226,19 @@ class _RowRule:
 def any_rule_broken(stage: Stage, table: Table, *, decoded: bool) -> str:
     """The condition on a row `t` under which `run_checks` has anything to say of it."""
     rules = _row_rules(stage, table, decoded=decoded)
-    return " OR ".join(f"({rule.broken_when})" for rule in rules) or "FALSE"
+    conditions = filter(None, [*(rule.broken_when for rule in rules), _repeats_a_key(table)])
+    return " OR ".join(f"({condition})" for condition in conditions) or "FALSE"
+
+
+def _repeats_a_key(table: Table) -> str | None:
+    """The condition on a row `t` that breaks `unique`, if a window can be cut by those columns."""
+    columns = [table.column(name) for name in table.settings.checks.unique]
+    if not columns or any(c.fields or c.repeated or c.type is ColumnType.FLOAT64 for c in columns):
+        return None
+    keys = [day_of_row(table)] * bool(table.partitioning) + [
+        f"t.{quote_name(c.name)}" for c in columns
+    ]
+    return f"COUNT(*) OVER (PARTITION BY {', '.join(dict.fromkeys(keys))}) > 1"
 
 
 def _row_rules(stage: Stage, table: Table, *, decoded: bool) -> list[_RowRule]:

@@ -70,6 +70,6 @@ def drop_table(session: Session, name: str) -> None:
 
 
 def drop_backup(session: Session, name: str) -> None:
-    finish_interrupted(session)
+    finish_interrupted(session, name)
     with migration_lock(session, name):
         migrator_of(session).drop_backup(name)

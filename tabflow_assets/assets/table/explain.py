@@ -70,6 +70,7 @@ def presentation(project: Project, table: Table) -> Presentation:
 
 def warnings(table: Table, plans: Sequence[TablePlan], request: Request) -> Iterator[Notice]:
     yield from _about_files(table, plans)
+    yield from _about_lost_inputs(table, plans)
     for plan in plans:
         if plan.inputs.vanished and request.forces(table.name, plan.key):
             yield Notice(plan.key, f"It was not rebuilt: {plan.reason}.")
@@ -79,7 +80,7 @@ def warnings(table: Table, plans: Sequence[TablePlan], request: Request) -> Iter
 
 
 def notifications(table: Table, plans: Sequence[TablePlan]) -> dict[str, Notice]:
-    found = about_data(_about_files(table, plans))
+    found = about_data([*_about_files(table, plans), *_about_lost_inputs(table, plans)])
     for plan in plans:
         day, inputs = plan.key, plan.inputs
         if plan.action is Action.HOLD and plan.record and inputs.change:
@@ -100,6 +101,28 @@ def about_data(notices: Iterable[Notice]) -> dict[str, Notice]:
         f"data {notice.key.value_or_none} {digest_of([notice.message])}": notice
         for notice in notices
     }
+
+
+def _about_lost_inputs(table: Table, plans: Sequence[TablePlan]) -> Iterator[Notice]:
+    """Of the days that miss something new, since other days that they read are gone."""
+    held = [
+        plan
+        for plan in plans
+        if plan.inputs.lost
+        and plan.inputs.vanished
+        and not plan.inputs.has_only_lost
+        and plan.state is not State.FROZEN
+        and (plan.inputs.change or plan.record is None)
+    ]
+    if held:
+        days = [plan.key for plan in held]
+        flags = f" --from {days[0]} --to {days[-1]}" if days[0] else ""
+        yield Notice(
+            WHOLE,
+            f"{named(table.name, days)} is not brought up to date, since {held[-1].inputs.lost}. "
+            f"To build it from what is left, run `tabflow run {table.name}{flags} --accept-loss`. "
+            f"To do so always, set bigquery.allow_expired_inputs in {table.file('.yaml')}.",
+        )
 
 
 def _about_files(table: Table, plans: Sequence[TablePlan]) -> Iterator[Notice]:

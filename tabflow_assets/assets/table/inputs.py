@@ -43,9 +43,21 @@ _FEW_DAYS = 40
 
 class InputDays:
     def __init__(
-        self, table: Table, stored: Records, caveats: Mapping[PartitionKey, Caveat], now: datetime
+        self,
+        table: Table,
+        stored: Records,
+        caveats: Mapping[PartitionKey, Caveat],
+        now: datetime,
+        expired: Iterable[PartitionKey],
     ) -> None:
         self.table, self.stored, self.caveats = table, stored, caveats
+        self._lost = {
+            *expired,
+            *(day for day, record in stored.items() if record.gone),
+            *(day for day, caveat in caveats.items() if caveat.state is State.EXPIRED),
+        }
+        self.lost = in_order(self._lost)
+        """The days that have expired or are gone, or were never built since their inputs are."""
         self.begun = table.partitioning.begun(now) if table.partitioning else None
         self._changes: dict[datetime, list[PartitionKey]] = {}
 
@@ -78,6 +90,23 @@ class InputDays:
             *self._unsettled[_slice_of(self._unsettled, days)],
             *filter(self._is_unsettled, ahead),
         ]
+
+    def lost_in(self, days: KeyRange) -> list[PartitionKey]:
+        return self.lost[_slice_of(self.lost, days)]
+
+    def is_lost(self, day: PartitionKey) -> bool:
+        return day in self._lost
+
+    def loss(self, days: Sequence[PartitionKey]) -> str:
+        """Names these lost days, and says what became of them."""
+        last = self.stored.get(days[-1])
+        return (
+            f"{named(self.table.name, days)} {last.gone if last and last.gone else 'has expired'}"
+        )
+
+    @cached_property
+    def whole_loss(self) -> str:
+        return self.loss(self.lost)
 
     def changed_since(self, time: datetime) -> list[PartitionKey]:
         if time not in self._changes:
@@ -158,6 +187,8 @@ class InputDays:
         return list(filter(self._is_unsettled, self.begun or ()))
 
     def _is_unsettled(self, day: PartitionKey) -> bool:
+        if day in self._lost:
+            return False
         return day in self.caveats or day not in self.stored or not self.stored[day].complete
 
 
@@ -174,7 +205,7 @@ class InputComparison:
         zones = source.clock_zones if source else ()
         self._clock_zones = [ZoneInfo(zone) if zone else project.zone for zone in zones]
         self._inputs = [
-            _Input(table, project.tables[name], list(filter(None, context.keys)), context)
+            _Input(project, table, name, list(filter(None, context.keys)), context)
             for name in table.inputs
         ]
 
@@ -198,13 +229,26 @@ class _Input:
     """Notes in a day's `InputStatus` how one input stands."""
 
     def __init__(
-        self, table: Table, upstream: Table, days: Sequence[PartitionKey], context: PlanContext[Any]
+        self,
+        project: Project,
+        table: Table,
+        name: str,
+        days: Sequence[PartitionKey],
+        context: PlanContext[Any],
     ) -> None:
-        self.name = name = upstream.name
+        self.name, upstream = name, project.tables[name]
+        self._is_external = project.is_external(upstream)
+        self._is_unobservable = name in context.unobservable
         self._table, self._upstream, self._now = table, upstream, context.now
         self._optional = table.inputs[name].optional
         self._stored = context.records[name]
-        self._days = InputDays(upstream, self._stored, context.caveats.get(name, {}), context.now)
+        self._days = InputDays(
+            upstream,
+            self._stored,
+            context.caveats.get(name, {}),
+            context.now,
+            project.expired_days(upstream, context.now),
+        )
         self._late: dict[PartitionKey, set[PartitionKey]] = defaultdict(set)
         self._filtered_out: dict[PartitionKey, set[PartitionKey]] = defaultdict(set)
         self._finds_by_value = False
@@ -225,6 +269,10 @@ class _Input:
         ahead_of_time: bool,
     ) -> InputVersion:
         """Returns the input as a build would see it now."""
+        if self._is_unobservable:
+            status.missing, status.awaits_input = f"{self.name} cannot be observed", True
+            self._hold(status, WHOLE, None)
+            return InputVersion("")
         reach = self._table.reach(day, self._upstream)
         so_far = self._running_days(day)
         for days in reach.awaited:
@@ -242,7 +290,29 @@ class _Input:
             if seen.digest != version.digest:
                 self._note_difference(status, record, seen, version)
             self._note_exception(status, record, reach, version)
+        if self._days.lost:
+            self._note_loss(status, reach, version)
         return version
+
+    def _note_loss(self, status: InputStatus, reach: Reach, version: InputVersion) -> None:
+        days = self._days
+        awaited = [day for span in reach.awaited for day in days.lost_in(span)]
+        if version.days is None:
+            loss = days.whole_loss
+        elif read := in_order([*awaited, *filter(days.is_lost, version.late_days)]):
+            loss = days.loss(read)
+        else:
+            return
+        status.lost = f"{status.lost}, and {loss}" if status.lost else loss
+        if not self._optional:
+            status.needs_lost |= bool(awaited)
+        if awaited and len(awaited) == sum(map(len, self._own_days(reach))):
+            status.has_only_lost = True
+
+    def _own_days(self, reach: Reach) -> Iterable[KeyRange]:
+        own = self._upstream.partitioning
+        assert own
+        return (span.clipped(own.start, own.end) for span in reach.awaited)
 
     def _running_days(self, day: PartitionKey) -> Container[PartitionKey]:
         """The input's days in a week or a month that is under way, once any of them is built."""
@@ -357,6 +427,10 @@ class _Input:
             return f"{self.name} changed on {describe_keys(newer)}"
         as_read = days.version(seen.days, seen.late_days) if seen.days else days.whole.digest
         if as_read != seen.digest:
+            if gone := self._gone_unseen(record, seen):
+                status.lost = f"{self._named(gone)} is gone"
+                status.has_only_lost = len(gone) == len(seen.days or ())
+                return None
             return f"{self.name} changed"
         # What it read is as it was, and what more it reads now was there when it was built.
         if record.definition != table.fingerprint or not isinstance(table.source, SqlSource):
@@ -366,6 +440,24 @@ class _Input:
         else:
             status.renoted = {**status.renoted, self.name: version}
         return None
+
+    def _gone_unseen(self, record: BuildRecord, seen: InputVersion) -> list[PartitionKey]:
+        """An external table's days that it must have read, and that went while nobody looked.
+
+        None of the days that it read is newer than it, so only a removal can have changed them.
+        """
+        if not (
+            self._is_external
+            and seen.days
+            and self._upstream.is_over(seen.days.last, record.built_at)
+        ):
+            return []
+        filled = [day for day in self._days.stored_in(seen.days) if self._stored[day].rows]
+        if version_of(self._stored, filled) == seen.digest:
+            return []
+        return [
+            day for day in seen.days if day not in filled and self._upstream.partitioning.has(day)
+        ]
 
     def _change_of_dimension(self, status: InputStatus, record: BuildRecord) -> str | None:
         table, latest = self._table, self._stored.get(WHOLE)

@@ -27,6 +27,7 @@ from tabflow_assets.engine.results import (
     Notice,
     PartitionResult,
 )
+from tabflow_assets.engine.scheduler import FEW_PARTITIONS
 from tabflow_assets.warehouse.interface import Stage
 
 _MOST_FILES_SHOWN = 10
@@ -71,6 +72,8 @@ class ReplacePartitions(Materialization):
         personal = self.session.personal_values()
         records = {day: personal.noted(table, record) for day, record in records.items()}
         stage.replaces = self._replaced(plans)
+        if len(plans) > FEW_PARTITIONS:
+            stage.mark_as_backfill()
         staging = Staging(self.session, table, stage, self.step.reporter, by_day, records)
         _stage(staging)
         return staging, self._check(staging)

@@ -198,7 +198,7 @@ class TableRebuild:
         partition = self._table.partitioning
         causes: dict[str, list[PartitionKey]] = {}
         for plan in plans:
-            if plan.record is None:
+            if plan.record is None or plan.state is State.EXPIRED:
                 continue
             if plan.state is State.FROZEN:
                 causes.setdefault("are frozen", []).append(plan.key)
@@ -262,7 +262,10 @@ def apply_schemas(
 ) -> Iterator[Applied]:
     """Yields each table as it is done. No schema changes unless every table passes its checks."""
     tables, migrator = tables_to_change(session, names), migrator_of(session)
-    yield from (Applied(table, renamed=True) for table in check_ownership(session, tables).renamed)
+    prepared = check_ownership(session, tables)
+    yield from (Applied(table, renamed=True) for table in prepared.renamed)
+    for error in prepared.held_up.values():
+        raise error
     pairs = [(stored, table) for table in tables if (stored := migrator.stored(table.name))]
     if not breaking and (problems := [p for pair in pairs for p in breaking_problems(*pair)]):
         raise InvalidProject(problems)
@@ -286,7 +289,7 @@ def apply_schemas(
 def built_since_backup(session: Session, table: Table) -> list[PartitionKey]:
     """The days that `undo` would set back."""
     migrator = migrator_of(session)
-    finish_interrupted(session)
+    finish_interrupted(session, table.name)
     if (backup := migrator.backup(table.name)) is None:
         raise UsageError(f"{table.name} has no backup, so there is no migration to undo.")
     stored = migrator.stored(table.name)

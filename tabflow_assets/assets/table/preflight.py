@@ -8,7 +8,7 @@ from functools import cache, partial
 from typing import NamedTuple
 
 from tabflow_assets.assets.table.profiles import Profiles
-from tabflow_assets.core.errors import InvalidProject, UsageError
+from tabflow_assets.core.errors import InvalidProject, TabflowError, UsageError
 from tabflow_assets.core.migration import StoredTable
 from tabflow_assets.core.records import BuildRecord
 from tabflow_assets.core.schema_changes import breaking_problems
@@ -17,6 +17,7 @@ from tabflow_assets.engine.session import Session
 from tabflow_assets.project.files import read_text
 from tabflow_assets.project.impact import direct_readers
 from tabflow_assets.project.tables import fingerprint
+from tabflow_assets.state.cache import Cache
 from tabflow_assets.warehouse.interface import Migrator
 
 
@@ -38,20 +39,58 @@ def migrator_of(session: Session) -> Migrator:
     return BigQueryMigrator(session.project, session.warehouse, session.storage)
 
 
-def finish_interrupted(session: Session) -> None:
+def held_up(session: Session, name: str) -> str | None:
+    """Why the last run could not bring the table to its name, if it could not."""
+    return _holds(session).get(name)
+
+
+def _holds(session: Session) -> Cache:
+    return Cache(session.state, "held up")
+
+
+def finish_interrupted(session: Session, name: str) -> None:
     migrator = migrator_of(session)
-    for name in migrator.interrupted():
+    if name in migrator.interrupted():
         with migration_lock(session, name):
             migrator.finish(name)
+        _holds(session).forget([name])
 
 
-def carry_renames(session: Session, tables: Sequence[Table]) -> list[Table]:
-    """Returns those that were moved. Each step is safe to repeat, so a kill needs no clean-up."""
+def _finish_all(session: Session) -> dict[str, TabflowError]:
+    """Returns why some migrations are still unfinished."""
+    migrator, failed = migrator_of(session), {}
+    for name in migrator.interrupted():
+        try:
+            with migration_lock(session, name):
+                migrator.finish(name)
+        except TabflowError as error:
+            failed[name] = error
+    return (
+        {name: failed[name] for name in migrator.interrupted() if name in failed} if failed else {}
+    )
+
+
+def carry_renames(
+    session: Session, tables: Sequence[Table], failed: dict[str, TabflowError]
+) -> list[Table]:
+    """Returns those that were moved, and adds to `failed` those that could not be.
+
+    Each step is safe to repeat, so a kill needs no clean-up.
+    """
     renamed = [table for table in tables if table.settings.renamed_from]
     if not renamed:
         return []
-    stored = session.warehouse.stored_tables()
-    moved = [t for t in renamed if t.settings.renamed_from in stored and _move(session, t)]
+    stored, moved = session.warehouse.stored_tables(), []
+    for table in renamed:
+        old = table.settings.renamed_from
+        if old in failed:
+            failed[table.name] = failed[old]
+        elif old in stored:
+            try:
+                moved += [table] if _move(session, table) else []
+            except TabflowError as error:
+                failed[table.name] = TabflowError(f"{old} was not renamed to {table.name}. {error}")
+    renamed = [table for table in renamed if table.name not in failed]
     readers = {r.name: r for table in renamed for r in direct_readers(session.project, table.name)}
     for reader in readers.values():
         _follow(session, reader)
@@ -117,6 +156,8 @@ class Prepared(NamedTuple):
 
     renamed: list[Table]
     layouts: Mapping[str, StoredTable]
+    held_up: Mapping[str, TabflowError]
+    """Those whose rename or migration was refused. They stop only themselves and their readers."""
 
 
 def prepare_to_write(session: Session, tables: Sequence[Table]) -> None:
@@ -128,9 +169,15 @@ def prepare_to_write(session: Session, tables: Sequence[Table]) -> None:
 def check_ownership(session: Session, tables: Sequence[Table]) -> Prepared:
     """Makes sure that they are ours, under their present names."""
     Profiles(session.state).note_first_use(session.now())
-    finish_interrupted(session)
-    renamed = carry_renames(session, tables)
-    return Prepared(renamed, session.warehouse.require_ownership(tables))
+    failed = _finish_all(session)
+    renamed = carry_renames(session, tables, failed)
+    free, holds = [table for table in tables if table.name not in failed], _holds(session)
+    layouts = session.warehouse.require_ownership(free)
+    if mended := holds.entries().keys() & {table.name for table in free}:
+        holds.forget(mended)
+    if failed:
+        holds.put({name: ("", str(error)) for name, error in failed.items()})
+    return Prepared(renamed, layouts, {t.name: failed[t.name] for t in tables if t.name in failed})
 
 
 def require_safe_schemas(
@@ -140,7 +187,9 @@ def require_safe_schemas(
     pairs = [(layouts[table.name], table) for table in tables if table.name in layouts]
     if problems := [problem for pair in pairs for problem in breaking_problems(*pair)]:
         raise InvalidProject(problems)
-    return [table for stored, table in pairs if stored.schema != table.schema]
+    return [
+        table for stored, table in pairs if stored.schema != table.schema or stored.expiry_differs
+    ]
 
 
 def refusals(session: Session, tables: Sequence[Table], *, here: bool) -> dict[str, str]:

@@ -65,6 +65,9 @@ def plan_against_stored(
     for plan in plans:
         try:
             if plan.breaking:
+                plan.notes += (
+                    [] if plan.removed else migrator.cautions(plan.renamed_from or plan.name)
+                )
                 plan.outside_readers = migrator.outside_readers(plan.renamed_from or plan.name)
         except TabflowError as error:
             plan.notes.append(unknown_outside_readers(error))

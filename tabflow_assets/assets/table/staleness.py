@@ -44,7 +44,9 @@ class TablePlan(PartitionPlan):
         self.takes_in = inputs.changed_inputs if self.record else frozenset(inputs.inputs)
         self.unforeseen = inputs.unloaded is not None
         self.remarkable = bool(inputs.warning or inputs.vanished or inputs.exception)
-        if state is State.FAILED:
+        if state is State.EXPIRED:
+            self.caveat = Caveat(state)
+        elif state is State.FAILED:
             self.caveat = Caveat(state, frozenset([name]), failed=True, missed=self.takes_in)
         elif state is State.WAITING:
             self.caveat = inputs.held_by or Caveat(state, frozenset([name]))
@@ -65,11 +67,16 @@ def plan_table(
     records, request, now = context.records[table.name], context.request, context.now
     files = FileComparison(table, arrivals, records, request, now)
     inputs = InputComparison(project, table, context)
-    plans = []
+    plans, expired, limits = [], project.expired_days(table, now), limits_of(project)
     for day in context.keys:
         record = records.get(day)
+        if day in expired:
+            reason = f"it is past `expire_after` in {table.file('.yaml')}, so BigQuery deletes it"
+            plans.append(TablePlan(day, State.EXPIRED, Action.NONE, reason, record=record))
+            continue
         status = inputs.compare(day, record) if table.source else files.compare(day)
-        decision = DayDecision(table, day, status, record, context.failures.get(day), request, now)
+        failure = context.failures.get(day)
+        decision = DayDecision(table, day, status, record, failure, request, now, limits)
         plan = decision.decide().with_caveat(table.name)
         if plan.action is Action.RUN:
             planned = new_record(table, plan, request, PLANNED_VERSION, now)
@@ -78,6 +85,11 @@ def plan_table(
             plan.lost = arrivals[day].is_lost
         plans.append(plan)
     return plans
+
+
+def limits_of(project: Project) -> str:
+    """A digest of the settings under which the warehouse may refuse work."""
+    return digest_of([bigquery.limits]) if (bigquery := project.environment.bigquery) else ""
 
 
 def new_record(
@@ -97,6 +109,7 @@ def new_record(
         files=plan.inputs.loaded_files,
         inputs=plan.inputs.inputs,
         lacks=plan.inputs.lacks,
+        without=plan.inputs.lost,
         restatements=restatements,
         earlier_builds=(*last.earlier_builds, last.changed_at)[-_BUILDS_REMEMBERED:]
         if last
@@ -115,10 +128,42 @@ class DayDecision:
     failure: Failure | None
     request: Request
     now: datetime
+    limits: str = ""
+    """Follows the attempt of a refusal, which stands only while these settings do."""
 
     def decide(self) -> TablePlan:
         record, inputs = self.record, self.inputs
-        failure = self.failure if self.failure and self.failure.attempt == self._attempt() else None
+        if inputs.lost:
+            self._heed_loss()
+        if record is None and inputs.vanished:
+            return self._plan(State.EXPIRED, Action.NONE, f"{inputs.vanished}, so it is not built")
+        if record is None or not record.gone:
+            return self._decide()
+        # It has expired, and is built again only where `expire_after` would now keep it.
+        if self.table.settings.bigquery.expire_after is not None:
+            plan = self._decide()
+            if plan.action is Action.RUN or plan.state is State.FAILED:
+                return plan
+        self.inputs = InputStatus(complete=False)
+        return self._plan(State.EXPIRED, Action.NONE, f"it {record.gone} in BigQuery")
+
+    def _heed_loss(self) -> None:
+        """Nothing is built from days that are gone, unless that is accepted."""
+        record, inputs = self.record, self.inputs
+        is_allowed = self.table.settings.bigquery.allow_expired_inputs and not inputs.has_only_lost
+        if is_allowed or (record.without == inputs.lost if record else not inputs.needs_lost):
+            inputs.exception = inputs.exception or f"{inputs.lost}, and each build goes without"
+        elif self.request.gives_up(self.table.name, self.day):
+            inputs.change = inputs.change or f"{inputs.lost}, and that loss is accepted"
+        else:
+            inputs.vanished = inputs.lost
+            if record and inputs.change:
+                inputs.complete = record.complete
+
+    def _decide(self) -> TablePlan:
+        record, inputs, failure = self.record, self.inputs, self.failure
+        if failure and failure.attempt not in (own := self._attempt(), own + self.limits):
+            failure = None
         cause = self._cause(failure)
         if record is not None and record.damage and (kept := self._why_it_is_kept(record)):
             inputs.fault = cause = f"{record.damage}, and {kept}"
@@ -146,6 +191,8 @@ class DayDecision:
         table, record, request = self.table, self.record, self.request
         if record is None:
             return "it was never built"
+        if record.gone:
+            return f"it {record.gone}, and `expire_after` would keep it now"
         if record.damage or self.inputs.change:
             return record.damage or self.inputs.change
         if request.restates(table.name, self.day):

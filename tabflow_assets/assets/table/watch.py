@@ -116,7 +116,9 @@ def _stamps(table: Table, records: Records) -> dict[PartitionKey, str]:
     return {
         day: f"{record.version} {watched}"
         for day, record in records.items()
-        if bool(day) == bool(table.partitioning) and (record.complete or day is WHOLE)
+        if bool(day) == bool(table.partitioning)
+        and (record.complete or day is WHOLE)
+        and not record.gone
     }
 
 

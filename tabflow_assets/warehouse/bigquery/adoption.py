@@ -5,7 +5,7 @@ from datetime import datetime
 
 from tabflow_assets.core.records import BuildRecord, new_version
 from tabflow_assets.core.schema_changes import schema_changes
-from tabflow_assets.warehouse.bigquery.definition import daily_partition_field
+from tabflow_assets.warehouse.bigquery.definition import daily_partition_field, partitioned_by
 from tabflow_assets.warehouse.bigquery.jobs import Jobs
 from tabflow_assets.warehouse.bigquery.ledger import Head
 from tabflow_assets.warehouse.bigquery.ownership import Ownership, owner_label
@@ -20,6 +20,12 @@ def obstacles(ownership: Ownership) -> Iterator[str]:
     if (kind := stored.get("type", "TABLE")) != "TABLE":
         yield f"{place} is of type {kind}. Name a table with `table:` in {table.file('.yaml')}."
         return
+    if not table.partitioning and (field := partitioned_by(stored)):
+        yield (
+            f"{place} is partitioned by {field}, but {table.file('.yaml')} has no `partition`, so "
+            "the first build would replace all of its history. Declare `partition` on a column "
+            "that holds each row's day, or let Tabflow build another table, named with `table:`."
+        )
     day_column = table.partitioning.column.lower() if table.partitioning else None
     for change in schema_changes(ownership.schema or (), table.schema):
         if change.breaking or (change.column.lower() == day_column and "new" in change.description):
@@ -37,11 +43,6 @@ def cautions(ownership: Ownership) -> Iterator[str]:
             f"{ownership.place} is not partitioned by the day of {partition.column}, so each build "
             "will be billed for all of it."
         )
-    if not partition and field:
-        yield (
-            f"{ownership.place} is partitioned, but {ownership.table.file('.yaml')} has no "
-            "`partition`, so each build will replace all of its days."
-        )
 
 
 def adopt_table(warehouse: BigQueryWarehouse, ownership: Ownership, now: datetime) -> int:
@@ -49,7 +50,7 @@ def adopt_table(warehouse: BigQueryWarehouse, ownership: Ownership, now: datetim
     table, connection, entries = ownership.table, warehouse.connection, ownership.entries
     jobs, ledger = Jobs(connection, table), warehouse.ledger(table.name)
     head = Head.of(table, connection)
-    counts = rows_by_day(connection, jobs, "adopt", table, ownership.place)
+    counts = rows_by_day(connection, jobs, "adopt", table, ownership.place.sql)
     known = entries.records if entries and entries.head.day_column == head.day_column else {}
     if not known:
         ledger.start(jobs, table)

@@ -9,8 +9,15 @@ from enum import StrEnum
 from functools import cached_property, partial
 from typing import Any, TypeVar
 
-from google.api_core.exceptions import Conflict, GoogleAPICallError, NotFound, PreconditionFailed
-from google.auth.credentials import AnonymousCredentials
+from google.api_core.exceptions import (
+    Conflict,
+    GoogleAPICallError,
+    NotFound,
+    PreconditionFailed,
+    from_http_response,
+)
+from google.auth.credentials import AnonymousCredentials, Credentials
+from google.auth.transport.requests import AuthorizedSession
 from google.cloud import bigquery
 
 from tabflow_assets.core.bigquery import RECORDS_DATASET, BigQuerySettings, TableId
@@ -20,6 +27,7 @@ from tabflow_assets.storage.google_credentials import google_credentials, sign_i
 from tabflow_assets.storage.google_service import GoogleService, message_of, reason_of
 from tabflow_assets.warehouse.bigquery.failures import failure, reason_of_status
 
+_GOOGLE = "https://bigquery.googleapis.com"
 _LEDGER = "records-"
 T = TypeVar("T")
 Item = TypeVar("Item")
@@ -121,12 +129,28 @@ class Connection:
             return self._client
 
     def _connect(self) -> bigquery.Client:
-        if endpoint := self.settings.endpoint:
-            options = {"api_endpoint": endpoint.rstrip("/")}
-            anonymous = AnonymousCredentials()
-            return bigquery.Client(self.settings.project, anonymous, client_options=options)
-        credentials = google_credentials(self.settings, self._project.folder)
-        return bigquery.Client(self.settings.project, credentials)
+        endpoint = self.settings.endpoint
+        options = {"api_endpoint": endpoint.rstrip("/")} if endpoint else None
+        return bigquery.Client(self.settings.job_project, self._credentials, client_options=options)
+
+    @cached_property
+    def _credentials(self) -> Credentials:
+        if self.settings.endpoint:
+            return AnonymousCredentials()
+        return google_credentials(self.settings, self._project.folder)
+
+    def get(self, path: str, **parameters: str) -> Resource:
+        """A resource of the REST API that the client has no method for."""
+        url = f"{(self.settings.endpoint or _GOOGLE).rstrip('/')}/bigquery/v2/{path}"
+
+        def fetch(retry: None, timeout: float) -> Resource:
+            with AuthorizedSession(self._credentials) as session:
+                response = session.get(url, params=parameters, timeout=timeout)
+            if not response.ok:
+                raise from_http_response(response)
+            return dict(response.json())
+
+        return self.call(fetch)
 
     def call(
         self, method: Callable[..., T], *arguments: object, expect: type[Exception] | None = None
@@ -191,10 +215,16 @@ class Connection:
         return self.tables_in(*records_dataset(self.settings))
 
     def create_table(self, place: TableId, resource: Resource) -> None:
-        """Does nothing if it exists, as it may when the reply to our own request was lost."""
+        """Creates it with no expiry but the resource's own, whatever its dataset's default is.
+
+        It may exist already, as when the reply to our own request was lost.
+        """
         self.create_dataset_for(place)
         with suppress(Conflict):
-            self.call(self.client.create_table, _table(place, resource), expect=Conflict)
+            made = self.call(self.client.create_table, _table(place, resource), expect=Conflict)
+            if not _without_inherited_expiry(resource, made.to_api_repr()):
+                return
+        self.patch_table(place, partial(_without_inherited_expiry, resource))
 
     def patch_table(self, place: TableId, changes_to: Callable[[Resource], Resource]) -> None:
         """Applies the changes, if any, unless someone changed the table since we read it."""
@@ -210,9 +240,7 @@ class Connection:
 
     def keep_for_ever(self, place: TableId) -> None:
         """Lifts the expiry that a dataset's default gives to each new table."""
-        self.patch_table(
-            place, lambda stored: {"expirationTime": None} if stored.get("expirationTime") else {}
-        )
+        self.patch_table(place, partial(_without_inherited_expiry, {}))
 
     def delete_table(self, place: TableId) -> None:
         self.call(partial(self.client.delete_table, reference(place), not_found_ok=True))
@@ -229,6 +257,19 @@ class Connection:
         with suppress(NotFound):
             return self.call(listed, expect=NotFound)
         return None
+
+
+def _without_inherited_expiry(asked: Resource, stored: Resource) -> Resource:
+    """The patch that lifts each expiry of the stored table that was not asked for."""
+    changes: Resource = {}
+    if stored.get("expirationTime") and not asked.get("expirationTime"):
+        changes["expirationTime"] = None
+    partitioning = stored.get("timePartitioning", {})
+    if partitioning.get("expirationMs") and not asked.get("timePartitioning", {}).get(
+        "expirationMs"
+    ):
+        changes["timePartitioning"] = partitioning | {"expirationMs": None}
+    return changes
 
 
 def _table(place: TableId, resource: Resource) -> bigquery.Table:

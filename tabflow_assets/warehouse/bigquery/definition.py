@@ -6,6 +6,7 @@ from typing import Any
 from tabflow_assets.core.migration import DEPRECATED
 from tabflow_assets.core.schema import TYPE_NAMES, Schema, schema_from_json, schema_to_json
 from tabflow_assets.core.table import Table
+from tabflow_assets.sql.quoting import quote_name
 from tabflow_assets.warehouse.bigquery.connection import Resource
 
 Fields = list[dict[str, Any]]
@@ -35,6 +36,36 @@ def daily_partition_field(stored: Resource) -> str | None:
     return partitioning.get("field") if partitioning.get("type", "DAY") == "DAY" else None
 
 
+def is_empty(stored: Resource) -> bool:
+    return str(stored.get("numRows")) == "0" and "streamingBuffer" not in stored
+
+
+def partitioned_by(stored: Resource) -> str | None:
+    """The column, or `_PARTITIONTIME`, by which BigQuery partitions the table in any way."""
+    partitioning = stored.get("timePartitioning", stored.get("rangePartitioning"))
+    return None if partitioning is None else str(partitioning.get("field", "_PARTITIONTIME"))
+
+
+def on_every_row(stored: Resource) -> str:
+    """A condition that is always true, and that a required partition filter accepts."""
+    if (field := partitioned_by(stored)) is None:
+        return "TRUE"
+    least = "'0001-01-01'" if "timePartitioning" in stored else str(-(2**63))
+    return f"({quote_name(field)} IS NULL OR {quote_name(field)} >= {least})"
+
+
+def partition_expiry(stored: Resource) -> timedelta | None:
+    milliseconds = stored.get("timePartitioning", {}).get("expirationMs")
+    return timedelta(milliseconds=int(milliseconds)) if milliseconds else None
+
+
+def time_partitioning(table: Table) -> Resource:
+    """The part of a table's resource that partitions it by its days, if it has any."""
+    if not table.partitioning:
+        return {}
+    return {"timePartitioning": {"type": "DAY", "field": table.partitioning.column}}
+
+
 def note_table(description: str) -> Resource:
     """An empty table that serves only to hold a text, which is free to read."""
     return {
@@ -44,9 +75,7 @@ def note_table(description: str) -> Resource:
 
 
 def new_table(table: Table, labels: dict[str, str]) -> Resource:
-    resource: Resource = {"labels": {}}
-    if table.partitioning:
-        resource["timePartitioning"] = {"type": "DAY", "field": table.partitioning.column}
+    resource: Resource = {"labels": {}} | time_partitioning(table)
     return resource | changes_to(resource, table, labels)
 
 
@@ -60,6 +89,8 @@ def changes_to(stored: Resource, table: Table, labels: dict[str, str]) -> Resour
         wanted["description"] = table.settings.description[:_LONGEST_TABLE_DESCRIPTION]
     if options.cluster_by is not None:
         wanted["clustering"] = {"fields": list(options.cluster_by)} if options.cluster_by else None
+    if options.expire_after is not None:
+        wanted["expirationTime"] = None
     if partitioning := stored.get("timePartitioning"):
         if options.require_partition_filter is not None:
             wanted["requirePartitionFilter"] = options.require_partition_filter

@@ -1,6 +1,7 @@
 """Tries what a run would need of BigQuery, by free calls that change nothing."""
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import partial
 
 from tabflow_assets.core.bigquery import TableId
@@ -9,7 +10,8 @@ from tabflow_assets.core.project import Project
 from tabflow_assets.core.schema import find_column
 from tabflow_assets.core.table import Table
 from tabflow_assets.warehouse.bigquery.connection import in_parallel, records_dataset, reference
-from tabflow_assets.warehouse.bigquery.definition import schema_of
+from tabflow_assets.warehouse.bigquery.definition import on_every_row, schema_of
+from tabflow_assets.warehouse.bigquery.expiry import inherited_expiry
 from tabflow_assets.warehouse.bigquery.external import newest_stored
 from tabflow_assets.warehouse.bigquery.failures import JOB_ROLE, READ_ROLE, WRITE_ROLE, AccessDenied
 from tabflow_assets.warehouse.bigquery.jobs import Jobs
@@ -36,13 +38,14 @@ class Diagnosis:
 
     def findings(self) -> Iterator[Finding]:
         settings = self._connection.settings
-        yield (jobs := tried(f"BigQuery project {settings.project}", self._run_jobs))
+        yield (jobs := tried(f"BigQuery project {settings.job_project}", self._run_jobs))
         if jobs.level == "error":
             return
         tables = list(self._project.tables.values())
         own = [self._connection.place_of(t) for t in tables if not t.settings.external]
         for dataset in dict.fromkeys([records_dataset(settings), *(place[:2] for place in own)]):
             yield tried(f"BigQuery dataset {dataset[1]}", partial(self._write_in, *dataset))
+            yield from self._default_expiry(*dataset)
         yield tried("BigQuery writer", self._be_the_writer)
         yield from in_parallel(self._table, tables)
         if settings.maximum_bytes_billed is None:
@@ -66,6 +69,16 @@ class Diagnosis:
         self._jobs.dry_run(f"CREATE TABLE IF NOT EXISTS {probe.sql} (unused STRING)", {})
         return f"Tables can be created in it ({WRITE_ROLE})."
 
+    def _default_expiry(self, project: str, name: str) -> Iterator[Finding]:
+        with suppress(TabflowError):
+            dataset = self._connection.dataset(project, name)
+            if dataset and dataset.default_table_expiration_ms:
+                message = (
+                    "It has a default table expiration, so migrations and renames are refused. "
+                    f"`bq update --default_table_expiration 0 {project}:{name}` lifts it."
+                )
+                yield Finding(f"BigQuery expiry in {name}", "warning", message)
+
     def _exists_here(self, project: str, name: str) -> bool:
         dataset, location = self._connection.dataset(project, name), self._connection.location
         if dataset and (dataset.location or location).lower() != location.lower():
@@ -87,10 +100,16 @@ class Diagnosis:
     def _owned(self, table: Table) -> str:
         ownership = self._warehouse.ownership(table)
         ownership.require_ours()
-        if ownership.stored is None:
+        place, stored = ownership.place, ownership.stored
+        if expiry := inherited_expiry(table, place, stored, self._connection.dataset):
+            raise UsageError(expiry)
+        if stored is None:
             return f"The first run creates {ownership.place}."
         self._require(ownership.place, _TO_WRITE, WRITE_ROLE)
-        return f"{ownership.place} can be written."
+        # These take more of the account where columns have policy tags, or rows have policies.
+        for statement in ("SELECT * FROM", "DELETE FROM"):
+            self._jobs.dry_run(f"{statement} {place.sql} WHERE {on_every_row(stored)}", {})
+        return f"{place} can be written."
 
     def _observed(self, table: Table) -> str:
         place = self._connection.place_of(table)

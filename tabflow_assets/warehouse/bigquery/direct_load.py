@@ -16,9 +16,10 @@ import pyarrow.parquet as pq
 
 from tabflow_assets.core.arrow import element_type
 from tabflow_assets.core.files import StoredFile
+from tabflow_assets.core.partitions import PartitionKey
 from tabflow_assets.core.schema import Column, ColumnType, Schema, find_column, walk_columns
 from tabflow_assets.core.table import Table
-from tabflow_assets.sql.expressions import relaxed
+from tabflow_assets.sql.expressions import on_days, relaxed
 from tabflow_assets.storage.root import Storage
 from tabflow_assets.warehouse.bigquery.results import TEXT_IN_ARROW
 
@@ -75,18 +76,26 @@ def are_unchanged(files: Sequence[StoredFile], storage: Storage) -> bool:
     return {file.path: file.generation for file in now} == listed
 
 
-def repeats_query(table: Table, files: Sequence[StoredFile], loaded: str) -> str | None:
-    """A query whose one value, `suspect`, says whether two of the files may repeat each other.
+def doubts_query(
+    table: Table, load: DirectLoad, day: PartitionKey, files: Sequence[StoredFile], loaded: str
+) -> str | None:
+    """A query whose one value, `suspect`, says whether the readers must take the day.
 
-    A loaded row does not say which file it is from, so the readers must settle that.
+    They must if a row is of another day, or if two of the files may repeat each other, since a
+    loaded row does not say which file it is from.
     """
+    doubts = []
+    if table.day_column and find_column(load.schema, table.day_column):
+        doubts.append(f"COUNTIF(NOT {on_days(table, [day])}) > 0")
     sizes = [file.size for file in files if file.size]
-    if len(sizes) < 2 or (table.settings.load and table.settings.load.counts_copies):
-        return None
-    # Half of the smallest file's rows would do. The rest allows for files that pack unevenly.
-    share = min(sizes) / sum(sizes) / 8
-    repeats = "COUNT(*) - COUNT(DISTINCT FARM_FINGERPRINT(TO_JSON_STRING(loaded_row)))"
-    return f"SELECT {repeats} > COUNT(*) * {share:.12f} AS suspect FROM {loaded} AS loaded_row"
+    if len(sizes) > 1 and not (table.settings.load and table.settings.load.counts_copies):
+        # Half of the smallest file's rows would do. The rest allows for files that pack unevenly.
+        share = min(sizes) / sum(sizes) / 8
+        repeats = "COUNT(*) - COUNT(DISTINCT FARM_FINGERPRINT(TO_JSON_STRING(loaded_row)))"
+        doubts.append(f"{repeats} > COUNT(*) * {share:.12f}")
+    return (
+        f"SELECT {' OR '.join(doubts)} AS suspect FROM {loaded} AS loaded_row" if doubts else None
+    )
 
 
 def _json_columns(table: Table, first: StoredFile, storage: Storage) -> Schema | None:

@@ -14,7 +14,7 @@ from tabflow_assets.sql.quoting import quote_text
 from tabflow_assets.warehouse.bigquery.connection import Connection, Resource, in_parallel
 from tabflow_assets.warehouse.bigquery.definition import (
     Fields,
-    daily_partition_field,
+    partitioned_by,
     schema_of,
     stored_fields,
 )
@@ -48,9 +48,21 @@ class Discovered:
     @property
     def own_day_column(self) -> Column | None:
         """The DATE column that it is partitioned by."""
-        column = find_column(schema_of(self.stored), daily_partition_field(self.stored) or "")
+        column = find_column(schema_of(self.stored), partitioned_by(self.stored) or "")
         is_own = column and column.type is ColumnType.DATE and not self.place.name.endswith("*")
         return column if is_own else None
+
+    @property
+    def unbuildable(self) -> str | None:
+        """Why Tabflow could only read it, and not go on writing it."""
+        if self.place.name.endswith("*"):
+            return "daily shards can only be imported into the lake"
+        if (field := partitioned_by(self.stored)) and not self.own_day_column:
+            return (
+                f"it is partitioned by {field}, which is no DATE column, so a build would replace "
+                "all of its history. It can be imported into the lake"
+            )
+        return None
 
     def with_day_column(self) -> tuple[Schema, Column | None]:
         """Its columns, and one more for the day where that comes from a suffix or a time."""
@@ -95,9 +107,7 @@ def discover(
     places = [place for place in groups if wanted(place) and not _LEFT_OUT.search(place.name)]
     newest = in_parallel(connection.table, [p._replace(name=groups[p][-1][1]) for p in places])
     found = {place: stored for place, stored in zip(places, newest, strict=True) if stored}
-    daily = {
-        p for p, stored in found.items() if stored.get("timePartitioning", {}).get("type") == "DAY"
-    }
+    daily = {place for place, stored in found.items() if "timePartitioning" in stored}
     names = sorted(place.name for place in daily)
     starts: dict[str, PartitionKey] = {}
     for first in range(0, len(names), _TABLES_PER_QUERY):
@@ -120,10 +130,12 @@ def _first_partitions(
     sql = (
         "SELECT table_name, MIN(partition_id) AS earliest "
         f"FROM `{dataset}`.INFORMATION_SCHEMA.PARTITIONS WHERE table_name IN ({listed}) "
-        "AND partition_id BETWEEN '19000101' AND '29991231' GROUP BY table_name"
+        "AND partition_id BETWEEN '1900' AND '3000' GROUP BY table_name"
     )
     rows = dicts_of(connection, Jobs(connection).query("import", sql))
-    return {row["table_name"]: day for row in rows if (day := day_of_digits(row["earliest"]))}
+    # The id is that of a year, a month, a day or an hour.
+    days = {row["table_name"]: day_of_digits(f"{row['earliest']}0101"[:8]) for row in rows}
+    return {name: day for name, day in days.items() if day}
 
 
 def _unknown_types(fields: Fields) -> Iterator[str]:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 
-from tabflow_assets.core.errors import DataError, TabflowError, TransientError
+from tabflow_assets.core.errors import DataError, Refusal, TabflowError, TransientError
 
 JOB_ROLE = "roles/bigquery.jobUser"
 WRITE_ROLE = "roles/bigquery.dataEditor"
@@ -13,6 +13,8 @@ STRAY_ROW = "tabflow_stray_row"
 
 # Less data may succeed where a query runs out of resources, so its range is worth splitting.
 _FAULTS_OF_THE_DATA = {"invalid", "invalidQuery", "resourcesExceeded", "responseTooLarge"}
+_LASTING = {"billingNotEnabled", "billingTierLimitExceeded", "bytesBilledLimitExceeded", "timeout"}
+TIMEOUT_ADVICE = "If it needs longer, raise bigquery.job_timeout in tabflow.yaml."
 _REASONS_IN_SCRIPTS = {
     "Access Denied:": "accessDenied",
     "Exceeded rate limits": "jobRateLimitExceeded",
@@ -23,12 +25,14 @@ _REASONS_IN_SCRIPTS = {
 _STRAY_DAY = rf"{STRAY_ROW} ([\w-]+)"
 _ADVICE = {
     "billingNotEnabled": "Link a billing account to the project: the sandbox allows no DML.",
+    "billingTierLimitExceeded": "It computes too much for its bytes. Look for a cross join.",
     "bytesBilledLimitExceeded": (
         "That statement was not billed. Build fewer days with --from and --to, filter on the "
         "partition column, or raise bigquery.maximum_bytes_billed in tabflow.yaml."
     ),
     "notFound": "Check bigquery.project, location and datasets in tabflow.yaml.",
     "quotaExceeded": "A quota is used up, which lasts ten minutes or more. Run again later.",
+    "timeout": TIMEOUT_ADVICE,
 }
 _ROLES = [
     (r"bigquery\.jobs\.create", f"{JOB_ROLE} on the project"),
@@ -36,6 +40,7 @@ _ROLES = [
     (r"storage\.", "roles/storage.objectViewer and roles/storage.legacyBucketReader on the bucket"),
     (r"jobs\.listAll", "roles/bigquery.resourceViewer on the project"),
     (r"tables\.(setCategory|setIamPolicy)", "roles/bigquery.dataOwner on that dataset"),
+    (r"(?i)row.level|row access", "a row access policy with FILTER USING (TRUE) on that table"),
     (r"taxonomies\.get", "roles/datacatalog.viewer on the taxonomy of that policy tag"),
     (r"policy tag", "roles/datacatalog.categoryFineGrainedReader on that policy tag"),
     (r"tables\.(create|update|delete)", f"{WRITE_ROLE} on that dataset"),
@@ -72,7 +77,7 @@ _REJECTIONS = {
 }
 
 
-class AccessDenied(TransientError):
+class AccessDenied(Refusal):
     def __init__(self, cause: str, advice: str = "") -> None:
         super().__init__(f"{cause} {advice}".rstrip())
         self.cause = cause
@@ -82,6 +87,8 @@ class AccessDenied(TransientError):
 def reason_of_job(error: Mapping[str, str]) -> str:
     """A script may report its statement's fault as an invalid query, whatever that was."""
     reason, message = error.get("reason", ""), error.get("message", "")
+    if reason == "stopped" and "timed out" in message:
+        return "timeout"
     # Only its first words count, since the rest may quote a value.
     message = message.removeprefix("Query error: ")
     hidden = (own for sign, own in _REASONS_IN_SCRIPTS.items() if message.startswith(sign))
@@ -102,4 +109,5 @@ def failure(reason: str, message: str, link: str = "") -> TabflowError:
     if reason == "accessDenied":
         role = next(role for sign, role in _ROLES if re.search(sign, message))
         return AccessDenied(f"BigQuery: {message}.", f"The account needs {role}.")
-    return TransientError(" ".join(filter(None, [f"BigQuery: {message}.", advice, link])))
+    kind = Refusal if reason in _LASTING else TransientError
+    return kind(" ".join(filter(None, [f"BigQuery: {message}.", advice, link])))

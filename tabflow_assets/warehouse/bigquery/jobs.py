@@ -8,28 +8,31 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from datetime import date, datetime
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
-from google.api_core.exceptions import Conflict
+from google.api_core.exceptions import Conflict, NotFound
 from google.cloud import bigquery
 
 from tabflow_assets.core.backoff import Backoff
 from tabflow_assets.core.bigquery import TableId
-from tabflow_assets.core.errors import TabflowError, TransientError
+from tabflow_assets.core.errors import Refusal, TabflowError, TransientError
 from tabflow_assets.core.schema import Schema, schema_to_json
 from tabflow_assets.core.settings import format_duration
 from tabflow_assets.core.table import Table
 from tabflow_assets.storage.google_service import TRANSIENT_REASONS
 from tabflow_assets.warehouse.bigquery.connection import Connection, reference
 from tabflow_assets.warehouse.bigquery.definition import schema_of
-from tabflow_assets.warehouse.bigquery.failures import failure, reason_of_job
+from tabflow_assets.warehouse.bigquery.failures import TIMEOUT_ADVICE, failure, reason_of_job
 
 Job = TypeVar("Job", bigquery.QueryJob, bigquery.LoadJob)
 Values = Mapping[str, date | datetime | str | list[str]]
 
 _ATTEMPTS = 6
 _UPLOAD_SECONDS = 600
+# A job is looked at after an eighth of its age, within these bounds, so little time is lost.
+_POLL_SECONDS = 0.1, 2.0
 
 
 def label_value(text: str) -> str:
@@ -49,6 +52,7 @@ class Jobs:
         self._labels |= table.settings.bigquery.labels if table else {}
         self._guard = threading.Lock()
         self._costs: list[tuple[int, str]] = []
+        self.is_backfill = False
 
     def query(
         self,
@@ -61,6 +65,9 @@ class Jobs:
         if limit := self._settings.maximum_bytes_billed:
             config.maximum_bytes_billed = limit
             config.script_options = bigquery.ScriptOptions(statement_byte_budget=limit)
+        # A transaction that waits in a queue would hold up every later one on its table.
+        if self.is_backfill and step != "publish":
+            config.priority = self._settings.backfill_priority.upper()
 
         def submit(**request: Any) -> bigquery.QueryJob:
             on_submit(request["job_id"])
@@ -130,7 +137,12 @@ class Jobs:
     def _query_config(self, sql: str, values: Values) -> bigquery.QueryJobConfig:
         used = {name.lower() for name in re.findall(r"@`?(\w+)", sql)}
         parameters = [_parameter(*pair) for pair in values.items() if pair[0].lower() in used]
-        return bigquery.QueryJobConfig(use_legacy_sql=False, query_parameters=parameters)
+        config = bigquery.QueryJobConfig(use_legacy_sql=False, query_parameters=parameters)
+        if self._settings.billing_project:
+            # Where a query names a function as `dataset.name`, it means the data's project.
+            home = bigquery.ConnectionProperty("dataset_project_id", self._settings.project)
+            config.connection_properties = [home]
+        return config
 
     def _run(
         self,
@@ -157,29 +169,37 @@ class Jobs:
     def _finished(self, job_id: str, submit: Callable[..., Job]) -> Job:
         connection, location = self._connection, self._connection.location
         look: Callable[..., Any] = partial(connection.client.get_job, job_id, location=location)
-        deadline = time.monotonic() + self._settings.job_timeout.total_seconds()
-        waits = Backoff.of_seconds(0.1, 2).pauses()
+        began, (least, most) = time.monotonic(), _POLL_SECONDS
         try:
             try:
                 named = partial(submit, job_id=job_id, location=location)
                 job = connection.call(named, expect=Conflict)
             except Conflict:
                 # An earlier request got through, and only its reply was lost.
-                job = connection.call(look)
+                job = self._once_it_shows(look)
             while job.state != "DONE":
-                if time.monotonic() > deadline:
+                if (age := time.monotonic() - began) > self._settings.job_timeout.total_seconds():
                     self.cancel(job_id)
-                    raise TransientError(
+                    # One that never left the queue has cost nothing, and may start next time.
+                    raise (TransientError if job.state == "PENDING" else Refusal)(
                         f"BigQuery's job {job_id} was cancelled after "
-                        f"{format_duration(self._settings.job_timeout)}. If it needs longer, "
-                        f"raise bigquery.job_timeout in tabflow.yaml. {self._link(job)}"
+                        f"{format_duration(self._settings.job_timeout)}. {TIMEOUT_ADVICE} "
+                        f"{self._link(job)}"
                     )
-                time.sleep(next(waits))
+                time.sleep(min(max(age / 8, least), most))
                 job = connection.call(look)
         except KeyboardInterrupt:
             self.cancel(job_id)
             raise
         return job
+
+    def _once_it_shows(self, look: Callable[..., Any]) -> Any:
+        """BigQuery may not find a job just after it has said that the job exists."""
+        for wait in islice(Backoff.of_seconds(0.25, 8).pauses(), _ATTEMPTS):
+            with suppress(NotFound):
+                return self._connection.call(look, expect=NotFound)
+            time.sleep(wait)
+        return self._connection.call(look)
 
     def _link(self, job: bigquery.QueryJob | bigquery.LoadJob) -> str:
         return (

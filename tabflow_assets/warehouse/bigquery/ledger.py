@@ -23,7 +23,7 @@ from tabflow_assets.core.records import BuildRecord, Records
 from tabflow_assets.core.stored import read_versioned
 from tabflow_assets.core.table import Table
 from tabflow_assets.state.cache import Cache
-from tabflow_assets.warehouse.bigquery.connection import Connection
+from tabflow_assets.warehouse.bigquery.connection import Connection, Resource
 from tabflow_assets.warehouse.bigquery.failures import TransactionConflict
 from tabflow_assets.warehouse.bigquery.jobs import Jobs
 
@@ -36,7 +36,7 @@ _BYTES_PER_COMMIT = 4 * 1024**2
 
 _CREATE = f"""CREATE TABLE IF NOT EXISTS {{ledger}}
 OPTIONS (description = 'What Tabflow built each day of one table from. Do not edit.')
-AS SELECT '{_HEAD}' AS day, @head AS record, @revision AS revision"""
+AS SELECT '{_HEAD}' AS day, @head AS record, @seen AS revision"""
 
 _COMMIT = f"""BEGIN TRANSACTION;
 DELETE FROM {{ledger}}
@@ -75,6 +75,10 @@ class Entries:
     texts: dict[str, str]
     """By the day's label, the head too."""
 
+    @classmethod
+    def empty(cls, head: Head, revision: str) -> Self:
+        return cls(revision, {_HEAD: head.to_json()})
+
     @cached_property
     def head(self) -> Head:
         return Head.from_json(self.texts[_HEAD])
@@ -83,6 +87,11 @@ class Entries:
     def records(self) -> Records:
         texts = (text for day, text in sorted(self.texts.items()) if day != _HEAD)
         return {record.day: record for record in map(BuildRecord.from_json, texts)}
+
+
+def first_ledger(connection: Connection, table: Table, stored: Resource) -> Entries:
+    """How the ledger of a new table begins. Every job that might create it agrees on that."""
+    return Entries.empty(Head.of(table, connection), f"new-{stored['creationTime']}")
 
 
 class Ledger:
@@ -107,8 +116,12 @@ class Ledger:
     def start(self, jobs: Jobs, table: Table) -> None:
         """Begins an empty ledger, instead of any earlier one."""
         self.delete()
+        self.create(jobs, Entries.empty(Head.of(table, self._connection), uuid.uuid4().hex))
+
+    def create(self, jobs: Jobs, empty: Entries) -> None:
+        """Does nothing if it exists."""
         self._connection.create_dataset_for(self.id)
-        values = {"head": Head.of(table, self._connection).to_json(), "revision": uuid.uuid4().hex}
+        values = {"head": empty.texts[_HEAD], "seen": empty.revision}
         jobs.query("records", _CREATE.format(ledger=self.id.sql), values)
         self._connection.keep_for_ever(self.id)
 
@@ -123,34 +136,46 @@ class Ledger:
         statements_for: Callable[[Sequence[BuildRecord]], str] = lambda records: "",
         new_head: Head | None = None,
         without: Collection[PartitionKey] = (),
+        if_absent: Entries | None = None,
     ) -> None:
         """Stores the records, each in one transaction with the statements that write its day.
 
-        The records of the days `without` are removed.
+        The records of the days `without` are removed. A ledger that does not exist yet is created
+        as `if_absent` by the same job.
         """
         if abandoned := self._cache.get(self._job_key):
             # It could do no harm, but BigQuery would cancel our transaction while it runs.
             jobs.cancel(json.loads(abandoned))
         removed = set(map(str, without))
         for batch in _batches(records):
-            seen = self._required()
+            seen = self._required(if_absent)
             texts = {record.day.label: record.to_json() for record in batch}
             texts[_HEAD] = (new_head or seen.head).to_json()
             sql = _COMMIT.format(ledger=self.id.sql, statements=statements_for(batch))
-            self._transact(jobs, sql, seen, Entries(uuid.uuid4().hex, texts), removed)
+            if seen is if_absent:
+                sql = f"{_CREATE.format(ledger=self.id.sql)};\n{sql}"
+            self._transact(jobs, sql, seen, Entries(uuid.uuid4().hex, texts), removed, if_absent)
+            if_absent = None
         self._cache.forget([self._job_key])
 
     def _transact(
-        self, jobs: Jobs, sql: str, seen: Entries, new: Entries, removed: set[str]
+        self,
+        jobs: Jobs,
+        sql: str,
+        seen: Entries,
+        new: Entries,
+        removed: set[str],
+        if_absent: Entries | None,
     ) -> None:
         waits = Backoff.of_seconds(0.5, 16).pauses()
         for _ in range(_COMMIT_ATTEMPTS):
             values: dict[str, str | list[str]] = {"seen": seen.revision, "revision": new.revision}
             values |= {"days": [*removed, *new.texts], "entries": list(new.texts.values())}
+            values["head"] = seen.texts[_HEAD]
             try:
                 jobs.query("publish", sql, values, self._note_job)
             except TabflowError as error:
-                before, seen = seen, self._required()
+                before, seen = seen, self._required(if_absent)
                 if seen.revision == new.revision:
                     return  # The job failed, or was lost to us, only after it had committed.
                 if seen.revision == before.revision:
@@ -168,8 +193,8 @@ class Ledger:
     def _note_job(self, job_id: str) -> None:
         self._cache.put({self._job_key: ("", json.dumps(job_id))})
 
-    def _required(self) -> Entries:
-        if (entries := self.read()) is None:
+    def _required(self, if_absent: Entries | None) -> Entries:
+        if (entries := self.read() or if_absent) is None:
             raise TransientError(
                 f"The build records in {self.id} were removed in mid-run. Run again."
             )

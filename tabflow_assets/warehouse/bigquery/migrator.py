@@ -2,7 +2,8 @@
 
 A table and its ledger each have three names: incoming, live and backup. One job renames them
 all, and BigQuery completes it even if we are killed. A rename fails where its target exists, so
-two such jobs cannot undo each other. A marker table says that the renaming is owed.
+two such jobs cannot undo each other. A marker table says that the renaming is owed. If
+BigQuery refuses it before the new table is in place, it is withdrawn.
 """
 
 import json
@@ -10,14 +11,13 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from typing import Any, NamedTuple, Self
-
-from google.cloud.bigquery import SchemaField
+from typing import NamedTuple, Self
 
 from tabflow_assets.core.backoff import Backoff
 from tabflow_assets.core.bigquery import TableId
-from tabflow_assets.core.errors import TabflowError, UsageError
+from tabflow_assets.core.errors import DataError, Refusal, TabflowError, TransientError, UsageError
 from tabflow_assets.core.migration import ColumnsByPath, OutsideReader, StoredTable
+from tabflow_assets.core.partitions import describe_keys
 from tabflow_assets.core.project import Project
 from tabflow_assets.core.schema import Column, Schema
 from tabflow_assets.core.schema_changes import sources
@@ -34,20 +34,28 @@ from tabflow_assets.warehouse.bigquery.connection import (
     ledger_id,
     marker_id,
     names_with_markers,
-    records_dataset,
     reference,
 )
 from tabflow_assets.warehouse.bigquery.definition import (
     changes_to,
+    is_empty,
     new_table,
     note_table,
+    on_every_row,
     schema_of,
     stored_fields,
 )
+from tabflow_assets.warehouse.bigquery.expiry import with_expired_days
 from tabflow_assets.warehouse.bigquery.jobs import Jobs
-from tabflow_assets.warehouse.bigquery.ledger import Head
+from tabflow_assets.warehouse.bigquery.ledger import Head, Ledger
 from tabflow_assets.warehouse.bigquery.ownership import bears_our_label, owner_label
-from tabflow_assets.warehouse.bigquery.results import dicts_of
+from tabflow_assets.warehouse.bigquery.protections import (
+    materialized_views_of,
+    require_copyable,
+    require_renamable,
+    with_stored_options,
+)
+from tabflow_assets.warehouse.bigquery.results import dicts_of, rows_by_day
 from tabflow_assets.warehouse.bigquery.stage import BigQueryStage
 from tabflow_assets.warehouse.bigquery.warehouse import BigQueryWarehouse
 from tabflow_assets.warehouse.interface import Migrator, Stage
@@ -73,10 +81,20 @@ WHERE creation_time > TIMESTAMP_SUB(CURRENT_TIMESTAMP(), INTERVAL 30 DAY)
 GROUP BY account, tool
 ORDER BY queries DESC, account
 LIMIT 50"""
-_ANY_LAYOUT = ("description", "friendlyName", "labels", "encryptionConfiguration")
+_ANY_LAYOUT = (
+    "description",
+    "friendlyName",
+    "labels",
+    "encryptionConfiguration",
+    "resourceTags",
+    "defaultCollation",
+    "defaultRoundingMode",
+    "expirationTime",
+)
 _LAYOUT = ("timePartitioning", "rangePartitioning", "requirePartitionFilter", "clustering")
 MARKER_FORMAT = 1
 _ATTEMPTS = 4
+BETWEEN_RENAMES = Backoff.of_seconds(1, 8)
 _ROLES = Role.INCOMING, Role.LIVE, Role.BACKUP
 
 Move = tuple[TableId, TableId]
@@ -85,7 +103,7 @@ Move = tuple[TableId, TableId]
 def recent_readers(connection: Connection, place: TableId) -> list[OutsideReader]:
     """It misses cache hits, jobs in other projects, and reads that use no job."""
     region = quote_name(f"region-{connection.location.lower()}")
-    sql = _READERS.format(jobs=f"{region}.INFORMATION_SCHEMA.JOBS")
+    sql = _READERS.format(jobs=f"{quote_name(place.project)}.{region}.INFORMATION_SCHEMA.JOBS")
     job = Jobs(connection).query("readers", sql, place._asdict())
     return [OutsideReader(**row) for row in dicts_of(connection, job)]
 
@@ -98,13 +116,20 @@ def migrated_definition(connection: Connection, stored: Resource, table: Table) 
     old, labels = schema_of(stored), owner_label(connection.settings)
     table = replace(table, schema=_inherited(old, table.schema, table.settings.columns))
     resource = new_table(table, labels) | {key: stored[key] for key in _ANY_LAYOUT if key in stored}
+    fields = with_stored_options(
+        stored_fields(resource), stored_fields(stored), table.settings.columns
+    )
+    resource["schema"] = {"fields": fields}
     if table.partitioning and (partitioning := stored.get("timePartitioning")):
         resource["requirePartitionFilter"] = stored.get("requirePartitionFilter", False)
         if expiry := partitioning.get("expirationMs"):
             resource["timePartitioning"]["expirationMs"] = expiry
-    clustered = stored.get("clustering", {}).get("fields", [])
-    if kept := _clustering(clustered, sources(old, table.schema, table.settings.columns), table):
+    source_of = sources(old, table.schema, table.settings.columns)
+    if kept := _heirs(stored.get("clustering", {}).get("fields", []), source_of, table):
         resource["clustering"] = {"fields": kept}
+    ranges = {} if table.partitioning else stored.get("rangePartitioning")
+    if ranges and (kept := _heirs([ranges["field"]], source_of, table)):
+        resource["rangePartitioning"] = ranges | {"field": kept[0]}
     resource |= changes_to(resource, table, labels)
     return {key: value for key, value in resource.items() if value is not None}
 
@@ -137,7 +162,7 @@ def _inherited(
     return tuple(columns)
 
 
-def _clustering(old: list[str], source_of: Mapping[str, Column | None], table: Table) -> list[str]:
+def _heirs(old: list[str], source_of: Mapping[str, Column | None], table: Table) -> list[str]:
     """Under their new names, without those that are gone or have another type."""
     types = {column.name: column.sql_type for column in table.schema}
     heirs = {
@@ -152,21 +177,12 @@ def renaming(old: TableId, new: TableId) -> str:
     return f"ALTER TABLE {old.sql} RENAME TO {quote_name(new.name)};"
 
 
-def require_renamable(connection: Connection, place: TableId, stored: Resource) -> None:
-    # The table's ledger is renamed with it.
-    for project, name in (place[:2], records_dataset(connection.settings)):
-        dataset = connection.dataset(project, name)
-        if dataset and dataset.default_table_expiration_ms:
-            raise UsageError(
-                f"The dataset {name} has a default table expiration, under which BigQuery may "
-                "delete a table as soon as it is renamed. Lift that for now, with "
-                f"`bq update --default_table_expiration 0 {project}:{name}`."
-            )
-    if "streamingBuffer" in stored:
-        raise UsageError(
-            f"Something streams into {place}, so BigQuery cannot rename it. Stop that, and try "
-            "again once its streaming buffer is gone."
-        )
+class _Owed(NamedTuple):
+    """What a marker says."""
+
+    place: TableId
+    keeps_incoming: bool
+    """Whether the incoming table was the backup, and so becomes that again if it is refused."""
 
 
 class _Names(NamedTuple):
@@ -187,22 +203,54 @@ class Swap:
 
     def bring_in(self, place: TableId) -> None:
         """The incoming table and ledger must be whole, and there must be no backup."""
-        self._mark(Marker.SWAP, place)
+        self._mark(Marker.SWAP, _Owed(place, keeps_incoming=False))
         self.finish()
 
     def bring_back(self, place: TableId) -> None:
         """There must be nothing incoming."""
-        self._mark(Marker.UNDO, place)
+        self._mark(Marker.UNDO, _Owed(place, keeps_incoming=True))
         self.finish()
 
     def finish(self) -> None:
-        if place := self._marked(Marker.UNDO):
-            self._rename(place, self._backup_to_incoming)
-            self._mark(Marker.SWAP, place)
+        """Raises if the renaming fails. It is then still owed, unless it has been withdrawn."""
+        if owed := self._marked(Marker.UNDO):
+            self._carry_out(Marker.UNDO, owed, self._backup_to_incoming)
+            self._mark(Marker.SWAP, owed)
             self._connection.delete_table(self._marker(Marker.UNDO))
-        if place := self._marked(Marker.SWAP):
-            self._rename(place, self._incoming_to_live)
+        if owed := self._marked(Marker.SWAP):
+            self._carry_out(Marker.SWAP, owed, self._incoming_to_live)
             self._connection.delete_table(self._marker(Marker.SWAP))
+
+    def _carry_out(
+        self, kind: Marker, owed: _Owed, moves_of: Callable[[_Names], Iterator[Move]]
+    ) -> None:
+        try:
+            self._rename(owed.place, moves_of)
+        except TabflowError as error:
+            advice = f"No row of {self._name} is lost. Run again to finish its migration."
+            # After an outage, the job may yet be running.
+            if isinstance(error, DataError | Refusal):
+                with suppress(TabflowError):
+                    if self._withdraw(kind, owed):
+                        advice = f"{self._name} was left as it is."
+            raise TransientError(
+                f"BigQuery did not rename {owed.place}: {error} {advice}"
+            ) from None
+
+    def _withdraw(self, kind: Marker, owed: _Owed) -> bool:
+        """Puts back what has moved. False if the incoming table has become the live one."""
+        if kind is Marker.SWAP and not self._connection.table(_Names.of_table(owed.place).incoming):
+            return False
+
+        def moves_back(names: _Names) -> Iterator[Move]:
+            if not self._connection.table(names.live):
+                yield names.backup, names.live
+            if owed.keeps_incoming and self._connection.table(names.incoming):
+                yield names.incoming, names.backup
+
+        self._rename(owed.place, moves_back)
+        self._connection.delete_table(self._marker(kind))
+        return True
 
     def _backup_to_incoming(self, names: _Names) -> Iterator[Move]:
         if self._connection.table(names.backup):
@@ -216,7 +264,7 @@ class Swap:
 
     def _rename(self, place: TableId, moves_of: Callable[[_Names], Iterator[Move]]) -> None:
         """Looks afresh after a failure, since some of the job's statements may have run."""
-        waits = Backoff.of_seconds(1, 8).pauses()
+        waits = BETWEEN_RENAMES.pauses()
         for attempts_left in reversed(range(_ATTEMPTS)):
             moves = [*moves_of(_Names.of_table(place)), *moves_of(self._ledgers)]
             try:
@@ -224,24 +272,23 @@ class Swap:
                     script = "\n".join(renaming(*move) for move in moves)
                     Jobs(self._connection).query("swap", script)
                 return
-            except TabflowError as error:
+            except TabflowError:
                 if not attempts_left:
-                    advice = f"No row of {self._name} is lost. Run again to finish its migration."
-                    raise type(error)(f"{error} {advice}") from None
+                    raise
                 time.sleep(next(waits))
 
     def _marker(self, kind: Marker) -> TableId:
         return marker_id(self._connection.settings, self._name, kind)
 
-    def _mark(self, kind: Marker, place: TableId) -> None:
-        note = json.dumps({"format": MARKER_FORMAT, "place": place})
+    def _mark(self, kind: Marker, owed: _Owed) -> None:
+        note = json.dumps({"format": MARKER_FORMAT, **owed._asdict()})
         self._connection.create_table(self._marker(kind), note_table(note))
 
-    def _marked(self, kind: Marker) -> TableId | None:
+    def _marked(self, kind: Marker) -> _Owed | None:
         if (marker := self._connection.table(self._marker(kind))) is None:
             return None
         note = read_versioned(marker["description"], MARKER_FORMAT, str(self._marker(kind)))
-        return TableId(*note["place"])
+        return _Owed(TableId(*note["place"]), note.get("keeps_incoming", True))
 
 
 class BigQueryMigrator(Migrator):
@@ -265,27 +312,32 @@ class BigQueryMigrator(Migrator):
         ownership.require_ours()
         assert ownership.stored is not None
         require_renamable(connection, ownership.place, ownership.stored)
+        jobs = Jobs(connection, table)
+        require_copyable(connection, jobs, ownership.place, ownership.stored)
         incoming = beside(ownership.place, Role.INCOMING)
         ledger = self._warehouse.ledger(name, Role.INCOMING)
         aside = replace(table, settings=table.settings.model_copy(update={"table": str(incoming)}))
         try:
-            ledger.start(Jobs(connection, table), table)
+            ledger.start(jobs, table)
             resource = migrated_definition(connection, ownership.stored, table)
             create_successor(connection, ownership.place, incoming, resource)
             stage = BigQueryStage(connection, self._project, self._storage, ledger, aside, "")
             with stage.opened():
                 yield stage
+            self._require_whole(jobs, table, incoming, ledger)
+            self._discard(name, Role.BACKUP)
+            Swap(self._connection, name).bring_in(ownership.place)
         except Exception:
             with suppress(TabflowError):
-                self._discard(name, Role.INCOMING)
+                if name not in self.interrupted():
+                    self._discard(name, Role.INCOMING)
             raise
-        self._discard(name, Role.BACKUP)
-        Swap(self._connection, name).bring_in(ownership.place)
 
     def restore(self, name: str) -> None:
         self._claim(name)
         if entries := self._warehouse.ledger(name, Role.BACKUP).read():
-            require_renamable(self._connection, entries.head.place, {})
+            live = self._connection.table(entries.head.place) or {}
+            require_renamable(self._connection, entries.head.place, live)
             Swap(self._connection, name).bring_back(entries.head.place)
 
     def drop_backup(self, name: str) -> None:
@@ -305,22 +357,43 @@ class BigQueryMigrator(Migrator):
         if (entries := warehouse.ledger(old).read()) is None:
             return False
         source, new = self._ours(entries.head.place), warehouse.ledger(table.name)
+        origin, jobs, target = entries.head.place, Jobs(self._connection, table), self._ours(place)
+        if target and place != origin and is_empty(target) and not new.read():
+            self._connection.delete_table(place)  # A first build was killed before it published.
         taken = self._connection.table(place) is not None
-        if source and (place == entries.head.place or not taken):
-            if place != entries.head.place:
+        if source and (place == origin or not taken):
+            if place != origin:
                 require_renamable(self._connection, place, source)
+            if place[:2] != origin[:2]:
+                require_copyable(self._connection, jobs, origin, source)
             warehouse.writer.claim()
-            jobs = Jobs(self._connection, table)
             new.start(jobs, table)
             head = Head(place, entries.head.day_column)
             new.commit(jobs, list(entries.records.values()), new_head=head)
-            self._move(jobs, source, entries.head.place, place)
+            try:
+                self._move(jobs, source, origin, place)
+            except (DataError, Refusal):
+                if not self._connection.table(place):
+                    new.delete()
+                    self._delete_own(beside(place, Role.INCOMING))
+                raise
         elif not (taken and (moved := new.read()) and moved.records == entries.records):
             return False
-        if source and place != entries.head.place:
-            self._connection.delete_table(entries.head.place)
+        elif source:
+            # A run was killed after its copy, and the old table may have been written since.
+            self._require_same_count(jobs, source, origin, place)
+        if source and place != origin:
+            self._connection.delete_table(origin)
         warehouse.ledger(old).delete()
         return True
+
+    def cautions(self, name: str) -> list[str]:
+        if (entries := self._warehouse.ledger(name).read()) is None:
+            return []
+        return [
+            f"The materialized view {view} reads it, and must be created again afterwards."
+            for view in materialized_views_of(self._connection, entries.head.place)
+        ]
 
     def damage(self, table: Table) -> list[str]:
         ownership = self._warehouse.ownership(table)
@@ -329,13 +402,14 @@ class BigQueryMigrator(Migrator):
         if ownership.stored is None:
             gone = ownership.entries is not None and ownership.entries.records
             return [f"{ownership.place} was deleted, so it will be built again."] if gone else []
-        found = self._rows_in(ownership.place, ownership.stored)
+        found = int(ownership.stored.get("numRows", 0))
         # Rows and records change in one transaction, so the same revision means the same rows.
         if self._warehouse.ledger(table.name).read() != ownership.entries:
             return []
-        written = sum(record.rows for record in ownership.records.values())
-        expires = ownership.stored.get("timePartitioning", {}).get("expirationMs")
-        if found == written or (expires and found < written):
+        written = sum(record.rows for record in ownership.records.values() if not record.gone)
+        # BigQuery may count an expired day's rows for some days more.
+        live = with_expired_days(ownership.records, ownership.stored, self._warehouse.now())
+        if sum(record.rows for record in live.values() if not record.gone) <= found <= written:
             return []
         return [f"The row count of {ownership.place} is {found:,}, and Tabflow wrote {written:,}."]
 
@@ -350,18 +424,33 @@ class BigQueryMigrator(Migrator):
         place = beside(entries.head.place, role)
         if (stored := self._ours(place)) is None:
             return None
-        return StoredTable(name, schema_of(stored), entries.head.day_column, entries.records)
+        records = with_expired_days(entries.records, stored, self._warehouse.now())
+        return StoredTable(name, schema_of(stored), entries.head.day_column, records)
 
-    def _rows_in(self, place: TableId, stored: Resource) -> int:
-        """Starts no job, and fetches no row."""
+    def _require_whole(self, jobs: Jobs, table: Table, place: TableId, ledger: Ledger) -> None:
+        """Counts what has arrived in the table that is about to replace the stored one."""
+        entries, stored = ledger.read(), self._connection.table(place)
+        records = with_expired_days(
+            entries.records if entries else {}, stored, self._warehouse.now()
+        )
+        found = rows_by_day(self._connection, jobs, "count", table, place.sql)
+        if short := [d for d, r in records.items() if not r.gone and found.get(d, 0) != r.rows]:
+            raise DataError(
+                f"{place} does not hold the rows that were written to it, on "
+                f"{describe_keys(short)}. {table.name} was left as it is."
+            )
 
-        def count(**request: Any) -> int:
-            fields = [SchemaField.from_api_repr(stored_fields(stored)[0])]
-            rows = self._connection.client.list_rows(reference(place), fields, 0, **request)
-            next(rows.pages)
-            return int(rows.total_rows or 0)
-
-        return self._connection.call(count)
+    def _require_same_count(self, jobs: Jobs, stored: Resource, old: TableId, new: TableId) -> None:
+        counts = (
+            f"(SELECT COUNT(*) FROM {t.sql} WHERE {on_every_row(stored)})" for t in (old, new)
+        )
+        job = jobs.query("count", "SELECT {} AS source, {} AS copy".format(*counts))
+        (found,) = dicts_of(self._connection, job)
+        if found["source"] != found["copy"]:
+            raise DataError(
+                f"{old} has {found['source']:,} rows, and its copy {new} has {found['copy']:,}, "
+                "so it was not deleted."
+            )
 
     def _ours(self, place: TableId) -> Resource | None:
         stored = self._connection.table(place)
@@ -394,9 +483,7 @@ class BigQueryMigrator(Migrator):
         copy = beside(new, Role.INCOMING)
         self._delete_own(copy)
         create_successor(self._connection, old, copy, same_definition(stored))
-        rows = f"SELECT * FROM {old.sql}"
-        if field := stored.get("timePartitioning", {}).get("field"):
-            # It may require a filter on its partitions.
-            rows += f" WHERE {quote_name(field)} IS NULL OR {quote_name(field)} >= '0001-01-01'"
+        rows = f"SELECT * FROM {old.sql} WHERE {on_every_row(stored)}"
         jobs.query("rename", f"INSERT INTO {copy.sql} {rows}")
+        self._require_same_count(jobs, stored, old, copy)
         jobs.query("rename", renaming(copy, new))

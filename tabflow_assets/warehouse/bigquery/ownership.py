@@ -21,7 +21,7 @@ from tabflow_assets.core.stored import read_versioned
 from tabflow_assets.core.table import Table
 from tabflow_assets.state.database import StateStore, store_token
 from tabflow_assets.warehouse.bigquery.connection import Connection, Resource, records_dataset
-from tabflow_assets.warehouse.bigquery.definition import note_table, schema_of
+from tabflow_assets.warehouse.bigquery.definition import is_empty, note_table, schema_of
 from tabflow_assets.warehouse.bigquery.ledger import Entries, Ledger
 
 _LABEL = "tabflow_environment"
@@ -75,7 +75,7 @@ class Ownership:
 
 def ownership_of(connection: Connection, ledger: Ledger, table: Table) -> Ownership:
     place = connection.place_of(table)
-    # The table first: its ledger is made before it, so one that we see has its ledger.
+    # The table first: its ledger is made before its rows, so one that has rows has its ledger.
     stored, entries = connection.table(place), ledger.read()
     adopt = f"`tabflow adopt {table.name}`"
     conflict = None
@@ -86,7 +86,8 @@ def ownership_of(connection: Connection, ledger: Ledger, table: Table) -> Owners
             f"To build it afresh, run `tabflow drop {table.name}`."
         )
     elif stored and not (
-        entries and entries.head.place == place and bears_our_label(stored, connection.settings)
+        (entries.head.place == place if entries else is_empty(stored))
+        and bears_our_label(stored, connection.settings)
     ):
         conflict = (
             f"{place} exists in BigQuery, and this environment did not create it, so "
@@ -173,9 +174,8 @@ class Writer:
         self._connection.patch_table(self._id, lambda stored: {"description": self._note()})
 
     def _completed(self, stored: Resource) -> Resource:
-        """Lifts a dataset's default expiry, and fills in a description that was cleared."""
-        changes: Resource = {} if stored.get("description") else {"description": self._note()}
-        return changes | ({"expirationTime": None} if stored.get("expirationTime") else {})
+        """Fills in a description that was cleared."""
+        return {} if stored.get("description") else {"description": self._note()}
 
     def _note(self) -> str:
         return json.dumps({"format": WRITER_FORMAT, "store": asdict(self._own)})

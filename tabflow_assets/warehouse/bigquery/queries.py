@@ -41,14 +41,14 @@ from tabflow_assets.warehouse.bigquery.connection import (
     in_parallel,
     marker_id,
 )
-from tabflow_assets.warehouse.bigquery.definition import schema_of
+from tabflow_assets.warehouse.bigquery.definition import partitioned_by, schema_of
 from tabflow_assets.warehouse.bigquery.failures import Rejected
 from tabflow_assets.warehouse.bigquery.jobs import Jobs
 from tabflow_assets.warehouse.bigquery.results import rows_of
 from tabflow_assets.warehouse.interface import Parameters, Rows
 
 _POSITION = re.compile(r"\s+at \[(\d+):\d+\]")
-# A wildcard reads every shard as if it had the newest one's columns, so a few are named one by
+# A wildcard reads every shard as if it had the columns of one of them, so a few are named one by
 # one. Many cannot be: a query may hold 1 MB of text and name 1,000 tables.
 MOST_NAMED_SHARDS = 40
 SWAP_PATIENCE_SECONDS = 20
@@ -164,9 +164,12 @@ class Queries:
 
         return user_sql(source.text, table.file(".sql"), source.functions, self._tables, pruned)
 
+    def of_text(self, sql: str) -> UserSql:
+        return user_sql(sql, "The query", self._project.functions, self._tables, self._relation)
+
     @contextmanager
     def run(self, sql: str, parameters: Parameters | None = None) -> Iterator[Rows]:
-        query = user_sql(sql, "The query", self._project.functions, self._tables, self._relation)
+        query = self.of_text(sql)
         try:
             job = self._jobs.query("read", query.text(), parameters)
         except Rejected as error:
@@ -207,9 +210,15 @@ def day_of_digits(text: str) -> PartitionKey | None:
 def shards_of(
     connection: Connection, place: TableId
 ) -> dict[PartitionKey, tuple[TableId, Resource]]:
+    return shards_in(connection.tables_in(*place[:2]), place)
+
+
+def shards_in(
+    listing: Mapping[str, Resource], place: TableId
+) -> dict[PartitionKey, tuple[TableId, Resource]]:
     """Each day's shard as it is listed, oldest first. `events_intraday_20260101` is none."""
     shards, prefix = {}, place.name.removesuffix("*")
-    for name, listed in sorted(connection.tables_in(*place[:2]).items()):
+    for name, listed in sorted(listing.items()):
         if name.startswith(prefix) and (day := day_of_digits(name.removeprefix(prefix))):
             shards[day] = place._replace(name=name), listed
     return shards
@@ -268,12 +277,40 @@ def _shards_relation(connection: Connection, table: Table, place: TableId) -> st
         columns = select_list(table.schema, schema_of(stored), given=given)
         return f"SELECT {columns} FROM {source.sql}"
 
-    shards = {day: shard for day, (shard, _) in shards_of(connection, place).items()}
-    if len(shards) > MOST_NAMED_SHARDS and (newest := connection.table(shards[max(shards)])):
-        whole = select(place, newest, "SAFE.PARSE_DATE('%Y%m%d', _TABLE_SUFFIX)")
+    listing = connection.tables_in(*place[:2])
+    shards = {day: shard for day, (shard, _) in shards_in(listing, place).items()}
+    if len(shards) > MOST_NAMED_SHARDS and (
+        model := _wildcard_model(connection, table, place, listing, shards[max(shards)])
+    ):
+        whole = select(place, model, "SAFE.PARSE_DATE('%Y%m%d', _TABLE_SUFFIX)")
         first, last = f"{min(shards):%Y%m%d}", f"{max(shards):%Y%m%d}"
         daily = f"_TABLE_SUFFIX BETWEEN '{first}' AND '{last}' AND LENGTH(_TABLE_SUFFIX) = 8"
         return f"({whole} WHERE {daily})"
     found = zip(shards.items(), in_parallel(connection.table, shards.values()), strict=True)
     selects = [select(shard, stored, date_literal(day)) for (day, shard), stored in found if stored]
     return f"({' UNION ALL '.join(selects)})" if selects else no_rows(table.schema)
+
+
+def _wildcard_model(
+    connection: Connection,
+    table: Table,
+    place: TableId,
+    listing: Mapping[str, Resource],
+    newest: TableId,
+) -> Resource | None:
+    """The table whose columns a wildcard takes: of all that match, the last to be created.
+
+    None where a wildcard would be refused, or would lack columns that the newest shard has.
+    """
+    matches = {n: listed for n, listed in listing.items() if n.startswith(place.name[:-1])}
+    layouts = {
+        (listed.get("type"), partitioned_by(listed), str(listed.get("clustering")))
+        for listed in matches.values()
+    }
+    last = max(matches, key=lambda name: (int(matches[name].get("creationTime", 0)), name))
+    model = connection.table(place._replace(name=last))
+    latest = model if last == newest.name else connection.table(newest)
+    if len(layouts) > 1 or not (model and latest):
+        return None
+    columns = {select_list(table.schema, schema_of(stored)) for stored in (model, latest)}
+    return model if len(columns) == 1 else None

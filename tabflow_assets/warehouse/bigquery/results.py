@@ -62,12 +62,12 @@ def _batches(connection: Connection, place: TableId, schema: Schema) -> Iterator
 
 
 def rows_by_day(
-    connection: Connection, jobs: Jobs, step: str, table: Table, place: TableId
+    connection: Connection, jobs: Jobs, step: str, table: Table, relation: str
 ) -> dict[PartitionKey, int]:
     """A day with no rows is absent."""
     day = quote_name(table.partitioning.column) if table.partitioning else "NULL"
     sql = (
-        f"SELECT day, COUNT(*) AS total FROM (SELECT {day} AS day FROM {place.sql} "
+        f"SELECT day, COUNT(*) AS total FROM (SELECT {day} AS day FROM {relation} "
         f"WHERE {on_every_day(table)}) GROUP BY day ORDER BY day"
     )
     return {

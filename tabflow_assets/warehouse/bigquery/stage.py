@@ -9,9 +9,10 @@ import base64
 import threading
 import time
 import uuid
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from datetime import timedelta
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -51,13 +52,18 @@ from tabflow_assets.sql.expressions import (
 )
 from tabflow_assets.sql.quoting import quote_name, quote_type
 from tabflow_assets.storage.root import FileChanged, Storage
-from tabflow_assets.warehouse.bigquery.connection import Connection, in_parallel, new_staging_id
-from tabflow_assets.warehouse.bigquery.definition import schema_of
+from tabflow_assets.warehouse.bigquery.connection import (
+    Connection,
+    Resource,
+    in_parallel,
+    new_staging_id,
+)
+from tabflow_assets.warehouse.bigquery.definition import is_empty, schema_of, time_partitioning
 from tabflow_assets.warehouse.bigquery.direct_load import (
     DirectLoad,
     are_unchanged,
     direct_load,
-    repeats_query,
+    doubts_query,
 )
 from tabflow_assets.warehouse.bigquery.failures import (
     STRAY_ROW,
@@ -67,7 +73,7 @@ from tabflow_assets.warehouse.bigquery.failures import (
     UnfitColumn,
 )
 from tabflow_assets.warehouse.bigquery.jobs import Jobs
-from tabflow_assets.warehouse.bigquery.ledger import Ledger
+from tabflow_assets.warehouse.bigquery.ledger import Entries, Ledger, first_ledger
 from tabflow_assets.warehouse.bigquery.queries import Queries, UserSql, withheld
 from tabflow_assets.warehouse.bigquery.results import (
     TEXT_IN_ARROW,
@@ -100,6 +106,9 @@ _FROM_TEXT = {
     ),
 }
 SPOOLED_BYTES_PER_LOAD = 512 * 1024**2
+# A query may name 1,000 tables and hold 1 MB of text, and a check may name the staged rows twice.
+MOST_DAYS_LEFT_IN_PLACE = 100
+_MOST_TEXT_FOR_THEM = 250_000
 
 
 def spooled_schema(schema: Schema) -> Schema:
@@ -174,7 +183,9 @@ class Spool:
         """One file of all these days. It and they are removed when the block ends."""
         path = self._folder / f"{uuid.uuid4().hex}.parquet"
         try:
-            with _on_disk(self._folder), pq.ParquetWriter(path, self._schema) as writer:
+            # Without this, a TIME lacks the annotation TIME_MICROS, by which BigQuery knows it.
+            options: dict[str, Any] = {"write_time_adjusted_to_utc": True}
+            with _on_disk(self._folder), pq.ParquetWriter(path, self._schema, **options) as writer:
                 for group in _row_groups(days):
                     writer.write_table(pa.Table.from_batches(group, self._schema))
             yield path
@@ -257,16 +268,18 @@ def _nothing_else(is_empty: str, wanted: Column) -> str:
 
 
 @contextmanager
-def temporary_table(connection: Connection, table: Table, schema: Schema) -> Iterator[TableId]:
+def temporary_table(
+    connection: Connection, table: Table, schema: Schema, options: Resource
+) -> Iterator[TableId]:
     """It is removed when the block ends, and expires if we are killed first."""
     place = new_staging_id(connection.settings, table.name)
     expires = time.time() + (_LIFE + connection.settings.job_timeout).total_seconds()
-    resource = {
+    resource = options | {
         "schema": {"fields": schema_to_json(schema)},
         "expirationTime": str(int(expires * 1000)),
     }
-    connection.create_table(place, resource)
     try:
+        connection.create_table(place, resource)
         yield place
     finally:
         with suppress(TabflowError):
@@ -274,14 +287,36 @@ def temporary_table(connection: Connection, table: Table, schema: Schema) -> Ite
 
 
 class StagingTable:
-    """Nothing in it is REQUIRED, so that a check can name the days that lack a value."""
+    """The staged rows: one table, and beside it a table for each day that BigQuery loaded itself.
 
-    def __init__(self, connection: Connection, jobs: Jobs, table: Table, place: TableId) -> None:
+    Nothing in it is REQUIRED, so that a check can name the days that lack a value. It is
+    partitioned, so that a check of one day is billed for that day.
+    """
+
+    def __init__(
+        self, connection: Connection, jobs: Jobs, table: Table, target: Resource, cleanup: ExitStack
+    ) -> None:
+        """`target` is the table that the rows are for, as it is stored."""
         self._connection = connection
         self._jobs = jobs
         self._table = table
+        self._target = target
+        self._cleanup = cleanup
         self._result: Schema = ()
-        self.place = place
+        self._guard = threading.Lock()
+        self._in_place: dict[PartitionKey, str] = {}
+        self.place = cleanup.enter_context(
+            self._temporary(relaxed(table.schema), time_partitioning(table))
+        )
+
+    def relation(self, days: Collection[PartitionKey]) -> str:
+        """SQL for staged rows that include all of these days."""
+        selects = [select for day, select in self._in_place.items() if day in days]
+        if not selects:
+            return self.place.sql
+        if len(selects) < len(days):
+            selects.append(f"SELECT {column_list(self._table.schema)} FROM {self.place.sql}")
+        return f"({' UNION ALL '.join(selects)})"
 
     def load_parquet(self, path: Path) -> None:
         """Of a file that the spool wrote."""
@@ -289,22 +324,29 @@ class StagingTable:
         if schema == relaxed(self._table.schema):
             self._jobs.load(path, "PARQUET", schema, self.place)
             return
-        with temporary_table(self._connection, self._table, schema) as loaded:
+        with self._temporary(schema, {}) as loaded:
             self._jobs.load(path, "PARQUET", schema, loaded)
             self._copy(loaded, schema, {})
 
-    @contextmanager
-    def loading(self, load: DirectLoad, day: PartitionKey) -> Iterator[tuple[TableId, int]]:
-        """Yields where the rows are and how many, and stages them unless the block raises."""
-        with temporary_table(self._connection, self._table, load.schema) as loaded:
-            yield loaded, self._jobs.load(load.uris, load.kind, load.schema, loaded)
-            given = {}
-            if day and (partition := self._table.partitioning):
-                given[partition.column] = date_literal(day)
-                if find_column(load.schema, partition.column):
-                    filled = f"COALESCE({quote_name(partition.column)}, {date_literal(day)})"
-                    given[partition.column] = _only_within(filled, KeyRange(day, day))
+    def load_directly(
+        self, load: DirectLoad, day: PartitionKey, vet: Callable[[TableId], None]
+    ) -> int:
+        """Stages a day from the bucket unless `vet` raises, and returns its number of rows."""
+        with ExitStack() as own:
+            loaded = own.enter_context(self._temporary(load.schema, {}))
+            rows = self._jobs.load(load.uris, load.kind, load.schema, loaded)
+            vet(loaded)
+            given = {self._table.day_column: date_literal(day)} if self._table.day_column else {}
+            columns = select_list(self._table.schema, load.schema, given=given)
+            if columns == select_list(self._table.schema, load.schema, _from_text, given):
+                with self._guard:
+                    size = sum(map(len, [columns, *self._in_place.values()]))
+                    if len(self._in_place) < MOST_DAYS_LEFT_IN_PLACE and size < _MOST_TEXT_FOR_THEM:
+                        self._in_place[day] = f"SELECT {columns} FROM {loaded.sql}"
+                        self._cleanup.push(own.pop_all())
+                        return rows
             self._copy(loaded, load.schema, given)
+        return rows
 
     def inserting(self, query: UserSql, days: KeyRange | None, result: Schema) -> str:
         """The statement that stages a query's rows, matching its columns by name.
@@ -330,20 +372,26 @@ class StagingTable:
     def replacing(self, target: TableId, days: Sequence[PartitionKey]) -> str:
         """The statements that replace these days of the target with the staged ones."""
         condition, schema = on_days(self._table, days), self._table.schema
-        columns = select_list(self._with_stored_fields(target), schema)
+        columns = select_list(self._with_stored_fields(), schema)
         return (
             f"DELETE FROM {target.sql} WHERE {condition};\n"
             f"INSERT INTO {target.sql} ({column_list(schema)})\n"
-            f"SELECT {columns} FROM {self.place.sql} WHERE {condition};"
+            f"SELECT {columns} FROM {self.relation(days)} WHERE {condition};"
         )
 
-    def _with_stored_fields(self, target: TableId) -> Schema:
+    def _with_stored_fields(self) -> Schema:
         """BigQuery fills a RECORD by position, and keeps its fields in the order they came in."""
         schema = self._table.schema
         if not any(column.fields for column in schema):
             return schema
-        stored = schema_of(self._connection.table(target) or {})
+        stored = schema_of(self._target)
         return tuple(find_column(stored, column.name) or column for column in schema)
+
+    def _temporary(self, schema: Schema, options: Resource) -> AbstractContextManager[TableId]:
+        """The rows rest under the key of the table that they are for."""
+        if key := self._target.get("encryptionConfiguration"):
+            options = options | {"encryptionConfiguration": key}
+        return temporary_table(self._connection, self._table, schema, options)
 
     def _copy(self, source: TableId, schema: Schema, given: dict[str, str]) -> None:
         columns = select_list(self._table.schema, schema, _from_text, given)
@@ -363,8 +411,8 @@ def _only_within(day: str, days: KeyRange) -> str:
     return f"IF({within}, {day}, ERROR({stray}))"
 
 
-class _MayRepeat(Exception):
-    """Files that were loaded directly may repeat each other's rows."""
+class _InDoubt(Exception):
+    """Only the readers can settle whether files that were loaded directly are sound."""
 
 
 class BigQueryStage(Stage):
@@ -389,16 +437,27 @@ class BigQueryStage(Stage):
         self._lost_rows: TabflowError | None = None
         self._unrunnable: DataError | None = None
         self._result: Schema = ()
+        self._first_ledger: Entries | None = None
 
     @contextmanager
     def opened(self) -> Iterator["BigQueryStage"]:
         with ExitStack() as stack:
-            staged = temporary_table(self._connection, self._table, relaxed(self._table.schema))
-            place = stack.enter_context(staged)
+            target = self._connection.table(self._connection.place_of(self._table)) or {}
+            if is_empty(target):
+                self._first_ledger = first_ledger(self._connection, self._table, target)
             folder = Path(stack.enter_context(TemporaryDirectory(prefix="tabflow-")))
-            self._staging = StagingTable(self._connection, self._jobs, self._table, place)
+            self._staging = StagingTable(self._connection, self._jobs, self._table, target, stack)
             self._spool = Spool(folder, self._table.schema)
-            yield self
+            try:
+                yield self
+            finally:
+                # A table's first publish creates its ledger, by which the table is known.
+                with suppress(TabflowError):
+                    if self._first_ledger and not self._ledger.read():
+                        self._ledger.create(self._jobs, self._first_ledger)
+
+    def mark_as_backfill(self) -> None:
+        self._jobs.is_backfill = True
 
     def add_rows(self, record: BuildRecord, batches: Iterable[pa.RecordBatch]) -> None:
         day, rows = self._spool.write(batches)
@@ -418,16 +477,20 @@ class BigQueryStage(Stage):
         return {record.day for record, _ in days if record.day in self._counts}
 
     def _try_direct_load(self, record: BuildRecord, files: Sequence[StoredFile]) -> None:
-        with suppress(Rejected, AccessDenied, FileChanged, _MayRepeat):
+        with suppress(Rejected, AccessDenied, FileChanged, _InDoubt):
             if load := direct_load(self._table, files, self._storage):
-                with self._staging.loading(load, record.day) as (loaded, rows):
-                    if not are_unchanged(files, self._storage):
-                        raise FileChanged(files[0].path)
-                    if sql := repeats_query(self._table, files, loaded.sql):
-                        (found,) = dicts_of(self._connection, self._jobs.query("compare", sql))
-                        if found["suspect"]:
-                            raise _MayRepeat
-                self._counts[record.day] = rows
+                vet = partial(self._vet, load, record.day, files)
+                self._counts[record.day] = self._staging.load_directly(load, record.day, vet)
+
+    def _vet(
+        self, load: DirectLoad, day: PartitionKey, files: Sequence[StoredFile], loaded: TableId
+    ) -> None:
+        if not are_unchanged(files, self._storage):
+            raise FileChanged(files[0].path)
+        if sql := doubts_query(self._table, load, day, files, loaded.sql):
+            (found,) = dicts_of(self._connection, self._jobs.query("compare", sql))
+            if found["suspect"]:
+                raise _InDoubt
 
     def add_query(self, records: Sequence[BuildRecord]) -> None:
         if self._unrunnable:
@@ -467,8 +530,8 @@ class BigQueryStage(Stage):
     def row_counts(self) -> dict[PartitionKey, int]:
         self._load_spooled()
         if None in self._counts.values():
-            place = self._staging.place
-            found = rows_by_day(self._connection, self._jobs, "count", self._table, place)
+            staged = self._staging.relation(self._counts)
+            found = rows_by_day(self._connection, self._jobs, "count", self._table, staged)
             self._counts = {day: found.get(day, 0) for day in self._counts}
         return {day: rows or 0 for day, rows in self._counts.items()}
 
@@ -477,14 +540,20 @@ class BigQueryStage(Stage):
         table, days = self._table, list(self._counts)
         if all(rows == 0 for rows in self._counts.values()):
             return measures_of(table, days, ())
-        sql = measuring_query(table, self._staging.place.sql, days, broken_when, content=True)
+        sql = measuring_query(
+            table, self._staging.relation(self._counts), days, broken_when, content=True
+        )
         groups = dicts_of(self._connection, self._jobs.query("check", sql))
         self.rows_pass = not any(group["broken"] for group in groups)
         return measures_of(table, days, groups)
 
     def query(self, sql: str, parameters: Parameters | None = None) -> AbstractContextManager[Rows]:
         self._load_spooled()
-        stand_ins = {self._table.name: (self._table, self._staging.place.sql)}
+        days = set(self._counts)
+        if parameters:
+            first, last = parameters["start_date"], parameters["end_date"]
+            days = {day for day in days if first <= day.value <= last}
+        stand_ins = {self._table.name: (self._table, self._staging.relation(days))}
         return Queries(self._connection, self._project, self._jobs, stand_ins).run(sql, parameters)
 
     def publish(self, records: Sequence[BuildRecord]) -> None:
@@ -497,9 +566,10 @@ class BigQueryStage(Stage):
             return self._staging.replacing(target, [record.day for record in batch])
 
         try:
-            self._ledger.commit(self._jobs, records, statements)
+            self._ledger.commit(self._jobs, records, statements, if_absent=self._first_ledger)
         except Rejected as error:
             raise self._refusal(f"{target} cannot be written", error) from None
+        self._first_ledger = None
 
     def facts(self) -> dict[str, str | int]:
         return self._jobs.facts()

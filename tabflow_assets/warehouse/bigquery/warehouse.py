@@ -1,8 +1,10 @@
 """An environment's tables in BigQuery."""
 
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from datetime import datetime
+from functools import cache
 
 from tabflow_assets.core.errors import UsageError
 from tabflow_assets.core.migration import StoredTable
@@ -11,7 +13,7 @@ from tabflow_assets.core.project import Project
 from tabflow_assets.core.records import BuildRecord, Measures, Records
 from tabflow_assets.core.schema_changes import require_safe
 from tabflow_assets.core.table import SqlSource, Table
-from tabflow_assets.sql.expressions import on_days, on_every_day
+from tabflow_assets.sql.expressions import no_rows, on_days, on_every_day
 from tabflow_assets.state.cache import Cache
 from tabflow_assets.state.database import StateStore
 from tabflow_assets.storage.root import Storage
@@ -21,12 +23,19 @@ from tabflow_assets.warehouse.bigquery.connection import (
     in_parallel,
     ledger_id,
     names_with_ledgers,
+    records_dataset,
 )
-from tabflow_assets.warehouse.bigquery.definition import changes_to, new_table
+from tabflow_assets.warehouse.bigquery.definition import changes_to, new_table, schema_of
+from tabflow_assets.warehouse.bigquery.estimates import writing_bytes
+from tabflow_assets.warehouse.bigquery.expiry import (
+    expiry_differs,
+    inherited_expiry,
+    with_expired_days,
+)
 from tabflow_assets.warehouse.bigquery.external import Observer
 from tabflow_assets.warehouse.bigquery.failures import Rejected
 from tabflow_assets.warehouse.bigquery.jobs import Jobs
-from tabflow_assets.warehouse.bigquery.ledger import Ledger
+from tabflow_assets.warehouse.bigquery.ledger import Ledger, first_ledger
 from tabflow_assets.warehouse.bigquery.ownership import (
     Ownership,
     Writer,
@@ -60,6 +69,7 @@ class BigQueryWarehouse(Warehouse):
         self._project = project
         self._storage = storage
         self._cache = Cache(state, "bigquery")
+        self._observing: dict[str, threading.Lock] = {}
         self.connection = Connection(project)
         self.writer = Writer(self.connection, project, state)
 
@@ -69,13 +79,20 @@ class BigQueryWarehouse(Warehouse):
     def ownership(self, table: Table) -> Ownership:
         return ownership_of(self.connection, self.ledger(table.name), table)
 
+    def now(self) -> datetime:
+        return self._clock()
+
     def records(self, tables: Sequence[Table]) -> dict[str, Records]:
         now = self._clock()
 
         def of(table: Table) -> tuple[str, Records]:
             if self._project.is_external(table):
-                return table.name, Observer(self.connection, self._cache, table).records(now)
-            return table.name, self.ownership(table).records
+                observer = Observer(self.connection, self._cache, table, now, self.is_unattended)
+                # Of the readers that are built at once, only one pays for the look.
+                with self._observing.setdefault(table.name, threading.Lock()):
+                    return table.name, observer.records()
+            ownership = self.ownership(table)
+            return table.name, with_expired_days(ownership.records, ownership.stored, now)
 
         return dict(in_parallel(of, tables))
 
@@ -96,22 +113,41 @@ class BigQueryWarehouse(Warehouse):
         ownerships = in_parallel(self.ownership, own)
         # A second look, since another run may just have been creating or swapping the table.
         ownerships = [self.ownership(h.table) if h.conflict else h for h in ownerships]
-        if conflicts := [ownership.conflict for ownership in ownerships if ownership.conflict]:
+        dataset_of = cache(self.connection.dataset)
+        found = (
+            h.conflict or inherited_expiry(h.table, h.place, h.stored, dataset_of)
+            for h in ownerships
+        )
+        if conflicts := list(filter(None, found)):
             raise UsageError("\n".join([*conflicts, "Nothing was written."]))
         return {h.table.name: layout for h in ownerships if (layout := _layout(h))}
 
     def prepare(self, table: Table) -> None:
         ownership = self._writable(table)
+        jobs, ledger = Jobs(self.connection, table), self.ledger(table.name)
+        if ownership.stored and not ownership.entries:
+            # Its first build was killed, and that build's job may yet create the ledger.
+            ledger.create(jobs, first_ledger(self.connection, table, ownership.stored))
+            ownership = self.ownership(table)
         if layout := _layout(ownership):
             # A migration may have run since this process read the project.
             require_safe(table, layout)
         labels = owner_label(self.connection.settings)
         try:
             if ownership.stored is None:
-                self.ledger(table.name).start(Jobs(self.connection, table), table)
+                records = self.connection.dataset(*records_dataset(self.connection.settings))
+                if records and records.default_table_expiration_ms:
+                    ledger.start(jobs, table)  # Its expiry is lifted before it holds anything.
+                elif ownership.entries:
+                    ledger.delete()
                 self.connection.create_table(ownership.place, new_table(table, labels))
                 self.ownership(table).require_ours()
             elif changes_to(ownership.stored, table, labels):
+                if expiry_differs(table, ownership.stored):
+                    # A longer expiry brings no day back, so the records must say which are gone.
+                    marked = with_expired_days(ownership.records, ownership.stored, self._clock())
+                    if gone := [r for day, r in marked.items() if r != ownership.records[day]]:
+                        ledger.commit(jobs, gone)
                 self.connection.patch_table(ownership.place, lambda s: changes_to(s, table, labels))
         except Rejected as error:
             raise Rejected(
@@ -150,6 +186,19 @@ class BigQueryWarehouse(Warehouse):
         except Rejected:
             return None
 
+    def estimate_writing(
+        self, table: Table, days: Sequence[PartitionKey], source_bytes: Callable[[], int]
+    ) -> tuple[int, int]:
+        return writing_bytes(self.ownership(table), days, source_bytes)
+
+    def estimate_check(self, table: Table, sql: str, days: KeyRange | None) -> int:
+        jobs, unread = Jobs(self.connection, table), {table.name: (table, no_rows(table.schema))}
+        query = Queries(self.connection, self._project, jobs, unread).of_text(sql)
+        try:
+            return jobs.dry_run(query.text(), table.partitioning.parameters(days) if days else {})
+        except Rejected:
+            return 0
+
     def stored_tables(self) -> list[str]:
         return names_with_ledgers(self.connection.internal_tables())
 
@@ -171,8 +220,10 @@ class BigQueryWarehouse(Warehouse):
 
 def _layout(ownership: Ownership) -> StoredTable | None:
     """Our records give the day column, since an adopted table may be partitioned in any way."""
-    if ownership.schema is None:
+    table, entries, stored = ownership.table, ownership.entries, ownership.stored
+    if not (stored and entries):
         return None
-    table, entries = ownership.table, ownership.entries
-    day_column = entries.head.day_column if entries else table.day_column
-    return StoredTable(table.name, ownership.schema, day_column)
+    differs = expiry_differs(table, stored)
+    return StoredTable(
+        table.name, schema_of(stored), entries.head.day_column, expiry_differs=differs
+    )

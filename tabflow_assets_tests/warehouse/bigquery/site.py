@@ -6,6 +6,7 @@ import shutil
 from tabflow_assets.core.request import Request
 from tabflow_assets.engine.runner import bring_up_to_date, open_runner
 from tabflow_assets_tests.sandbox import Sandbox, days_in
+from tabflow_assets_tests.servers.bigquery_rules import BigQueryRules
 
 DAYS = {"column": "day", "start": "2026-01-01", "end": "2026-01-03"}
 
@@ -24,6 +25,12 @@ class Site(Sandbox):
 
     def set_bigquery(self, **settings):
         self.configure(bigquery=self.environment["bigquery"] | settings)
+
+    def follow_bigquerys_rules(self, bytes_per_value=0):
+        """From now on the proxy adds expiry, dated partitions, refusals and bytes billed."""
+        rules = self.proxy.rules = BigQueryRules(self.proxy.upstream, lambda: self.now)
+        rules.bytes_per_value = bytes_per_value
+        return rules
 
     def define_orders(self, schema="day DATE, id INT64", **settings):
         usual = {"load": {"from": "landing/orders/{date}/*"}, "partition": DAYS}

@@ -61,6 +61,15 @@ def test_a_table_whose_columns_differ_is_not_adopted(existing):
         adopted(existing, "lake.order")
 
 
+def test_a_partitioned_table_is_not_adopted_as_one_that_is_rebuilt_whole(site):
+    site.client.create_dataset(site.dataset("mart"))
+    site.sql("CREATE TABLE {mart}.sales (day DATE) PARTITION BY DATE_TRUNC(day, MONTH)")
+    site.table("mart.sales", "day DATE", "SELECT DATE '2026-01-01' AS day")
+
+    with pytest.raises(UsageError, match="would replace all of its history"):
+        adopted(site)
+
+
 def test_another_state_store_may_read_but_must_adopt_to_write(orders):
     teammate = orders.teammate()
     orders.deliver_day(2, "id\n2\n")

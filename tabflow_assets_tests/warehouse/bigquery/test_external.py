@@ -1,7 +1,8 @@
 import pytest
 
-from tabflow_assets.core.errors import UsageError
+from tabflow_assets.core.request import Mode
 from tabflow_assets.warehouse.bigquery import external, queries
+from tabflow_assets_tests.sandbox import days_in
 from tabflow_assets_tests.warehouse.bigquery.site import DAYS, columns
 
 COUNTS = """SELECT day, COUNT(*) AS n FROM (SELECT * FROM lake.events)
@@ -41,23 +42,74 @@ def test_a_changed_partition_rebuilds_its_day_and_a_new_column_nothing(partition
     assert list(site.dicts("SELECT * FROM lake.events")[0]) == ["day", "id"]
 
 
-def test_partitions_are_dated_by_metadata_where_bigquery_gives_it(partitioned):
-    site = partitioned
-    timed = b"SELECT *, TIMESTAMP '2026-02-01' AS last_modified_time FROM"
-
-    def add_the_column_that_the_emulator_lacks(request):
-        request.body = request.body.replace(b"SELECT * FROM `acme", timed + b" `acme")
-
-    site.proxy.intercept = add_the_column_that_the_emulator_lacks
+def versions(site):
     with site.session() as session:
-        (records,) = session.warehouse.records([session.project.tables["lake.events"]]).values()
+        records = session.catalog.records("lake.events")
+    return {day.label[5:]: (record.version, record.gone) for day, record in records.items()}
 
-    assert [(day.value.day, r.rows, r.built_at.month) for day, r in records.items()] == [
-        (1, 1, 2),
-        (2, 1, 2),
-    ]
-    (job,) = site.proxy.jobs()
-    assert "INFORMATION_SCHEMA.PARTITIONS" in job["query"]["query"]
+
+@pytest.mark.parametrize(
+    ("unit", "days", "moved", "scans"),
+    [
+        ("HOUR", ["01-02", "02-11"], ["02-11"], 0),
+        ("DAY", ["01-01", "01-02", "02-10", "02-11"], ["02-10", "02-11"], 0),
+        ("MONTH", ["01-02", "02-11"], ["02-11"], 2),
+    ],
+)
+def test_partitions_of_any_length_tell_which_days_moved_in_any_zone(site, unit, days, moved, scans):
+    site.follow_bigquerys_rules()
+    site.configure(timezone="Asia/Tokyo")
+    observe(site, "events")
+    site.amend("lake.events", partition=DAYS | {"end": "2026-02-28"})
+    layout = f"PARTITION BY TIMESTAMP_TRUNC(seen, {unit})"
+    site.sql(f"CREATE TABLE {{warehouse}}.events (seen TIMESTAMP, id INT64) {layout}")
+    site.sql(
+        "INSERT {warehouse}.events VALUES ('2026-01-01 20:00:00', 1), ('2026-02-10 20:00:00', 2)"
+    )
+    before = versions(site)
+
+    site.sql("INSERT {warehouse}.events VALUES ('2026-02-10 20:30:00', 3)")
+    after = versions(site)
+
+    assert sorted(before) == days
+    assert sorted(day for day in after if after[day] != before[day]) == moved
+    scanned = [j["query"]["query"] for j in site.proxy.jobs() if "FARM_" in j["query"]["query"]]
+    assert len(scanned) == scans
+    assert all("BETWEEN DATE '2026-02-01' AND DATE '2026-03-01'" in sql for sql in scanned[1:])
+
+
+def test_a_new_label_on_a_shard_changes_no_day(site):
+    site.follow_bigquerys_rules()
+    observe(site, "events_*")
+    site.sql("CREATE TABLE {warehouse}.events_20260101 AS SELECT 1 AS id")
+    before, shard = versions(site), site.stored("warehouse.events_20260101")
+
+    shard.labels = {"team": "sales"}
+    assert site.client.update_table(shard, ["labels"]).modified > shard.modified
+
+    assert versions(site) == versions(site) == before
+    assert len(site.proxy.jobs("observe")) == 1
+
+
+def test_automation_spaces_costly_scans_and_one_that_is_refused_stops_only_its_readers(site):
+    site.follow_bigquerys_rules(bytes_per_value=25 * 1024**3)
+    observe(site, "events")
+    site.amend("mart.counts", inputs={"lake.events": {"optional": True}})
+    site.sql("CREATE TABLE {warehouse}.events AS SELECT DATE '2026-01-01' AS day, 1 AS id")
+    site.built()
+    site.sql("INSERT {warehouse}.events VALUES ('2026-01-01', 2)")
+    site.set_bigquery(maximum_bytes_billed="60GB")
+    site.wait(hours=11)
+    assert site.run(mode=Mode.AUTOMATIC)["errors"] == []
+
+    site.table("mart.other", "n INT64", "SELECT 1 AS n")
+    site.wait(hours=2)
+    report = site.run(mode=Mode.AUTOMATIC)
+
+    (error,) = report["errors"]
+    assert (error["name"], "maximum_bytes_billed" in error["message"]) == ("lake.events", True)
+    assert (days_in(report, "built"), counts(site)) == ({"mart.other": ["all"]}, [1])
+    assert len(site.proxy.jobs("observe")) == 2
 
 
 def test_daily_shards_are_days_and_fields_added_to_them_do_no_harm(site):
@@ -92,10 +144,14 @@ def test_many_shards_are_read_by_wildcard_and_old_ones_are_seldom_looked_at(site
     assert "events_*" in site.proxy.jobs("build")[0]["query"]["query"]
     assert sum("tables/events_20260101" in request.path for request in site.proxy.requests) == 1
 
+    site.sql("DROP TABLE {warehouse}.events_20260101")
+    site.sql("CREATE TABLE {warehouse}.events_20260101 AS SELECT 'exported again' AS note")
+    assert site.dicts("SELECT id FROM lake.events ORDER BY day") == [{"id": None}, {"id": 1}]
+
 
 def test_a_view_is_refused_because_its_changes_cannot_be_seen(site):
     observe(site, "events")
     site.sql("CREATE VIEW {warehouse}.events AS SELECT DATE '2026-01-01' AS day, 1 AS id")
 
-    with pytest.raises(UsageError, match=r"lake/events\.yaml.*VIEW"):
-        site.run()
+    assert "lake/events.yaml" in (failure := site.failure("lake.events"))
+    assert "of type VIEW" in failure

@@ -29,13 +29,16 @@ def test_a_job_whose_reply_is_lost_is_found_by_its_id_and_runs_once(delivered):
         if request.step and len(submitted_ids(site, request.step)) == 1:
             request.forward()
             return HANG_UP
-        return None
+        is_a_look = request.method == "GET" and "/jobs/tabflow_load" in request.path
+        return unseen.pop() if unseen and is_a_look else None
+
+    unseen = [refusal(404, "notFound")]
 
     site.proxy.intercept = lose_each_first_reply
 
     site.built()
 
-    for step in ("records", "load", "publish"):
+    for step in ("load", "publish"):
         first, second = submitted_ids(site, step)
         assert first == second
     assert site.ids() == [1]
