@@ -11,6 +11,7 @@ from tabflow_assets.core.partitions import KeyRange, PartitionKey
 
 LOG_DAYS = KeyRange(PartitionKey.parse("2026-03-01"), PartitionKey.parse("2026-03-22"))
 AD_DAYS = KeyRange(PartitionKey.parse("2026-03-02"), PartitionKey.parse("2026-03-22"))
+SEARCH_DAYS = KeyRange(PartitionKey.parse("2026-02-01"), PartitionKey.parse("2026-03-31"))
 
 _USERS = 1200
 _CAMPAIGNS = ("spring_sale", "students", "team_plans")
@@ -28,6 +29,9 @@ def write_landing(landing: Path) -> None:
         _file(landing, f"server_log/dt={day}/_SUCCESS").touch()
     for day in AD_DAYS:
         _file(landing, f"ads/{day:%Y/%m/%d}/report.csv").write_bytes(_ad_report(day.value))
+    for last in list(SEARCH_DAYS)[9::7]:
+        days = SEARCH_DAYS.clipped(last.shifted(-13), last)
+        _file(landing, f"search_ads/export-{last}.csv").write_bytes(_search_export(days))
 
 
 def _file(landing: Path, path: str) -> Path:
@@ -67,6 +71,17 @@ def _ad_report(day: date) -> bytes:
         totals = [total + figure for total, figure in zip(totals, figures, strict=True)]
         lines.append(f"{day.year}/{day.month}/{day.day},{campaign},{_grouped(figures)}")
     return "\r\n".join([*lines, f"合計,,{_grouped(totals)}", ""]).encode("cp932")
+
+
+def _search_export(days: KeyRange) -> bytes:
+    """The last two weeks. Conversions come in late, so the next export restates the newest days."""
+    lines = ["day,campaign,cost,conversions"]
+    for day in days:
+        random = Random(f"search {day}")
+        for campaign in _CAMPAIGNS:
+            cost, conversions = random.randrange(3000, 9000), random.randrange(4, 20)
+            lines.append(f"{day},{campaign},{cost},{conversions - max(0, 3 - (days.last - day))}")
+    return "\n".join([*lines, ""]).encode()
 
 
 def _grouped(figures: list[int]) -> str:

@@ -60,6 +60,11 @@ def midnight(day, zone):
     return datetime.combine(day, time.min, ZoneInfo(zone))
 
 
+def first_day(day, every):
+    """Of its day, week or month."""
+    return day - {"day": 0, "week": day.weekday(), "month": day.day - 1}[every] * DAY
+
+
 def label(day):
     return str(day or "all")
 
@@ -89,6 +94,7 @@ BY_EVENT_TIME = {
     "event date": f"DATE(s.ts, '{{zone}}') {IN_RANGE}",
 }
 EVERY_OTHER_DAY = "MOD(UNIX_DATE(s.day), 2) = MOD(UNIX_DATE(@partition_date), 2)"
+PERIODS = {"week": "ISOWEEK", "month": "MONTH"}
 SHAPES = [*BY_DAY, *BY_EVENT_TIME, "reads all", "dimension", "join", "total"]
 
 
@@ -104,6 +110,18 @@ class Table:
     n: int = 1
     factor: int = 1
     settings: dict = field(default_factory=dict)
+    keep: str | None = None
+    """Set for a lake table whose files hold many days."""
+
+    @property
+    def every(self):
+        return self.shape if self.shape in PERIODS else "day"
+
+    def end_of(self, day):
+        following = next(
+            day + n * DAY for n in range(1, 32) if first_day(day + n * DAY, self.every) != day
+        )
+        return midnight(following, self.zone)
 
     @property
     def inputs(self):
@@ -121,10 +139,14 @@ class Table:
             day, where = "@partition_date", EVERY_OTHER_DAY
         elif self.shape in BY_DAY and self.shape != "same day":
             day, where = "@partition_date", BY_DAY[self.shape][0]
+        elif self.shape in PERIODS:
+            day = f"DATE_TRUNC(s.day, {PERIODS[self.shape]})"
         elif self.joined:
             amount = "s.amount + IFNULL(j.amount, 0)"
             join = f" LEFT JOIN {self.joined.name} AS j ON j.code = s.code"
-            if self.joined.partitioned:
+            if self.joined.shape in PERIODS:
+                join += f" AND j.day = DATE_TRUNC(s.day, {PERIODS[self.joined.shape]})"
+            elif self.joined.partitioned:
                 join += f" AND j.day = s.day AND j.day {IN_RANGE}"
         figures = f"MAX(s.ts) AS ts, s.code, SUM({amount}) * {self.factor} AS amount"
         if not self.partitioned:
@@ -147,7 +169,8 @@ class Table:
             rows = [row for row in rows if row.day in self.awaited(day, self.source)]
         groups = defaultdict(list)
         for row in rows:
-            matches = [j.amount for j in joined_rows if j.code == row.code and j.day in (None, day)]
+            own = day and self.joined and first_day(day, self.joined.every)
+            matches = [j.amount for j in joined_rows if j.code == row.code and j.day in (None, own)]
             groups[row.code] += [(row.ts, row.amount + more) for more in matches or [0]]
         return [
             Row(
@@ -165,6 +188,10 @@ class Table:
             return [None]
         if not self.partitioned:
             return []
+        if upstream.shape in PERIODS:
+            return [first_day(day, upstream.every)]
+        if self.shape in PERIODS:
+            return [other for other in upstream.days if first_day(other, self.every) == day]
         if self.shape in BY_EVENT_TIME:
             start, end = midnight(day, self.zone), midnight(day + DAY, self.zone)
             return [
@@ -178,13 +205,19 @@ class Table:
 
 
 def draw_table(random, name, shape, earlier):
-    daily = [table for table in earlier if len(table.days) > 3]
+    daily = [table for table in earlier if len(table.days) > 3 and table.shape != "share"]
     source = random.choice([daily[0], daily[-1], random.choice(daily)])
     table = Table(name, source.days, source.zone, shape, source, n=random.randint(1, 3))
     if shape == "total":
         table.days = [None]
     elif shape == "dimension":
         table.joined = random.choice([other for other in earlier if not other.partitioned])
+    elif shape in PERIODS:
+        table.days = sorted({first_day(day, shape) for day in source.days})
+    elif shape == "share":
+        table.joined = [other for other in earlier if other.shape in PERIODS][-1]
+        table.source = table.joined.source
+        table.days, table.zone = table.source.days, table.source.zone
     elif shape == "join":
         table.source, table.joined = daily[:2]
         table.days, table.zone = DAYS, "UTC"
@@ -201,7 +234,7 @@ def draw_table(random, name, shape, earlier):
         table.settings["lookback"], table.days = "1d", source.days[1:]  # Perhaps too narrow.
     if random.random() < 0.3:
         table.settings["checks"] = {"custom": {"sign": f"SELECT * FROM {name} WHERE amount < 0"}}
-    if table.partitioned and random.random() < 0.2:
+    if table.partitioned and random.random() < 0.2 and shape != "week":
         table.settings["frozen_through"] = FROZEN_THROUGH
     return table
 
@@ -226,6 +259,13 @@ def as_csv(lines):
     return "id,ts,code,amount\n" + "".join(",".join(map(str, row)) + "\n" for row in cells)
 
 
+def as_export(rows):
+    """Of pairs of a day and a line."""
+    header, *lines = as_csv([line for _, line in rows]).splitlines()
+    days = [f"{day},{line}\n" for (day, _), line in zip(rows, lines, strict=True)]
+    return f"day,{header}\n" + "".join(days)
+
+
 class Killed(BaseException):
     pass
 
@@ -247,7 +287,7 @@ class Killer(Reporter):
 class History:
     """A drawn project, the steps that can happen to it, and what must hold after each."""
 
-    def __init__(self, box, seed, shapes):
+    def __init__(self, box, seed, shapes, keep=None):
         self.box, self.random, self.ids = box, Random(seed), itertools.count(1)
         self.files = defaultdict(dict)
         """By table and day, each file's lines by its name."""
@@ -260,6 +300,10 @@ class History:
         self.lakes = [Table("lake.orders", DAYS), Table("lake.prices", [None])]
         if "join" in shapes:
             self.lakes.append(Table("lake.refunds", DAYS))
+        self.exports = {}
+        """Oldest first, the days and lines of each file of many days, by its name."""
+        if keep:
+            self.lakes.insert(0, Table("lake.ads", DAYS, keep=keep))
         self.tables = list(self.lakes)
         for number, shape in enumerate(shapes):
             self.tables.append(draw_table(self.random, f"mart.t{number}", shape, self.tables))
@@ -276,16 +320,25 @@ class History:
 
         box.now = midnight(DAYS[-1], "UTC") + self.random.choice([0.5, 20, 20]) * DAY
         print(f"It is {box.now}")
-        for lake in self.lakes:
+        if keep:
+            self.put_export("e000", DAYS[:4])
+        for lake in self.lakes_by_day:
             for day in lake.days:
                 if day is None or self.random.random() < 0.95:
                     self.put(lake.name, day, "a", self.draw_lines(day, astray=0.1))
+
+    @property
+    def lakes_by_day(self):
+        return [lake for lake in self.lakes if not lake.keep]
 
     def define(self, table, comment=""):
         columns = "day DATE!, " * table.partitioned + "ts TIMESTAMP, code STRING, amount INT64"
         settings = dict(table.settings)
         if table.partitioned:
             settings["partition"] = {"column": "day", "timezone": table.zone}
+        if table.shape in PERIODS:
+            ends = {"start": table.source.days[0], "end": table.source.days[-1]}
+            settings["partition"] |= {"every": table.every, **ends}
         if table.source:
             self.box.table(table.name, columns, comment + table.sql(), **settings)
             print(f"{table.name}: {table.sql()} {settings}")
@@ -294,6 +347,8 @@ class History:
             settings["partition"] |= {"start": DAYS[0], "end": DAYS[-1]}
         folder = "{date}" if table.partitioned else "all"
         load = {"from": f"landing/{table.name}/{folder}/*.csv"}
+        if table.keep:
+            load = {"from": f"landing/{table.name}/*.csv", "keep": table.keep}
         self.box.table(table.name, f"id INT64!, {columns}", load=load, **settings)
 
     def draw_lines(self, day, astray=0.4):
@@ -311,13 +366,44 @@ class History:
         self.box.deliver(f"{name}/{label(day)}/{file}.csv", as_csv(lines))
         print(f"  {name}/{label(day)}/{file}.csv: {' '.join(as_csv(lines).split()[1:])}")
 
+    def put_export(self, name, days, is_bad=False):
+        """Some days within its span are empty, and under `keep: latest` some are as they were."""
+        rows, ads = [], self.lakes[0]
+        for day in days:
+            known = [line for lines in self.lines_of(ads, day) or () for line in lines]
+            is_kept = ads.keep == "latest" and known and self.random.random() < 0.5
+            if is_kept and all(isinstance(line.amount, int) for line in known) and day != days[-1]:
+                rows += [(day, line) for line in known]
+            elif day in (days[0], days[-1]) or self.random.random() < 0.7:
+                rows += [(day, line) for line in self.draw_lines(day)]
+        if is_bad:
+            rows[-1] = rows[-1][0], rows[-1][1]._replace(amount="many")
+        self.write_export(name, tuple(rows))
+
+    def write_export(self, name, rows):
+        self.exports.pop(name, None)
+        self.exports[name] = rows
+        self.box.deliver(f"lake.ads/{name}.csv", as_export(rows))
+        print(f"  lake.ads/{name}.csv: {' '.join(as_export(rows).split()[1:])}")
+
+    def lines_of(self, lake, day):
+        """The day's lines in each file that counts. A bad file of many days is bad on each."""
+        if not lake.keep:
+            return set(self.files[lake.name, day].values())
+        distinct = dict.fromkeys(self.exports.values())
+        spanning = [rows for rows in distinct if rows[0][0] <= day <= rows[-1][0]]
+        return [
+            tuple(line for own, line in rows if own == day or is_bad([line]))
+            for rows in (spanning[-1:] if lake.keep == "latest" else spanning)
+        ]
+
     def draw_file(self):
         """A table, day and name of a file that is there."""
         name, day = self.random.choice([place for place, own in self.files.items() if own])
         return name, day, self.random.choice(list(self.files[name, day]))
 
     def draw_new_file(self):
-        lake = self.random.choice([lake for lake in self.lakes if lake.partitioned])
+        lake = self.random.choice([lake for lake in self.lakes_by_day if lake.partitioned])
         return lake.name, self.random.choice(DAYS), f"late{next(self.ids)}"
 
     # What can happen
@@ -325,6 +411,19 @@ class History:
     def deliver_late(self):
         name, day, file = self.draw_new_file()
         self.put(name, day, file, self.draw_lines(day))
+
+    def deliver_an_export(self):
+        first, last = sorted(self.random.choices(range(len(DAYS)), k=2))
+        is_bad = self.random.random() < 0.25
+        self.put_export(f"e{next(self.ids):03}", DAYS[first : last + 1], is_bad)
+
+    def correct_an_export(self, name=None):
+        name = name or self.random.choice(list(self.exports))
+        (first, _), *_, (last, _) = self.exports[name]
+        self.put_export(name, [day for day in DAYS if first <= day <= last])
+
+    def copy_an_export(self):
+        self.write_export(f"e{next(self.ids):03}", self.random.choice(list(self.exports.values())))
 
     def correct_a_file(self):
         name, day, file = self.draw_file()
@@ -346,7 +445,12 @@ class History:
 
     def repair(self):
         """Mends every bad file and failing figure, and delivers the days that are missing."""
-        for lake in self.lakes:
+        for name, rows in list(self.exports.items()):
+            if is_bad(line for _, line in rows):
+                self.correct_an_export(name)
+        if self.exports and not all(self.lines_of(self.lakes[0], day) for day in DAYS):
+            self.put_export(f"e{next(self.ids):03}", DAYS)
+        for lake in self.lakes_by_day:
             for day in lake.days:
                 for file, lines in list((self.files[lake.name, day] or {"a": None}).items()):
                     if lines is None or is_bad(lines) or POISON in (one.amount for one in lines):
@@ -369,7 +473,7 @@ class History:
         self.settled = None
 
     def let_the_last_day_end(self):
-        self.box.wait(days=2)
+        self.box.wait(days=31 if any(table.shape in PERIODS for table in self.marts) else 2)
 
     def lose_the_state(self):
         for file in (self.box.folder / ".tabflow/local").glob("state.db*"):
@@ -446,9 +550,9 @@ class History:
     def build(self, table, day, expected):
         if (table.name, day) in self.frozen:
             return Expected(list(self.frozen[table.name, day].elements()))
-        running = bool(day) and self.box.now < midnight(day + DAY, table.zone)
+        running = bool(day) and self.box.now < table.end_of(day)
         if not table.source:
-            files = set(self.files[table.name, day].values())
+            files = self.lines_of(table, day)
             if not files or any(map(is_bad, files)):
                 return FAILED if files else WAITING
             return Expected([Row(day, *line[1:]) for lines in files for line in lines], running)
@@ -506,6 +610,8 @@ class History:
             awaited = [
                 status[up.name][label(d)] for up in table.inputs for d in table.awaited(day, up)
             ]
+            if table.shape in PERIODS and self.box.now < table.end_of(day):
+                awaited = [other for other in awaited if other != WAITING]
             if {FAILED, WAITING} & {state, *awaited}:
                 assert rows == stored_before[place], f"{about}, and lost its last good rows"
 
@@ -615,6 +721,22 @@ def test_every_current_day_is_correct_after_any_history(sandbox, seed):
     for _ in range(3):
         changes = history.random.choices(list(CHANGES), CHANGES.values(), k=3)
         history.take(*changes, History.run)
+    history.take(History.repair, History.let_the_last_day_end, History.redeliver_the_same_rows)
+    assert history.settled, "the history did not end with every day current"
+    history.take(History.restate)
+
+
+@pytest.mark.parametrize("seed", range(HISTORIES * 4 // 7))
+def test_every_current_week_month_and_day_of_a_many_day_file_is_correct(sandbox, seed):
+    every, keep = list(itertools.product(PERIODS, ["latest", "all"]))[seed % 4]
+    shapes = [Random(seed).choice(["same day", "event time", "window"]), every, "share", "total"]
+    history = History(sandbox, seed, shapes, keep)
+    history.take(History.run)
+    for _ in range(3):
+        exports = [History.deliver_an_export, History.correct_an_export, History.copy_an_export]
+        changes = history.random.choices(exports, [3, 1, 1], k=2)
+        changes += history.random.choices(list(CHANGES), CHANGES.values(), k=2)
+        history.take(*history.random.sample(changes, len(changes)), History.run)
     history.take(History.repair, History.let_the_last_day_end, History.redeliver_the_same_rows)
     assert history.settled, "the history did not end with every day current"
     history.take(History.restate)

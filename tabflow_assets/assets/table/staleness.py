@@ -15,6 +15,7 @@ from tabflow_assets.core.status import Caveat, InputStatus, State
 from tabflow_assets.core.table import Table
 from tabflow_assets.engine.asset import Action, PartitionPlan, PlanContext
 from tabflow_assets.storage.deliveries import FileComparison
+from tabflow_assets.storage.many_days import ManyDayArrival, ManyDayComparison
 
 UNCHANGED = "nothing has changed since it was built"
 _BUILDS_REMEMBERED = 100
@@ -65,7 +66,11 @@ def plan_table(
 ) -> list[TablePlan]:
     """The plan of each of the context's days. `arrivals` has a lake table's files."""
     records, request, now = context.records[table.name], context.request, context.now
-    files = FileComparison(table, arrivals, records, request, now)
+    files: FileComparison | ManyDayComparison
+    if isinstance(shared := arrivals.get(WHOLE), ManyDayArrival):
+        files = ManyDayComparison(table, shared, records, request, now)
+    else:
+        files = FileComparison(table, arrivals, records, request, now)
     inputs = InputComparison(project, table, context)
     plans, expired, limits = [], project.expired_days(table, now), limits_of(project)
     for day in context.keys:
