@@ -113,7 +113,7 @@ class Connection:
         assert project.environment.bigquery is not None
         self.settings: BigQuerySettings = project.environment.bigquery
         self._project = project
-        self._guard = threading.Lock()
+        self._guard, self._creating_dataset = threading.Lock(), threading.Lock()
         self._client: bigquery.Client | None = None
         self._datasets_seen: set[tuple[str, str]] = set()
         if endpoint := self.settings.endpoint:
@@ -186,13 +186,15 @@ class Connection:
         return None
 
     def create_dataset_for(self, place: TableId) -> None:
-        # Looked for first, since an account may write in a dataset without the right to create it.
-        if place[:2] not in self._datasets_seen and self.dataset(*place[:2]) is None:
-            dataset = bigquery.Dataset(bigquery.DatasetReference(*place[:2]))
-            dataset.location = self.location
-            with suppress(Conflict):
-                self.call(self.client.create_dataset, dataset, expect=Conflict)
-        self._datasets_seen.add(place[:2])
+        # Tables that build at once often need the same one.
+        with self._creating_dataset:
+            # Looked for first, since an account that may write in it may not be able to create it.
+            if place[:2] not in self._datasets_seen and self.dataset(*place[:2]) is None:
+                dataset = bigquery.Dataset(bigquery.DatasetReference(*place[:2]))
+                dataset.location = self.location
+                with suppress(Conflict):
+                    self.call(self.client.create_dataset, dataset, expect=Conflict)
+            self._datasets_seen.add(place[:2])
 
     def table(self, place: TableId) -> Resource | None:
         with suppress(NotFound):
