@@ -1,8 +1,12 @@
 """What `tabflow up` costs while idle, and how soon a late file reaches Tableau.
 
-    python -m benchmarks.unattended [late] [idle] [scale] [--tables 1000]
+    python -m benchmarks.unattended [late] [idle] [stock] [scale] [--tables 1000]
 
-Each figure is shown as a share of its target. Exits 1 if one is missed. `idle` needs Linux.
+`stock` repeats the first two under a plain code server, `dagster-daemon` and `dagster-webserver`,
+with a 5 s sensor and a 1 s dequeue.
+
+Each figure is shown as a share of its target. Exits 1 if one is missed.
+`idle` and `stock` need Linux.
 """
 
 import argparse
@@ -35,10 +39,11 @@ from tabflow_assets.core.request import Mode, Request
 from tabflow_assets.engine.plan import observe_and_plan, select
 from tabflow_assets.engine.scheduler import Scheduler
 from tabflow_assets.orchestration.history.instance import open_instance
-from tabflow_assets.orchestration.runs import RunMonitor
+from tabflow_assets.orchestration.runs import RunMonitor, queue_settings
 from tabflow_assets.project.loader import load_project
 from tabflow_assets.warehouse.local.folder import RECORD_KEY
 from tabflow_assets.warehouse.local.store import TableStore
+from tabflow_assets_tests.servers.dagster import stock_deployment
 
 DAYS = 365
 LAYERS = ("lake", "warehouse", "mart", "mart")
@@ -86,55 +91,79 @@ def write_project(
 
 
 @contextmanager
-def running_up(folder: Path) -> Iterator[tuple[subprocess.Popen[bytes], Site, list[date]]]:
-    """On a project that has been built, once it has settled."""
+def built_project(folder: Path) -> Iterator[tuple[Site, list[date]]]:
     with serve(Site([Published("d0"), Published("d1")])) as simulator:
         accounts = simulator.api.accounts
         tableau = {"server": simulator.url, "site": accounts.site, "poll_interval": "1s"}
         tableau |= {"token_name": accounts.user, "token_secret": accounts.secret}
         days = write_project(folder, chains=2, datasources=2, tableau=tableau)
         subprocess.run([*TABFLOW, "run"], cwd=folder, check=True, stdout=subprocess.DEVNULL)
-        command = [*TABFLOW, "up", "--port", "0"]
-        with subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE) as process:
-            try:
-                assert process.stdout is not None
-                process.stdout.readline()
-                time.sleep(15)
-                yield process, simulator.site, days
-            finally:
-                process.terminate()
+        yield simulator.site, days
+
+
+@contextmanager
+def running_up(folder: Path) -> Iterator[set[int]]:
+    """Gives the ids of its sessions, once it has settled."""
+    command = [*TABFLOW, "up", "--port", "0"]
+    options = {"cwd": folder, "stdout": subprocess.PIPE, "start_new_session": True}
+    with subprocess.Popen(command, **options) as process:
+        try:
+            process.stdout.readline()
+            time.sleep(15)
+            yield {process.pid}
+        finally:
+            process.terminate()
 
 
 def late(folder: Path, _: int) -> Iterator[Figure]:
-    chance, waits = random.Random(1), []
-    with running_up(folder) as (_process, site, days):
-        for number in range(5):
-            jobs, dropped = len(site.jobs), time.monotonic()
-            write(folder / f"landing/0/dt={chance.choice(days)}/late{number}.csv", "amount\n2\n")
-            while len(site.jobs) == jobs and time.monotonic() < dropped + 120:
-                time.sleep(0.05)
-            waits.append(time.monotonic() - dropped)
-            time.sleep(10 + 5 * chance.random())
-            assert len(site.jobs) == jobs + 1, "a late file must cause exactly one refresh"
-    yield "late file to started refresh, median (s)", statistics.median(waits), 20
-    yield "late file to started refresh, slowest of 5 (s)", max(waits), 20
+    with built_project(folder) as (site, days), running_up(folder):
+        yield from late_files(folder, site, days, target=20)
 
 
 def idle(folder: Path, _: int) -> Iterator[Figure]:
-    with running_up(folder) as (process, _site, _days):
-        before, started = cpu_seconds(process.pid), time.monotonic()
-        time.sleep(60)
-        share = (cpu_seconds(process.pid) - before) / (time.monotonic() - started)
-    yield f"idle, 8 tables of {DAYS} days (% of a core)", 100 * share, 10
+    with built_project(folder), running_up(folder) as sessions:
+        yield f"idle, 8 tables of {DAYS} days (% of a core)", idle_share(sessions), 10
 
 
-def cpu_seconds(pid: int) -> float:
-    """Of a process and its children."""
+def stock(folder: Path, _: int) -> Iterator[Figure]:
+    with built_project(folder) as (site, days):
+        settings = {"run_queue": queue_settings(load_project(folder))}
+        with stock_deployment(folder, folder / "dagster", settings) as deployment:
+            time.sleep(15)
+            for what, value, target in late_files(folder, site, days, target=12):
+                yield f"stock: {what}", value, target
+            share = idle_share({process.pid for process in deployment.processes})
+            print(f"Idle, the stock deployment took {share:.1f}% of a core.")
+
+
+def late_files(folder: Path, site: Site, days: list[date], target: float) -> Iterator[Figure]:
+    chance, waits = random.Random(1), []
+    for number in range(5):
+        jobs, dropped = len(site.jobs), time.monotonic()
+        rows = f"amount\n{number + 2}\n"
+        write(folder / f"landing/0/dt={chance.choice(days)}/late{number}.csv", rows)
+        while len(site.jobs) == jobs and time.monotonic() < dropped + 120:
+            time.sleep(0.05)
+        waits.append(time.monotonic() - dropped)
+        time.sleep(10 + 5 * chance.random())
+        assert len(site.jobs) == jobs + 1, "a late file must cause exactly one refresh"
+    yield "late file to started refresh, median (s)", statistics.median(waits), target
+    yield "late file to started refresh, slowest of 5 (s)", max(waits), target
+
+
+def idle_share(sessions: set[int]) -> float:
+    """The percentage of a core that their processes take over a minute."""
+    before, started = cpu_seconds(sessions), time.monotonic()
+    time.sleep(60)
+    return 100 * (cpu_seconds(sessions) - before) / (time.monotonic() - started)
+
+
+def cpu_seconds(sessions: set[int]) -> float:
     ticks = 0
     for stat in Path("/proc").glob("[0-9]*/stat"):
         with suppress(OSError):
             fields = stat.read_text().rpartition(")")[2].split()
-            if pid in (int(stat.parent.name), int(fields[1])):
+            if int(fields[3]) in sessions:
                 ticks += sum(map(int, fields[11:15]))
     return ticks / os.sysconf("SC_CLK_TCK")
 
@@ -195,7 +224,7 @@ def cost(work: Callable[[], object]) -> float:
 
 
 def main() -> int:
-    parts = {part.__name__: part for part in (late, idle, scale)}
+    parts = {part.__name__: part for part in (late, idle, stock, scale)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
         "parts", nargs="*", metavar="PART", help=f"{', '.join(parts)}; by default all"

@@ -175,7 +175,7 @@ def _stop_on_signals() -> threading.Event:
 
     def stop_soon() -> None:
         stop.set()
-        # A look at a service that hangs must not keep us. Workers end when this process does.
+        # A look at a service that hangs must not keep us. Our processes end with this one.
         time.sleep(_SECONDS_TO_STOP)
         os._exit(0)
 

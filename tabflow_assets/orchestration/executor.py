@@ -18,7 +18,7 @@ import dagster as dg
 from tabflow_assets.core.project import Project
 from tabflow_assets.engine.session import Session
 from tabflow_assets.engine.slots import BuildSlots
-from tabflow_assets.orchestration.events import OWN_EVENTS_TAGS
+from tabflow_assets.orchestration.history.instance import keep_connections
 from tabflow_assets.orchestration.liveness import THREADS
 from tabflow_assets.orchestration.private import (
     ActiveExecution,
@@ -60,15 +60,14 @@ class _Threads(dg.Executor):
     def execute(
         self, plan_context: PlanOrchestrationContext, execution_plan: ExecutionPlan
     ) -> Iterator[dg.DagsterEvent]:
-        run = plan_context.dagster_run
-        # For the whole run, or the first step to end would take the tag away from the others.
-        run = run._replace(tags={**run.tags, **OWN_EVENTS_TAGS})
+        if self._is_queued:
+            keep_connections(plan_context.instance)
         resources = PlanExecutionContextManager(
             job=plan_context.job,
             retry_mode=self.retries,
             execution_plan=execution_plan,
             run_config=plan_context.run_config,
-            dagster_run=run,
+            dagster_run=plan_context.dagster_run,
             instance=plan_context.instance,
             raise_on_error=plan_context.raise_on_error,
         )
@@ -148,8 +147,13 @@ class _Execution:
             return self._slots.first() if self._slots else ExitStack()
 
     def _events_of(self, step: ExecutionStep) -> Iterator[dg.DagsterEvent]:
-        context = self._context.for_step(step, self._active.get_known_state())
-        return dagster_event_sequence_for_step(context)
+        shared, run = self._context, self._context.dagster_run
+        # A step sets tags on its run while it lasts, so each is given a copy.
+        data = shared.plan_data._replace(dagster_run=run._replace(tags=dict(run.tags)))
+        own = PlanExecutionContext(
+            data, shared._execution_data, shared.log, shared.output_capture, shared.event_loop
+        )
+        return dagster_event_sequence_for_step(own.for_step(step, self._active.get_known_state()))
 
     def _run_here(self, step: ExecutionStep) -> Iterator[dg.DagsterEvent]:
         for event in self._events_of(step):

@@ -19,6 +19,7 @@ from tabflow_assets.orchestration.private import (
     NoOpComputeLogManager,
     SqliteScheduleStorage,
 )
+from tabflow_assets.orchestration.runs import queue_settings
 
 _HEADER = "# Written by Tabflow, which replaces it. Edits are lost.\n"
 
@@ -27,33 +28,30 @@ def dagster_home(project: Project) -> Path:
     return project.home / "dagster"
 
 
-def open_instance(
-    project: Project, extra_settings: Mapping[str, object] | None = None
-) -> dg.DagsterInstance:
+def open_instance(project: Project) -> dg.DagsterInstance:
     home = dagster_home(project)
     home.mkdir(parents=True, exist_ok=True)
     # Two first openings would collide while they create the tables.
     with FileLock(home / "setup.lock"):
         if project.environment.state is None:
-            _write_settings(home, _in_sqlite(home))
+            _write_settings(project, _in_sqlite(home))
             with explaining(home):
-                return _open(home, extra_settings)
+                return connect(InstanceRef.from_dir(str(home)))
         from tabflow_assets.orchestration.history.postgres_storage import postgres_storage
 
         with postgres_storage(project) as storage:
-            _write_settings(home, storage)
-            return _open(home, extra_settings)
+            _write_settings(project, storage)
+            return connect(InstanceRef.from_dir(str(home)))
 
 
 def connect(reference: InstanceRef) -> dg.DagsterInstance:
-    instance = dg.DagsterInstance.from_ref(reference)
-    # Otherwise each event opens a connection to Postgres of its own.
+    return keep_connections(dg.DagsterInstance.from_ref(reference))
+
+
+def keep_connections(instance: dg.DagsterInstance) -> dg.DagsterInstance:
+    """Otherwise each event opens a connection to Postgres of its own."""
     instance.optimize_for_webserver(statement_timeout=0, pool_recycle=300, max_overflow=20)
     return instance
-
-
-def _open(home: Path, extra_settings: Mapping[str, object] | None) -> dg.DagsterInstance:
-    return connect(InstanceRef.from_dir(str(home), overrides=extra_settings))
 
 
 def _in_sqlite(home: Path) -> dict[str, object]:
@@ -72,7 +70,9 @@ def _in_sqlite(home: Path) -> dict[str, object]:
     }
 
 
-def _write_settings(home: Path, storage: Mapping[str, object]) -> None:
+def _write_settings(project: Project, storage: Mapping[str, object]) -> None:
+    home, days = dagster_home(project), max(1, project.environment.automation.keep_runs.days)
+    ticks = {"purge_after_days": {"skipped": 1, "failure": min(days, 7), "success": days}}
     settings = {
         "telemetry": {"enabled": False},
         "nux": {"enabled": False},
@@ -82,6 +82,11 @@ def _write_settings(home: Path, storage: Mapping[str, object]) -> None:
             "class": NoOpComputeLogManager.__name__,
         },
         **storage,
+        # The rest is for the daemon that `tabflow up` starts.
+        "run_queue": {**queue_settings(project), "dequeue_use_threads": True},
+        "sensors": {"use_threads": True, "num_workers": 2},
+        "retention": {"sensor": ticks, "schedule": {"purge_after_days": days}},
+        "auto_materialize": {"enabled": False, "use_sensors": False},
     }
     file, text = home / "dagster.yaml", _HEADER + yaml.safe_dump(settings)
     # The caller holds the lock, so any draft is one that a killed process left.

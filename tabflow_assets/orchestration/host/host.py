@@ -1,8 +1,13 @@
-"""`tabflow up`: the UI, the daemons and the project in one process, and each run in another."""
+"""`tabflow up`: it supervises Dagster's daemon and code server, and serves Dagster's UI.
+
+The UI is served from this process so that it has no port but the one behind our guard.
+"""
 
 import logging
 import os
+import shutil
 import socket
+import tempfile
 import threading
 import time
 from collections.abc import Callable, Collection, Iterator
@@ -15,10 +20,7 @@ from typing import NoReturn
 
 import dagster as dg
 from dagster._core.workspace.context import WorkspaceProcessContext
-from dagster._core.workspace.load_target import InProcessWorkspaceLoadTarget
-from dagster._daemon.backfill import execute_backfill_iteration
-from dagster._daemon.controller import DagsterDaemonController, create_daemon_of_type
-from dagster._daemon.daemon import BackfillDaemon, DaemonIterator, IntervalDaemon
+from dagster._core.workspace.load_target import WorkspaceFileTarget
 
 from tabflow_assets.core.backoff import is_ahead
 from tabflow_assets.core.errors import TabflowError, TransientError, UsageError, as_failure
@@ -30,18 +32,19 @@ from tabflow_assets.monitoring.alerts import project_invalid, sensor_seen, up_fa
 from tabflow_assets.monitoring.state import Incidents
 from tabflow_assets.orchestration.definitions import automated_definitions
 from tabflow_assets.orchestration.history.housekeeping import forget_future_ticks, forget_old_runs
-from tabflow_assets.orchestration.history.instance import open_instance
-from tabflow_assets.orchestration.host import location
-from tabflow_assets.orchestration.host.launcher import WorkerLauncher
-from tabflow_assets.orchestration.host.watchdog import Pulse, StoredFiles, require_alive
+from tabflow_assets.orchestration.history.instance import dagster_home, open_instance
+from tabflow_assets.orchestration.host.handover import Handover, offer
+from tabflow_assets.orchestration.host.processes import LOCATION, Deployment, Process
+from tabflow_assets.orchestration.host.watchdog import Pulse, StoredFiles
 from tabflow_assets.orchestration.host.web_ui import serving_ui
 from tabflow_assets.orchestration.run_log import RunLog
-from tabflow_assets.orchestration.runs import DIED, UNDER_WAY, fail_unless_finished, queue_settings
+from tabflow_assets.orchestration.runs import DIED, UNDER_WAY, fail_unless_finished
 from tabflow_assets.project.environment import PROJECT_FILE
 from tabflow_assets.project.loader import load_project
 
 _FOLDERS = (*LAYERS, "datasources", "workbooks", "exports", "functions")
-_BACKFILL_SECONDS = 3
+_POLL_SECONDS = 0.1
+_SECONDS_FOR_RUNS_TO_STOP = 5
 _ROUND = timedelta(seconds=1)
 _ROUNDS_TO_A_CHECK = 3
 _HOUSEKEEPING_SECONDS = 3600
@@ -75,45 +78,6 @@ class ProjectFiles:
         return stamps
 
 
-def daemon_settings(project: Project) -> dict[str, object]:
-    days = max(1, project.environment.automation.keep_runs.days)
-    ticks = {"purge_after_days": {"skipped": 1, "failure": min(days, 7), "success": days}}
-    return {
-        "run_queue": queue_settings(project),
-        "run_launcher": {"module": WorkerLauncher.__module__, "class": WorkerLauncher.__name__},
-        "sensors": {"use_threads": True, "num_workers": 2},
-        "retention": {"sensor": ticks, "schedule": {"purge_after_days": days}},
-        "auto_materialize": {"enabled": False, "use_sensors": False},
-    }
-
-
-@contextmanager
-def running_daemons(workspace: WorkspaceProcessContext) -> Iterator[DagsterDaemonController]:
-    instance = workspace.instance
-    # The daemons would upload whatever other instances left in ~/.dagster, whatever ours says.
-    os.environ["DAGSTER_DISABLE_TELEMETRY"] = "1"
-    forget_future_ticks(instance)
-    with ExitStack() as stack:
-        daemons = [
-            _PromptBackfills(_BACKFILL_SECONDS)
-            if kind == BackfillDaemon.daemon_type()
-            else stack.enter_context(create_daemon_of_type(kind, instance))
-            for kind in instance.get_required_daemon_types()
-        ]
-        yield stack.enter_context(DagsterDaemonController(workspace, daemons))
-
-
-class _PromptBackfills(IntervalDaemon[WorkspaceProcessContext]):
-    """The stock daemon looks every 30 s, and a backfill needs a look for each of its runs."""
-
-    @classmethod
-    def daemon_type(cls) -> str:
-        return BackfillDaemon.daemon_type()
-
-    def run_iteration(self, workspace_process_context: WorkspaceProcessContext) -> DaemonIterator:
-        yield from execute_backfill_iteration(workspace_process_context, self._logger)
-
-
 @dataclass(frozen=True)
 class Listener:
     """The UI's socket, and who can reach it."""
@@ -132,16 +96,13 @@ class Host:
         self._url = listener.url
         self._stored = StoredFiles(self._project)
         with self._blaming_storage():
-            self._instance = open_instance(self._project, daemon_settings(self._project))
+            self._instance = open_instance(self._project)
         self._stored.note_open()
         self._run_log = RunLog(self._instance, self._url)
         self._pulse = Pulse(self._instance)
-        launcher = self._instance.run_launcher
-        assert isinstance(launcher, WorkerLauncher)
-        self._launcher = launcher
-        launcher.on_end = self._tell_of_run
         self._next_housekeeping = 0.0
-        self._has_failed = False
+        self._folder = Path(tempfile.mkdtemp(prefix="tabflow-up-"))
+        self._processes: dict[str, Process] = {}
         self._sensor_was_stopped: bool | None = None
 
     @property
@@ -152,12 +113,22 @@ class Host:
     def serve(self, stop: threading.Event, on_ready: Callable[[], None]) -> None:
         """Returns once `stop` is set. If it can no longer work, it ends the process with 1."""
         with self._blaming_storage(), self._instance, ExitStack() as stack:
-            stack.callback(self._launcher.stop_all)
-            self._launcher.keep_one_ready()
+            stack.callback(self._end_processes)
+            variables = offer(self._handover)
+            deployment = Deployment(self._folder, dagster_home(self._project), variables)
+            self._processes["code"] = deployment.start_code_server()
             self._fail_abandoned_runs()
-            self._adopt(self._project)
-            target = InProcessWorkspaceLoadTarget(location.ORIGIN)
-            workspace = stack.enter_context(_Workspace(self._instance, target, dg.__version__))
+            project_invalid(self._session, None)
+            while not deployment.is_listening():
+                self._processes["code"].require_alive()
+                if stop.wait(_POLL_SECONDS):
+                    return
+            self._start_daemon(deployment)
+            target = WorkspaceFileTarget([str(deployment.workspace_file)])
+            workspace = stack.enter_context(
+                WorkspaceProcessContext(self._instance, target, dg.__version__)
+            )
+            _require_loaded(workspace)
             ui = stack.enter_context(
                 serving_ui(
                     workspace,
@@ -166,27 +137,30 @@ class Host:
                     self._listener.public_names,
                 )
             )
-            running = stack.enter_context(ExitStack())
-            daemons = running.enter_context(running_daemons(workspace))
-            # Runs wind down while the daemons do.
-            stack.callback(self._launcher.interrupt_all)
             on_ready()
             try:
                 with self._blaming_storage():
-                    while self._watch(workspace, ui, daemons, stop):
-                        # They would sleep until the clock had caught up.
-                        logger.warning("The clock was set back, so Dagster's daemons start again.")
-                        running.close()
-                        daemons = running.enter_context(running_daemons(workspace))
+                    while self._watch(workspace, ui, stop):
+                        # It would sleep until the clock had caught up.
+                        logger.warning("The clock was set back, so Dagster's daemon starts again.")
+                        self._processes.pop("daemon").kill()
+                        self._start_daemon(deployment)
             except Exception as error:
-                self._give_up(as_failure(error))
+                # systemd may signal every process at once.
+                if not stop.is_set():
+                    self._give_up(as_failure(error))
+            self._cancel_runs()
+
+    def _handover(self) -> Handover:
+        reference, variables = self._instance.get_ref(), dict(os.environ)
+        return Handover(self._project, reference, self._stored, self._url, Path.cwd(), variables)
+
+    def _start_daemon(self, deployment: Deployment) -> None:
+        forget_future_ticks(self._instance)
+        self._processes["daemon"] = deployment.start_daemon()
 
     def _watch(
-        self,
-        workspace: WorkspaceProcessContext,
-        ui: threading.Thread,
-        daemons: DagsterDaemonController,
-        stop: threading.Event,
+        self, workspace: WorkspaceProcessContext, ui: threading.Thread, stop: threading.Event
     ) -> bool:
         """Returns False when it is told to stop, and True if the clock was set back."""
         last_round = time.time()
@@ -195,11 +169,17 @@ class Host:
                 break
             if is_ahead(last_round, last_round := time.time()):
                 return True
-            require_alive(ui, daemons)
+            if not ui.is_alive():
+                raise TransientError("The UI's server has stopped. Start `tabflow up` again.")
+            for process in self._processes.values():
+                process.require_alive()
+            if workspace.has_code_location_error(LOCATION):
+                logger.warning("The code server does not answer, so it loads the project again.")
+                _load_again(workspace)
             if round_ % _ROUNDS_TO_A_CHECK == 0:
                 self._stored.require_sound()
                 self._take_pulse()
-            self._launcher.keep_one_ready()
+            self._tell_of_runs()
             if self._files.changed():
                 self._reload(workspace)
             self._keep_house()
@@ -229,14 +209,6 @@ class Host:
             self._sensor_was_stopped = stopped
         sensor_seen(self._session, stopped=stopped)
 
-    def _may_tick(self) -> bool:
-        """False once storage is lost, so that no tick sends a heartbeat before we exit."""
-        try:
-            self._stored.require_usable()
-        except TransientError:
-            return False
-        return not self._has_failed
-
     @contextmanager
     def _blaming_storage(self) -> Iterator[None]:
         """A lost or damaged file shows as all kinds of errors, none of which names it."""
@@ -247,17 +219,12 @@ class Host:
             raise
 
     def _give_up(self, error: TabflowError) -> NoReturn:
-        self._has_failed = True
+        self._end_processes()
         logger.error("Tabflow can no longer work: %s", " ".join(str(error).split()))
         logging.disable()
         up_failed(self._project, error, self._url, has_state=not self._stored.has_lost_state)
-        # Winding down would need what is broken. Workers end with us, as they do after a kill.
+        # Winding down would need what is broken.
         os._exit(1)
-
-    def _adopt(self, project: Project) -> None:
-        location.serve(automated_definitions(project, self._instance, self._url, self._may_tick))
-        self._launcher.project = self._session.project = project
-        project_invalid(self._session, None)
 
     def _reload(self, workspace: WorkspaceProcessContext) -> None:
         try:
@@ -265,21 +232,48 @@ class Host:
             if _home_of(project) != _home_of(self._project):
                 raise UsageError("`state` or the project's name changed. Restart `tabflow up`.")
             self._listener.require_sign_in(project)
-            self._adopt(project)
+            automated_definitions(project).get_repository_def()
         except Exception as error:
             cause = error if isinstance(error, TabflowError) else UsageError(repr(error))
             logger.error("The project cannot be reloaded, so the last good one runs on:\n%s", cause)
             project_invalid(self._session, cause)
         else:
-            workspace.refresh_workspace()
+            self._session.project = project
+            _load_again(workspace)
+            project_invalid(self._session, None)
             logger.info("The project was reloaded.")
 
+    def _runs_under_way(self) -> list[str]:
+        """The ids of those that an `up` has launched."""
+        return [
+            run.run_id
+            for run in self._instance.get_runs(dg.RunsFilter(statuses=UNDER_WAY))
+            if run.remote_job_origin and run.remote_job_origin.location_name == LOCATION
+        ]
+
     def _fail_abandoned_runs(self) -> None:
-        """Those of an earlier `up`, whose workers died with it."""
-        for run in self._instance.get_runs(dg.RunsFilter(statuses=UNDER_WAY)):
-            origin = run.remote_job_origin
-            if origin and origin.repository_origin.code_location_origin == location.ORIGIN:
-                fail_unless_finished(self._instance, run.run_id, DIED)
+        """For when no process of ours can be running them."""
+        for run_id in self._runs_under_way():
+            fail_unless_finished(self._instance, run_id, DIED)
+
+    def _cancel_runs(self) -> None:
+        self._processes.pop("daemon").kill()
+        deadline = time.monotonic() + _SECONDS_FOR_RUNS_TO_STOP
+        # Whatever fails here, they are killed next, and the next `up` puts their status right.
+        with suppress(Exception):
+            for run_id in self._runs_under_way():
+                self._instance.run_launcher.terminate(run_id)
+            while self._runs_under_way() and time.monotonic() < deadline:
+                time.sleep(_POLL_SECONDS)
+        self._processes.pop("code").kill()
+        with suppress(Exception):
+            self._fail_abandoned_runs()
+            self._tell_of_runs()
+
+    def _end_processes(self) -> None:
+        while self._processes:
+            self._processes.popitem()[1].kill()
+        shutil.rmtree(self._folder, ignore_errors=True)
 
     def _keep_house(self) -> None:
         if time.monotonic() < self._next_housekeeping:
@@ -291,19 +285,25 @@ class Host:
         except Exception as error:
             logger.warning("Old runs could not be removed, and will be later: %s", error)
 
-    def _tell_of_run(self, run_id: str) -> None:
-        if run := self._instance.get_run_by_id(run_id):
-            logger.info("%s", self._run_log.describe(run))
+    def _tell_of_runs(self) -> None:
+        # The pulse tells a fault of the storage from an outage that will pass.
+        with suppress(Exception):
+            for run in self._run_log.newly_ended():
+                logger.info("%s", self._run_log.describe(run))
 
 
-class _Workspace(WorkspaceProcessContext):
-    """The UI's reload buttons show the last good project again, since edits reload themselves."""
+def _load_again(workspace: WorkspaceProcessContext) -> None:
+    """The code server starts a new process for it, and ends the old one once its runs have."""
+    workspace.reload_code_location(LOCATION)
+    _require_loaded(workspace)
 
-    def reload_code_location(self, name: str) -> None:
-        self.refresh_code_location(name)
 
-    def reload_workspace(self) -> None:
-        self.refresh_workspace()
+def _require_loaded(workspace: WorkspaceProcessContext) -> None:
+    if error := workspace.create_request_context().get_code_location_error(LOCATION):
+        cause = error.to_string().strip().splitlines()[0]
+        raise TransientError(
+            f"Dagster's code server cannot load the project ({cause}). Start `tabflow up` again."
+        )
 
 
 def _home_of(project: Project) -> object:

@@ -1,26 +1,35 @@
-"""The code location of `tabflow up`: a project that has been read and found valid.
+"""The module that Dagster loads under `tabflow up`, in the code server and in each run's process.
 
-Dagster loads `defs` from here, and never the folder, so a faulty edit reaches no run.
+It never reads the project's folder, so a faulty edit reaches no run.
 """
 
+import logging
+import multiprocessing
+import os
+
 import dagster as dg
-from dagster._core.definitions.reconstruct import ReconstructableJob
-from dagster._core.remote_origin import InProcessCodeLocationOrigin
-from dagster._core.types.loadable_target_origin import LoadableTargetOrigin
 
-ORIGIN = InProcessCodeLocationOrigin(
-    LoadableTargetOrigin(module_name=__name__, attribute="defs"), location_name="tabflow"
-)
-
-defs = dg.Definitions()
+from tabflow_assets.orchestration.definitions import automated_definitions
+from tabflow_assets.orchestration.executor import threaded_executor
+from tabflow_assets.orchestration.history.instance import connect
+from tabflow_assets.orchestration.host.handover import take
 
 
-def serve(definitions: dg.Definitions) -> None:
-    """Raises, and changes nothing, if they do not resolve."""
-    global defs
-    # Each step is a few calls on a shared session; a process for each would cost seconds.
-    resolved = dg.Definitions.merge(definitions, dg.Definitions(executor=dg.in_process_executor))
-    resolved.get_repository_def()
-    defs = resolved
-    ReconstructableJob.get_repository_definition.cache_clear()
-    ReconstructableJob.get_definition.cache_clear()
+def _definitions() -> dg.Definitions:
+    given, to_up = take()
+    # Users' code gets the folder and the variables of `up`, as it does those of `tabflow run`.
+    os.chdir(given.current_folder)
+    os.environ.pop("PYTHONSAFEPATH", None)
+    os.environ.update(given.variables)
+    instance = None
+    if multiprocessing.parent_process() is None:
+        # This is the code server, where the sensors run.
+        instance = connect(given.instance)
+        logging.getLogger("tabflow_assets").addHandler(to_up)
+    return dg.Definitions.merge(
+        automated_definitions(given.project, instance, given.ui_url, given.stored.are_usable),
+        dg.Definitions(executor=threaded_executor(given.project, queued=True)),
+    )
+
+
+defs = _definitions()

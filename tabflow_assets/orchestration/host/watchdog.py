@@ -1,7 +1,6 @@
 """Notices when Dagster's storage, daemon or arrival sensor has stopped working."""
 
 import sqlite3
-import threading
 import time
 from collections.abc import Mapping
 from contextlib import closing
@@ -10,13 +9,12 @@ from pathlib import Path
 
 import dagster as dg
 from dagster._core.scheduler.instigation import InstigatorStatus, SensorInstigatorData
-from dagster._daemon.controller import DagsterDaemonController
 
 from tabflow_assets.core.errors import TransientError
 from tabflow_assets.core.project import Project
 from tabflow_assets.core.settings import format_duration
 from tabflow_assets.orchestration.history.instance import dagster_home
-from tabflow_assets.orchestration.host import location
+from tabflow_assets.orchestration.host.processes import LOCATION
 from tabflow_assets.orchestration.sensors import SENSOR_NAME
 
 _RESTART = "Start `tabflow up` again."
@@ -26,15 +24,6 @@ _REST_PER_SECOND_OF_READING = 500
 _TIME_TO_BEGIN = timedelta(minutes=2)
 # The first look at a long history is slow.
 _TIME_TO_END = timedelta(minutes=30)
-
-
-def require_alive(ui: threading.Thread, daemons: DagsterDaemonController) -> None:
-    if not ui.is_alive():
-        raise TransientError(f"The UI's server has stopped. {_RESTART}")
-    try:
-        daemons.check_daemon_threads()
-    except Exception:
-        raise TransientError(f"One of Dagster's daemons has stopped. {_RESTART}") from None
 
 
 class StoredFiles:
@@ -60,6 +49,14 @@ class StoredFiles:
     @property
     def has_lost_state(self) -> bool:
         return any(not path.is_relative_to(self._dagster) for path in self._lost())
+
+    def are_usable(self) -> bool:
+        """No tick may send a heartbeat once they are not, in the moment before `up` exits."""
+        try:
+            self.require_usable()
+        except TransientError:
+            return False
+        return True
 
     def require_usable(self) -> None:
         """A quick look at each: that it is the one in use, and that it opens."""
@@ -142,7 +139,7 @@ class Pulse:
         arrivals = SensorInstigatorData()
         for state in self._instance.all_instigator_state():
             data, origin = state.instigator_data, state.origin.repository_origin
-            is_ours = origin.code_location_origin.location_name == location.ORIGIN.location_name
+            is_ours = origin.code_location_origin.location_name == LOCATION
             if not (is_ours and isinstance(data, SensorInstigatorData)):
                 continue
             if state.instigator_name == SENSOR_NAME:

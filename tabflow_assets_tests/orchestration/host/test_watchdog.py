@@ -1,27 +1,28 @@
 """How `tabflow up` notices that it is stopped, stuck or without its storage."""
 
+import os
 import shutil
-import threading
+import signal
+import subprocess
 from contextlib import contextmanager
 from datetime import timedelta
 
 import pytest
 from dagster._core.definitions.run_request import InstigatorType
-from dagster._core.remote_origin import RemoteInstigatorOrigin, RemoteRepositoryOrigin
+from dagster._core.remote_origin import (
+    GrpcServerCodeLocationOrigin,
+    RemoteInstigatorOrigin,
+    RemoteRepositoryOrigin,
+)
 from dagster._core.scheduler.instigation import (
     InstigatorState,
     InstigatorStatus,
     SensorInstigatorData,
 )
-from dagster._core.workspace.context import WorkspaceProcessContext
-from dagster._core.workspace.load_target import EmptyWorkspaceTarget
-from dagster._daemon.controller import DagsterDaemonController
-from dagster._daemon.daemon import DagsterDaemon
 
 from tabflow_assets.core.errors import TransientError
 from tabflow_assets.orchestration.history.instance import open_instance
-from tabflow_assets.orchestration.host import location
-from tabflow_assets.orchestration.host.watchdog import Pulse, StoredFiles, require_alive
+from tabflow_assets.orchestration.host.watchdog import Pulse, StoredFiles
 from tabflow_assets_tests.orchestration.host.up import REPOSITORY, running_up
 from tabflow_assets_tests.projects.feeds import day, define_feed, deliver, total
 from tabflow_assets_tests.servers.slack import slack_server
@@ -52,7 +53,8 @@ def instance(sandbox):
 
 
 def store_tick(instance, began, ended, status=InstigatorStatus.RUNNING):
-    repository = RemoteRepositoryOrigin(location.ORIGIN, "__repository__")
+    location = GrpcServerCodeLocationOrigin("localhost", socket="none", location_name="tabflow")
+    repository = RemoteRepositoryOrigin(location, "__repository__")
     origin = RemoteInstigatorOrigin(repository, "tabflow_arrivals")
     data = SensorInstigatorData(last_tick_start_timestamp=began, last_tick_success_timestamp=ended)
     state = InstigatorState(origin, InstigatorType.SENSOR, status, data)
@@ -119,29 +121,6 @@ def test_a_stopped_sensor_is_not_taken_for_a_stuck_one_but_a_silent_daemon_is(in
         watch(pulse, 1)
 
 
-def test_a_dead_web_server_or_daemon_is_noticed(instance):
-    class Quitter(DagsterDaemon):
-        @classmethod
-        def daemon_type(cls):
-            return "QUITTER"
-
-        def core_loop(self, *_):
-            yield
-
-    def complaint(ui):
-        try:
-            return require_alive(ui, daemons)
-        except TransientError as error:
-            return str(error)
-
-    with (
-        WorkspaceProcessContext(instance, EmptyWorkspaceTarget()) as workspace,
-        DagsterDaemonController(workspace, [Quitter()]) as daemons,
-    ):
-        assert "UI's server" in complaint(threading.Thread())
-        assert "daemons" in wait_until(lambda: complaint(threading.current_thread()), "its end")
-
-
 def test_up_tells_of_a_stopped_sensor_and_of_lost_storage_until_each_is_mended(sandbox):
     def concerns():
         return [concern["message"] for concern in sandbox.cli_json("status")["attention"]]
@@ -182,6 +161,19 @@ def test_up_tells_of_a_stopped_sensor_and_of_lost_storage_until_each_is_mended(s
             (sandbox.folder / ".tabflow").rename(sandbox.folder / "elsewhere")
             assert up.process.wait(60) == 1
             assert "state.db was deleted or replaced" in news()
+
+
+def test_a_dead_daemon_ends_up_and_all_else_that_it_started(sandbox):
+    with running_up(sandbox) as up:
+        listing = ["ps", "-o", "pid=,args=", "--ppid", str(up.process.pid)]
+        children = subprocess.check_output(listing, text=True).splitlines()
+        (daemon,) = (int(line.split()[0]) for line in children if "dagster-daemon" in line)
+
+        os.kill(daemon, signal.SIGKILL)
+
+        assert up.process.wait(60) == 1
+        assert "Dagster's daemon has stopped" in up.output.splitlines()[-1]
+        wait_until(lambda: not up.processes(), "every process to end", seconds=30)
 
 
 def test_up_does_not_start_on_a_damaged_history(sandbox):

@@ -88,17 +88,20 @@ class Up:
         self.wait_for(idle, "all work to end")
 
     def processes(self):
-        """The ids of those that are alive in its process group."""
-        listing = subprocess.check_output(["ps", "-eo", "pid=,pgid=,stat="], text=True)
+        """The ids of those that are alive in its session."""
+        listing = subprocess.check_output(["ps", "-eo", "pid=,sid=,stat="], text=True)
         rows = map(str.split, listing.splitlines())
         return [
-            int(p) for p, group, state in rows if int(group) == self.process.pid and state[0] != "Z"
+            int(p)
+            for p, session, state in rows
+            if int(session) == self.process.pid and state[0] != "Z"
         ]
 
     def kill(self):
         with suppress(ProcessLookupError):
             os.killpg(self.process.pid, signal.SIGKILL)
         self.process.wait()
+        wait_until(lambda: not self.processes(), "every process to end")
 
 
 @contextmanager
