@@ -43,9 +43,6 @@ class NoTables:
     def version(self, datasource: Datasource) -> str:
         return ""
 
-    def measure(self, datasource: Datasource) -> tuple[int, object]:
-        return 0, None
-
 
 def mixed_extracts(scale: float) -> list[Published]:
     lengths = random.Random(1)

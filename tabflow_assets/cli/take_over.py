@@ -43,7 +43,7 @@ def command_import_tableau(
     project: options.ProjectOption = options.HERE,
     env: options.EnvOption = None,
 ) -> None:
-    """Write datasources/ from the site's extract refresh tasks. Existing files are kept.
+    """Write datasources/ and workbooks/ from the site. Nothing that you wrote is changed.
 
     \b
     Example:
@@ -56,15 +56,22 @@ def command_import_tableau(
         imported = import_datasources(session, {k: v for k, v in given.items() if v})
     for file, content in imported.written.items():
         typer.echo(f"{file}  {content}")
+    for file, keys in imported.completed.items():
+        typer.echo(f"{file}  now has {', '.join(f'`{key}`' for key in keys)}")
+    for file, outcome in imported.workbooks.items():
+        typer.echo(f"{file}  {outcome}")
+    for warning in imported.warnings:
+        warn(warning)
     typer.echo(
         f"Wrote {count(len(imported.written), 'file')}; "
         f"{imported.already_defined} already in the project."
+        + (f" Workbooks changed: {len(imported.workbooks)}." if imported.workbooks else "")
     )
     if not imported.written and not imported.already_defined:
         warn("This user sees no refresh task. Only an administrator sees other people's.")
-    if imported.written and not fresh_within:
+    if imported.without_reads and not fresh_within:
         typer.echo(
-            "`tabflow refresh` refreshes them now. "
+            f"Only `tabflow refresh` starts the {imported.without_reads} with no `reads`. "
             "To have that done for you, add `reads` or `fresh_within` to each."
         )
     if imported.scheduled:

@@ -68,7 +68,7 @@ class TableauSettings(Settings):
     ca_file: str | None = Field(None, description="A PEM file, for a server with a private CA.")
     max_concurrent: int = Field(4, ge=1, description="Jobs at once, across all runs.")
     poll_interval: PositiveDuration = Field(
-        DEFAULT_POLL_INTERVAL, description="The longest pause between looks at a running job."
+        DEFAULT_POLL_INTERVAL, description="The usual pause between looks at a running job."
     )
     retry_delay: Duration = Field(
         DEFAULT_RETRY_DELAY, description="The first pause after a failure. It grows."
@@ -286,6 +286,10 @@ class Workbook:
     @property
     def title(self) -> str:
         return titled(self.name, self.settings.name)
+
+    @property
+    def file(self) -> str:
+        return f"workbooks/{self.name.removeprefix('workbook.')}.yaml"
 
     def may_use(self, table: str, columns: Collection[str]) -> bool:
         """Whether it uses, or is not known not to use, one of these columns, in lower case."""

@@ -19,6 +19,7 @@ _HEADLINES = {
     IssueKind.LATE: "is late",
     IssueKind.BEHIND: "is not built in time",
     IssueKind.OVERDUE: "is not fresh",
+    IssueKind.UNVERIFIED: "is refreshed, not verified",
     IssueKind.BLOCKED: "is blocked",
     IssueKind.SLOW: "is taking too long",
     IssueKind.CRASHED: "was left undone by a run that broke off",

@@ -1,5 +1,6 @@
 """The text of Slack messages."""
 
+import re
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 from itertools import groupby
@@ -11,6 +12,7 @@ from tabflow_assets.core.settings import format_duration
 from tabflow_assets.engine.session import Session
 from tabflow_assets.monitoring.incidents import Observation, Review, headline, title_of
 from tabflow_assets.monitoring.issues import followers_of
+from tabflow_assets.project.impact import titles_of, workbooks_reading
 from tabflow_assets.state.notifications import Notification
 
 # Slack advises at most 4,000 characters to a message.
@@ -18,12 +20,14 @@ _LONGEST_QUOTE, _LONGEST_LIST = 2000, 3000
 _MOST_CAUSES = 3
 _MOST_MESSAGES = 8
 _MOST_NAMES = 12
+_EFFECTS = ("Holds up", "Went ahead without it", "Shown in")
 _OF_NO_TABLE = (IssueKind.INVALID, IssueKind.STOPPED, IssueKind.PAUSED)
 _ENDINGS = {
     IssueKind.FAILED: "no longer fails",
     IssueKind.LATE: "is no longer late",
     IssueKind.BEHIND: "has caught up",
     IssueKind.OVERDUE: "is fresh again",
+    IssueKind.UNVERIFIED: "no longer waits for its check",
     IssueKind.BLOCKED: "is no longer blocked",
     IssueKind.SLOW: "has ended its build",
     IssueKind.CRASHED: "has no work left",
@@ -50,9 +54,10 @@ class SlackMessages:
                 link = self._footer(next(iter(incident.subjects)).name)
                 yield f":white_check_mark: *Resolved:* {ending}\n{link}"
         if len(review.begun) > _MOST_MESSAGES:
+            causes = (issues[-1].cause.partition("\n")[0] for issues in review.begun)
             lines = [
-                f"{headline(t)}: {_cut(t[-1].cause.partition(chr(10))[0], 150)}"
-                for t in review.begun
+                f"{self._titled(headline(issues))}: {_cut(cause, 150)}"
+                for issues, cause in zip(review.begun, causes, strict=True)
             ]
             yield from self._listed(
                 f":red_circle: *{len(lines)} incidents:*", list(map(escape, lines))
@@ -64,19 +69,25 @@ class SlackMessages:
         """One message to a table."""
         for name, own in groupby(notices, lambda notice: notice.name):
             lines = "\n".join(f"{n.key}: {n.message}" if n.key else n.message for n in own)
-            yield f":warning: *{escape(name)}*\n{_quoted(lines)}\n{self._footer(name)}"
+            title = escape(self._titled(name))
+            yield f":warning: *{title}*\n{_quoted(lines)}\n{self._footer(name)}"
 
     def _beginning(self, issues: Sequence[Issue], seen: Observation) -> str:
         latest = issues[-1]
         name, day, _ = latest.subject
-        lines = [f":red_circle: *{escape(headline(issues))}*", _quoted(_causes(issues))]
+        lines = [
+            f":red_circle: *{escape(self._titled(headline(issues)))}*",
+            _quoted(_causes(issues)),
+        ]
         past_due = {late for issue in issues for late in issue.past_due}
         if others := past_due - {issue.subject for issue in issues}:
             lines.append(f"Past due because of it: {escape(title_of(others))}")
         followers = followers_of(self._graph, {issue.subject.name for issue in issues})
-        effects = seen.consequences(issues) if seen.consequences else (followers, [])
-        for words, names in zip(("Holds up", "Went ahead without it"), effects, strict=True):
-            if names:
+        held, ahead = seen.consequences(issues) if seen.consequences else (followers, [])
+        shown = workbooks_reading(self._project, [*(i.subject.name for i in issues), *followers])
+        effects = (held, ahead, [workbook.name for workbook in shown])
+        for words, own in zip(_EFFECTS, effects, strict=True):
+            if names := titles_of(self._project, own):
                 more = f" and {len(names) - _MOST_NAMES} more" if len(names) > _MOST_NAMES else ""
                 lines.append(f"{words}: {escape(', '.join(names[:_MOST_NAMES]))}{more}")
         command = f"why {name} {day or ''}".strip() if name in self._known else "status"
@@ -91,7 +102,11 @@ class SlackMessages:
         )
         ending = "has left the project" if is_gone else _ENDINGS[incident.kind]
         lasted = format_duration(abs(now - incident.since))
-        return f"{escape(incident.title)} {ending}, after {lasted}."
+        return f"{escape(self._titled(incident.title))} {ending}, after {lasted}."
+
+    def _titled(self, text: str) -> str:
+        """With the published name beside each datasource's own."""
+        return re.sub(r"[^\s,]+", lambda word: titles_of(self._project, [word[0]])[0], text)
 
     def _listed(self, heading: str, lines: Sequence[str]) -> Iterator[str]:
         pages = [""]

@@ -1,20 +1,24 @@
 """Tries every connection and permission, and changes nothing."""
 
 import uuid
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
+from typing import Literal
 from urllib.parse import urlsplit
 
+from tabflow_assets.assets.datasource.incremental import find_target
+from tabflow_assets.assets.datasource.lineage import SiteLineage, unlisted_notice, unlisted_tables
 from tabflow_assets.assets.datasource.outcomes import suspension_notice
 from tabflow_assets.assets.datasource.tableau import errors
-from tabflow_assets.assets.datasource.tableau.catalog import Content, Target
+from tabflow_assets.assets.datasource.tableau.catalog import Content, ExtractTask, Target
 from tabflow_assets.assets.datasource.tableau.client import TableauClient
+from tabflow_assets.assets.datasource.tableau.jobs import FIRST_INCREMENTAL_API
 from tabflow_assets.assets.datasource.verification import advice_on
 from tabflow_assets.assets.extraction.fetch import diagnose_extraction
 from tabflow_assets.core.errors import Finding, TabflowError, TransientError
 from tabflow_assets.core.export import Export, handoff_folder
 from tabflow_assets.core.project import Project
-from tabflow_assets.core.tableau import Datasource
+from tabflow_assets.core.tableau import Datasource, titled
 from tabflow_assets.engine.session import Session
 from tabflow_assets.storage.gcs import READ_ROLE, WRITE_ROLE, GcsRoot
 from tabflow_assets.warehouse.bigquery.diagnosis import Diagnosis, tried
@@ -179,19 +183,20 @@ def diagnose_tableau(session: Session) -> Iterator[Finding]:
         yield Finding("Tableau sign-in", "error", _sentence(str(error)))
         return
     yield _jobs(client)
-    found: list[Content] = []
+    found: dict[str, Content] = {}
     for datasource in project.datasources.values():
         try:
-            target = client.catalog.target(datasource)
+            target = find_target(client, datasource)
         except errors.TableauError as error:
-            yield Finding(datasource.name, "error", _sentence(str(error)))
+            yield Finding(datasource.title, "error", _sentence(str(error)))
             if isinstance(error, errors.Transient | errors.SiteUnusable):
                 return
         else:
-            found.append(target.content)
+            found[datasource.name] = target.content
             yield from _datasource(client, datasource, target)
     if found:
-        yield from _optional_services(client, found[0])
+        yield from _optional_services(client, next(iter(found.values())))
+        yield from _lineage(project, client, found)
 
 
 def _sign_in(client: TableauClient) -> Iterator[Finding]:
@@ -200,6 +205,8 @@ def _sign_in(client: TableauClient) -> Iterator[Finding]:
     server = client.connection.session.server
     where = f"{settings.server} (API {server.version})"
     yield Finding(subject, "ok", f"Signed in to {where}. Datasources visible: {visible}.")
+    if expiry := client.connection.session.expiry_notice():
+        yield Finding(subject, "warning", _sentence(expiry))
     address = urlsplit(settings.server)
     if address.scheme == "http" and address.hostname not in ("127.0.0.1", "localhost", "::1"):
         yield Finding(subject, "warning", "The secret travels unencrypted. Use https://.")
@@ -240,12 +247,13 @@ def _jobs(client: TableauClient) -> Finding:
 
 
 def _datasource(client: TableauClient, datasource: Datasource, target: Target) -> Iterator[Finding]:
-    name, content = datasource.name, target.content
+    name, content = titled(datasource.name, target.content.name), target.content
     kind = "incremental" if target.incremental else "full"
     how = f"its {kind} task" if target.task else f"a direct {kind} refresh, as it has no such task"
     yield Finding(name, "ok", f"It is {content}, refreshed by {how}.")
     if target.caution:
         yield Finding(name, "warning", _sentence(target.caution))
+    yield from (Finding(name, level, text) for level, text in _kind(client, datasource, target))
     user_id = client.connection.session.server.user_id
     if not client.jobs.can_list and content.owner_id not in (None, user_id):
         advice = "Make this user its owner or an administrator, or grant it Extract Refresh."
@@ -258,20 +266,79 @@ def _datasource(client: TableauClient, datasource: Datasource, target: Target) -
                 name,
                 "warning",
                 f"Tableau also refreshes it on its own schedule ({task.schedule}). Those jobs "
-                "compete with ours, outside `max_concurrent`. Suspend the schedule, or delete the "
-                "task: Tabflow needs neither.",
+                "compete with ours, outside `max_concurrent`. "
+                + _how_to_stop(client, datasource, task),
             )
     if verify := datasource.settings.verify:
         try:
-            client.extracts.measure(content, verify.field)
+            client.extracts.measure(content, verify)
+        except errors.Throttled as error:
+            yield Finding(name, "warning", f"`verify` was not tried: {error}. {advice_on(error)}.")
         except errors.TableauError as error:
             yield Finding(name, "error", f"It cannot be verified: {error}. {advice_on(error)}.")
 
 
+def _needs_no_task(client: TableauClient) -> bool:
+    """Whether an incremental refresh can be started without one."""
+    return bool(client.connection.session.server.check_at_least_version(FIRST_INCREMENTAL_API))
+
+
+def _kind(
+    client: TableauClient, datasource: Datasource, target: Target
+) -> Iterator[tuple[Literal["warning", "error"], str]]:
+    is_unsaid, file = datasource.settings.says_incremental is None, datasource.file
+    if target.incremental and not (target.task or _needs_no_task(client)):
+        yield "error", "On this version an incremental refresh needs an incremental task. Add one."
+    elif is_unsaid and target.incremental and not target.task:
+        yield (
+            "warning",
+            (
+                "It has been an incremental extract, so it is never refreshed in full. "
+                f"Confirm that with `incremental: true` in {file}, or write false."
+            ),
+        )
+    elif is_unsaid and not target.incremental and any(task.incremental for task in target.tasks):
+        yield (
+            "warning",
+            (
+                "It has an incremental task too, but every refresh is a full one. To read less, "
+                f"write `incremental: true` and `full_every: 7d` in {file}."
+            ),
+        )
+
+
+def _how_to_stop(client: TableauClient, datasource: Datasource, task: ExtractTask) -> str:
+    """An incremental task may be the only record of the extract's kind, or the only way in."""
+    if task.incremental and not _needs_no_task(client):
+        return "Suspend the schedule, but keep the task: this version needs it for increments."
+    if task.incremental and datasource.settings.says_incremental is None:
+        return (
+            f"Suspend the schedule, but keep the task until {datasource.file} sets `incremental`, "
+            "since only the task shows that the extract is incremental."
+        )
+    return "Suspend the schedule, or delete the task: Tabflow needs neither."
+
+
+def _lineage(
+    project: Project, client: TableauClient, found: Mapping[str, Content]
+) -> Iterator[Finding]:
+    if not (project.tables and client.metadata.is_on):
+        return
+    try:
+        read = SiteLineage(project, client.metadata).tables_read(list(found.values()))
+    except errors.TableauError as error:
+        yield Finding("Tableau Metadata API", "warning", f"`reads` was not checked: {error}.")
+        return
+    for name, content in found.items():
+        if unlisted := unlisted_tables(project.datasources[name], read[content.id]):
+            notice = unlisted_notice(project.datasources[name], unlisted)
+            yield Finding(titled(name, content.name), "warning", _sentence(notice))
+
+
 def _optional_services(client: TableauClient, sample: Content) -> Iterator[Finding]:
-    client.extracts.update_times([sample])
-    if not client.extracts.has_metadata_api:
-        effect = "It is off, so refreshes that others make are not observed. Ours are unaffected."
+    client.metadata.extract_times([sample])
+    if not client.metadata.is_on:
+        effect = "It is off, so `reads` is not checked, and others' refreshes are not observed."
         yield Finding("Tableau Metadata API", "warning", effect)
     if client.settings.quality_warnings and sample.kind == "datasource":
         try:

@@ -27,8 +27,9 @@ def test_every_fault_of_the_datasources_is_found_in_one_go(sandbox, tableau):
     tableau.publish("suspended", failure_count=5)
     tableau.publish("theirs", owned=False)
     tableau.publish("verified", fields=("Date",))
-    for key in ("scheduled", "suspended", "theirs", "missing"):
+    for key in ("scheduled", "suspended", "missing"):
         tableau.define(key)
+    tableau.define("theirs", incremental=False)
     tableau.define("verified", reads="mart.sales", verify={"field": "Day", "column": "day"})
     expected = {
         ("Tableau jobs", "warning"): "no administrator",

@@ -6,10 +6,11 @@ the level: if the limit still stands it costs one failure, not a wave of them.
 
 import math
 import time
+from contextlib import nullcontext
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
-from tabflow_assets.assets.datasource.state import RefreshSlots, SiteMemory, Slot
+from tabflow_assets.assets.datasource.state import RefreshSlots, SiteMemory, Slot, Starts
 from tabflow_assets.assets.datasource.tableau import errors
 from tabflow_assets.assets.datasource.tableau.catalog import Job
 from tabflow_assets.core.backoff import is_ahead
@@ -19,6 +20,10 @@ from tabflow_assets.state.database import StateStore
 _FIRST_PROBE_AFTER = 12
 _RAREST_PROBE = 192
 _HOUR = 3600.0
+_DAY = 24 * _HOUR
+_SHARE_OF_RETRIES = 1 / 3
+# Of the day's looks, this share may go at any pace, and as many again are spread evenly.
+_SHARE_OF_POLLS = 0.45
 _NO_OWNER = -1
 # A refused start says little about other requests, so running jobs are soon looked at again.
 _LONGEST_SILENCE_SECONDS = 60.0
@@ -166,7 +171,41 @@ class Admission:
         self._memory.pause("starts", time.time() + seconds)
         self._memory.pause("requests", time.time() + min(seconds, _LONGEST_SILENCE_SECONDS))
 
-    def note_end(self, slot: Slot, job: Job) -> tuple[Slot, int | None]:
+    def take_retry(self) -> bool:
+        """Whether a failing datasource may start, which leaves most of the hour to healthy ones."""
+        if (most := self._settings.max_starts_per_hour) is None:
+            return True
+        with self._state.transaction():
+            recent = self._recent_starts("retries")
+            if has_room := len(recent) < math.ceil(most * _SHARE_OF_RETRIES):
+                self._memory.set_starts([*recent, time.time()], "retries")
+        return has_room
+
+    def note_polls(self, polls: int) -> float:
+        """Counts looks at jobs. Gives the least pause that keeps within `max_polls_per_day`."""
+        hour = int(time.time() // _HOUR)
+        with self._state.transaction() if polls else nullcontext():
+            stored = self._memory.recall("polls")
+            by_hour = {at: n for at, n in stored.items() if 0 <= hour - int(at) <= 24}
+            if polls:
+                by_hour[str(hour)] = by_hour.get(str(hour), 0) + polls
+                self._memory.remember("polls", by_hour)
+        share = self._settings.max_polls_per_day * _SHARE_OF_POLLS
+        return self._settings.max_concurrent * _DAY / share if sum(by_hour.values()) >= share else 0
+
+    def pause_for_quota(self) -> None:
+        """Tableau Cloud gives a site new backgrounder time at midnight, UTC."""
+        self._memory.pause("quota", (time.time() // _DAY + 1) * _DAY)
+
+    def quota_error(self) -> errors.SiteUnusable | None:
+        if self._memory.paused_until("quota") <= time.time():
+            return None
+        return errors.SiteUnusable(
+            "the site has used up its time for refreshes today, so no job is started until "
+            "00:00 UTC. Refresh less often, or ask Tableau for more capacity"
+        )
+
+    def note_end(self, slot: Slot, job: Job, *, overloaded: bool) -> tuple[Slot, int | None]:
         """Frees the job's place under the cap. Also gives the new level, if this changed it."""
         cap = self._settings.max_concurrent
         with self._state.transaction():
@@ -174,7 +213,7 @@ class Admission:
             before = after = self.limit
             if job.succeeded:
                 after = before.after_success(ended.peak, probe=ended.probe, cap=cap)
-            elif job.hit_read_limit:
+            elif overloaded:
                 after = before.after_hit(ended.peak)
             if after != before:
                 self._memory.remember("read_limit", asdict(after))
@@ -213,8 +252,8 @@ class Admission:
             self._slots.put(slot)
         return slot
 
-    def _recent_starts(self) -> list[float]:
-        return [at for at in self._memory.starts() if at > time.time() - _HOUR]
+    def _recent_starts(self, which: Starts = "starts") -> list[float]:
+        return [at for at in self._memory.starts(which) if at > time.time() - _HOUR]
 
 
 def _can_take_over(slot: Slot) -> bool:

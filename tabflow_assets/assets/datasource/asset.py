@@ -4,20 +4,27 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from tabflow_assets.assets.datasource.cadence import (
+    FAILS_FOR_GOOD,
     NEVER_REFRESHED,
     RefreshDecision,
+    behind_notice,
     decide_refresh,
     disagreement,
     is_urgent,
     overdue_by,
     tables_version,
 )
-from tabflow_assets.assets.datasource.state import RefreshHistory, RefreshSlots, RefreshState
+from tabflow_assets.assets.datasource.state import (
+    RefreshHistory,
+    RefreshOutcome,
+    RefreshSlots,
+    RefreshState,
+)
 from tabflow_assets.core.errors import count
 from tabflow_assets.core.incidents import Issue, IssueKind, Subject
 from tabflow_assets.core.partitions import WHOLE, PartitionKey
@@ -42,6 +49,8 @@ from tabflow_assets.engine.results import AssetResult, Notice, Reporter, Summary
 from tabflow_assets.engine.session import Session
 
 _NO_TABLEAU = "this environment has `bigquery` but no `tableau`"
+# The site's cap on queries is by the hour, so a check that it refuses may wait that long.
+_TIME_TO_VERIFY = timedelta(minutes=90)
 
 
 class RefreshFacts(NamedTuple):
@@ -87,11 +96,12 @@ class DatasourceAsset(QueuedAsset[RefreshFacts, RefreshPlan]):
         urgent = is_urgent(self.datasource, last, now=now, tableau=self._environment.tableau)
         decision = self._decide(context, last, version, urgent)
         is_old = bool(limit and last.succeeded_at and now - last.succeeded_at > limit)
+        lacks_rows = last.behind or (version and version != last.tables_version)
         if last.failed_runs:
             state = State.FAILED
         elif version is None or decision.held or self._environment.skips_tableau:
             state = State.WAITING
-        elif decision.due or is_old or (version and version != last.tables_version):
+        elif (decision.due and not decision.check_only) or is_old or lacks_rows:
             state = State.STALE
         else:
             state = State.CURRENT if last.succeeded_at else State.WAITING
@@ -102,6 +112,7 @@ class DatasourceAsset(QueuedAsset[RefreshFacts, RefreshPlan]):
             decision.reason,
             attempt=str(version),
             caveat=Caveat(State.WAITING, decision.causes) if decision.held else None,
+            remarkable=decision.check_only,
             urgent=urgent,
             done_at=last.succeeded_at,
             facts=facts,
@@ -122,6 +133,8 @@ class DatasourceAsset(QueuedAsset[RefreshFacts, RefreshPlan]):
             return RefreshDecision(due=False, reason=_NO_TABLEAU)
         if request.mode is Mode.REFRESH and request.names_key(self.name, WHOLE):
             return RefreshDecision(due=True, reason="it was asked for")
+        if last.behind and accepts_loss(request, self.name):
+            return RefreshDecision(due=True, reason="what its extract lacks is to be accepted")
         is_forced = request.forces(self.name)
         decision = decide_refresh(
             self.datasource,
@@ -132,7 +145,7 @@ class DatasourceAsset(QueuedAsset[RefreshFacts, RefreshPlan]):
             tableau=self._environment.tableau,
             automatic=request.is_automatic,
         )
-        if decision.due and not (is_forced or urgent):
+        if decision.due and not (is_forced or urgent or decision.check_only):
             return disagreement(self.project, self.datasource, context.caveats) or decision
         return decision
 
@@ -163,10 +176,20 @@ class DatasourceAsset(QueuedAsset[RefreshFacts, RefreshPlan]):
 
     def skipped(self, reason: str) -> AssetResult:
         environment = self._environment
-        result = refresh_result(self.name, "skipped", 0, environment.simulates_tableau, reason)
+        title, simulated = self.datasource.title, environment.simulates_tableau
+        outcome = RefreshOutcome(self.name, "skipped", 0, simulated, reason)
+        if reason.startswith(FAILS_FOR_GOOD):
+            outcome = replace(outcome, status="failed", message=f"{title}: {reason.rstrip('.')}.")
+        result = refresh_result(self.datasource, outcome)
         if environment.skips_tableau:
-            result.warn([Notice(WHOLE, f"{self.name} was skipped: {reason}.")])
+            result.warn([Notice(WHOLE, f"{title} was skipped: {reason}.")])
         return result
+
+    def warnings(self, plans: Sequence[RefreshPlan], request: Request) -> Iterator[Notice]:
+        for plan in plans:
+            if (behind := plan.facts.history.behind) and not self.datasource.settings.allows_full:
+                notice = behind_notice(self.datasource, behind)
+                yield Notice(WHOLE, f"{self.datasource.title}: it is stale: {notice}.")
 
     @classmethod
     def monitor(cls, project: Project) -> Monitor | None:
@@ -183,9 +206,9 @@ class DatasourceAsset(QueuedAsset[RefreshFacts, RefreshPlan]):
             plan.reason,
             self._environment.simulates_tableau,
         )
-        if plan.state is State.FAILED:
+        if plan.state is State.FAILED and not reason.startswith(FAILS_FOR_GOOD):
             reason = f"{reason}: {last.failure}"
-        elif plan.state is State.CURRENT and plan.went_ahead_without:
+        elif plan.state is State.CURRENT and plan.went_ahead_without and not plan.remarkable:
             lacking = ", ".join(plan.went_ahead_without)
             reason = f"it shows what its tables hold, and went ahead without days of {lacking}"
         if plan.facts.is_refreshing:
@@ -203,21 +226,34 @@ class DatasourceAsset(QueuedAsset[RefreshFacts, RefreshPlan]):
             "refreshed_at": at and at.isoformat(timespec="seconds"),
             "simulated": simulated,
         }
-        return Summary(plan.state, text, json, (said, when + note))
+        if plan.remarkable:
+            json["verified"] = False
+        published = [f"published as {name}"] if (name := _published(self.datasource)) else []
+        return Summary(
+            plan.state, "; ".join([text, *published]), json, (said, when + note, *published)
+        )
 
     def issues(
         self, plans: Sequence[RefreshPlan], failures: Mapping[PartitionKey, Failure], now: datetime
     ) -> Iterator[Issue]:
         limit, zone = self.datasource.settings.fresh_within, self.project.zone
+        lead = f"{name}: " if (name := _published(self.datasource)) else ""
         for last in (plan.facts.history for plan in plans):
+            if last.unverified and self.datasource.settings.verify:
+                kind, cause = IssueKind.UNVERIFIED, lead + last.unverified
+                yield Issue(
+                    Subject(self.name, WHOLE, kind), kind, cause, "Tableau", grace=_TIME_TO_VERIFY
+                )
             if last.failed_runs:
                 note = " (simulated)" if last.simulated else ""
-                yield Issue(
-                    Subject(self.name), IssueKind.FAILED, f"not refreshed{note}: {last.failure}"
-                )
+                cause = f"{lead}not refreshed{note}: {last.failure}"
+                yield Issue(Subject(self.name), IssueKind.FAILED, cause)
+            elif last.behind and not self.datasource.settings.allows_full:
+                cause = lead + behind_notice(self.datasource, last.behind)
+                yield Issue(Subject(self.name), IssueKind.OVERDUE, cause)
             elif limit and (over := overdue_by(self.datasource, last, now=now, zone=zone)):
                 cause = (
-                    f"its last {'simulated ' if last.simulated else ''}refresh was "
+                    f"{lead}its last {'simulated ' if last.simulated else ''}refresh was "
                     f"{format_duration(limit + over)} ago, and fresh_within is "
                     f"{format_duration(limit)}"
                 )
@@ -225,7 +261,7 @@ class DatasourceAsset(QueuedAsset[RefreshFacts, RefreshPlan]):
 
     def has_recovered(self, plan: RefreshPlan, *, saw_everything: bool) -> bool:
         """Age outside its `hours` is no new issue, but neither does it end one."""
-        return not plan.is_old
+        return not (plan.is_old or plan.facts.history.behind)
 
     def advice(
         self,
@@ -237,6 +273,12 @@ class DatasourceAsset(QueuedAsset[RefreshFacts, RefreshPlan]):
         if any(plan.state is State.FAILED for plan in plans):
             refresh = command("refresh", self.name)
             yield f"Mend what Tableau reports of {self.name}, then run {refresh}."
+        elif any(plan.facts.history.behind and not plan.is_tried for plan in plans):
+            accept = command("run", self.name, "--accept-loss")
+            yield (
+                f"Allow full refreshes with `full_every` in {self.datasource.file}; or refresh it "
+                f"in full in Tableau and run {command('refresh', self.name)}; or run {accept}."
+            )
 
     def presentation(self) -> Presentation:
         settings = self.datasource.settings
@@ -254,14 +296,27 @@ class DatasourceAsset(QueuedAsset[RefreshFacts, RefreshPlan]):
         )
 
 
-def refresh_result(
-    name: str, status: str, attempts: int, simulated: bool, message: str
-) -> AssetResult:
-    note = " (simulated)" if simulated else ""
+def accepts_loss(request: Request, name: str) -> bool:
+    """Only for a datasource that is named, since the flag may be meant for a table's files."""
+    return request.accept_loss and name in request.names
+
+
+def _published(datasource: Datasource) -> str:
+    """Its name in Tableau, in quotes, where that differs from its file's."""
+    return datasource.title.removeprefix(datasource.name).strip()
+
+
+def refresh_result(datasource: Datasource, outcome: RefreshOutcome) -> AssetResult:
+    status, attempts, message = outcome.status, outcome.attempts, outcome.message
+    note = (" (simulated)" if outcome.simulated else "") + ", not verified" * outcome.is_unverified
     text = f"{note}: {message}" if status == "skipped" else f"{note}, {count(attempts, 'attempt')}"
-    json = {"status": status, "attempts": attempts} | ({"simulated": True} if simulated else {})
+    if (name := _published(datasource)) and name not in text:
+        text += f"; published as {name}"
+    json: dict[str, object] = {"status": status, "attempts": attempts}
+    json |= {"simulated": True} if outcome.simulated else {}
+    json |= {"verified": False} if outcome.is_unverified else {}
     return AssetResult(
-        name,
+        datasource.name,
         DatasourceAsset.section,
         DatasourceAsset.verbs,
         error=message if status == "failed" else None,

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from zoneinfo import ZoneInfo
 
+from tabflow_assets.assets.datasource.policy import MISMATCH
 from tabflow_assets.assets.datasource.state import RefreshState
 from tabflow_assets.core.backoff import Backoff, is_ahead, wait_left
 from tabflow_assets.core.partitions import WHOLE, PartitionKey, describe_keys
@@ -21,10 +22,15 @@ from tabflow_assets.core.tableau import (
 )
 
 NEVER_REFRESHED = "it has not been refreshed yet"
+FAILS_FOR_GOOD = "it fails in a way that another job cannot mend"
 
 # For a sensor to notice that a refresh is due, and for its run to start.
 _LAUNCH_TIME = timedelta(minutes=1)
 _LONGEST_IN_DELAYS = 64
+_AFTER_A_LASTING_FAILURE = Backoff(timedelta(hours=1), timedelta(hours=8))
+_BETWEEN_CHECKS = Backoff(timedelta(minutes=5), timedelta(hours=8))
+# New rows seldom mend a failed job, and may come every few minutes.
+_TRIES_FOR_NEW_ROWS = 3
 
 
 @dataclass(frozen=True)
@@ -35,6 +41,8 @@ class RefreshDecision:
     """Whether a table that failed or waits keeps it from being refreshed."""
     causes: frozenset[str] = frozenset()
     """That table, where it is known."""
+    check_only: bool = False
+    """Whether all that is due is to verify the last refresh, which takes no job."""
 
 
 def tables_version(datasource: Datasource, records: Mapping[str, Records]) -> str | None:
@@ -59,8 +67,17 @@ def decide_refresh(
     if tables_version is None:
         return RefreshDecision(False, "a table that it reads has not been built yet", held=True)
     need = _need(datasource, state, tables_version, now, tableau)
-    if not need.due:
+    if need.check_only and automatic and state.checked_at:
+        wait = wait_left(_BETWEEN_CHECKS.delay(state.failed_checks), state.checked_at, now)
+        return RefreshDecision(not wait, need.reason, check_only=True)
+    if need.check_only or not need.due:
         return need
+    if rest := _rest(datasource, state, tables_version, now, automatic=automatic):
+        return RefreshDecision(
+            False,
+            f"{FAILS_FOR_GOOD}, so it is tried again in {format_duration(rest)}, or by "
+            f"`tabflow refresh`: {state.failure}",
+        )
     hours = datasource.settings.hours
     if hours and Hours.parse(hours).open_for(now, zone) is None:
         return RefreshDecision(False, f"{need.reason}, but it waits for its hours, {hours}")
@@ -71,6 +88,43 @@ def decide_refresh(
             left = format_duration(wait)
             return RefreshDecision(False, f"{need.reason}, and it is tried again in {left}")
     return need
+
+
+def settings_digest(datasource: Datasource) -> str:
+    return digest_of([datasource.settings.model_dump_json()])
+
+
+def _rest(
+    datasource: Datasource, state: RefreshState, version: str, now: datetime, *, automatic: bool
+) -> timedelta | None:
+    """What is left of the wait after a lasting failure, unless something has changed since."""
+    setback = state.setback
+    if not (setback and setback.lasting_runs and state.failed_at):
+        return None
+    # The job behind a mismatch does bring the new rows.
+    rows_count = setback.signature == MISMATCH or setback.lasting_runs <= _TRIES_FOR_NEW_ROWS
+    is_new = rows_count and version != setback.tables_version
+    is_first = setback.repeats == 1 and not automatic
+    if is_new or is_first or setback.settings != settings_digest(datasource):
+        return None
+    return wait_left(_AFTER_A_LASTING_FAILURE.delay(setback.lasting_runs), state.failed_at, now)
+
+
+def is_full_due(datasource: Datasource, state: RefreshState, now: datetime) -> bool:
+    """After the clock was set back, it falls due once a refresh has been noted by the new one."""
+    every = datasource.settings.full_every
+    if every is None or state.full_at is None:
+        return every is not None
+    is_unknown = is_ahead(state.succeeded_at or now, now)
+    return not (is_unknown or wait_left(every, state.full_at, now))
+
+
+def behind_notice(datasource: Datasource, behind: str) -> str:
+    return (
+        f"{behind}, and an incremental refresh cannot mend that. If the tables hold all of its "
+        f"history, allow full refreshes with `full_every` in {datasource.file}. To keep the "
+        f"extract as it is, use `tabflow run {datasource.name} --accept-loss`"
+    )
 
 
 def is_urgent(
@@ -118,7 +172,7 @@ def _need(
     settings = datasource.settings
     if state.failed_runs:
         return RefreshDecision(True, "its last refresh failed")
-    if not settings.reads and settings.fresh_within is None:
+    if not (settings.reads or settings.fresh_within or settings.full_every):
         return RefreshDecision(
             False, "it has neither `reads` nor `fresh_within`, so only `tabflow refresh` starts one"
         )
@@ -132,12 +186,26 @@ def _need(
         return RefreshDecision(
             True, f"it is {format_duration(age)} old, and must be fresh within {limit}"
         )
+    if is_full_due(datasource, state, now):
+        return RefreshDecision(True, "`full_every` asks for a full refresh")
     if not settings.reads or tables_version == state.tables_version:
-        return RefreshDecision(False, "it is up to date")
+        return _need_without_change(datasource, state)
     if wait := wait_left(settings.min_interval or timedelta(0), state.succeeded_at, now):
         left = format_duration(wait)
         return RefreshDecision(False, f"its tables changed, but `min_interval` holds it for {left}")
     return RefreshDecision(True, "a table that it reads has published")
+
+
+def _need_without_change(datasource: Datasource, state: RefreshState) -> RefreshDecision:
+    if state.behind and datasource.settings.allows_full:
+        return RefreshDecision(True, f"{state.behind}, which takes a full refresh")
+    if state.behind:
+        return RefreshDecision(False, behind_notice(datasource, state.behind))
+    if state.unverified and datasource.settings.verify:
+        return RefreshDecision(
+            True, f"refreshed, not verified: {state.unverified}", check_only=True
+        )
+    return RefreshDecision(False, "it is up to date")
 
 
 def _head_start(

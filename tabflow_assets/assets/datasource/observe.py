@@ -1,17 +1,27 @@
 """Looks at every datasource on the site, in a few requests, whoever refreshed it."""
 
+import time
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 
 from tabflow_assets.assets.datasource.cadence import overdue_by
-from tabflow_assets.assets.datasource.outcomes import suspension_notice
+from tabflow_assets.assets.datasource.incremental import note_kind
+from tabflow_assets.assets.datasource.lineage import SiteLineage, unlisted_notice, unlisted_tables
+from tabflow_assets.assets.datasource.outcomes import notify_of_expiry, suspension_notice
+from tabflow_assets.assets.datasource.policy import MISMATCH
 from tabflow_assets.assets.datasource.state import RefreshDetails, RefreshHistory, RefreshState
-from tabflow_assets.assets.datasource.tableau.catalog import NotFound, Target
+from tabflow_assets.assets.datasource.tableau.catalog import Content, NotFound
 from tabflow_assets.assets.datasource.tableau.client import TableauClient
 from tabflow_assets.assets.datasource.tableau.errors import SiteUnusable, TableauError
-from tabflow_assets.core.tableau import Datasource
+from tabflow_assets.assets.datasource.tableau.metadata import ExtractTimes
+from tabflow_assets.core.partitions import WHOLE
+from tabflow_assets.core.records import digest_of
+from tabflow_assets.core.tableau import Datasource, titled
 from tabflow_assets.engine.asset import Facts, Monitor
 from tabflow_assets.engine.session import Session
+
+_SECONDS_TO_KEEP_LINEAGE = 3600
 
 
 def observe_datasources(
@@ -21,61 +31,94 @@ def observe_datasources(
 
     Also keeps the data quality warnings in step. Raises `TableauError` if the site is down.
     """
-    settings = session.project.environment.tableau
+    project, settings = session.project, session.project.environment.tableau
     assert settings is not None
-    client = TableauClient(session.project, settings, session.state)
+    client = TableauClient(project, settings, session.state)
     changed: dict[str, Facts] = {}
-    warnings, targets = [], {}
-    for name, datasource in session.project.datasources.items():
+    warnings, found = [], {}
+    for name, datasource in project.datasources.items():
         try:
-            targets[name] = client.catalog.target(datasource)
+            found[name] = client.catalog.find(datasource)
         except NotFound as error:
             if known.get(name) != {"found": False}:
                 changed[name] = {"found": False}
-                warnings.append(f"{name}: {error}.")
-    times = client.extracts.update_times([target.content for target in targets.values()])
-    history = RefreshHistory.of(session.project, session.state).states(targets)
-    for name, target in targets.items():
-        state = history[name]
+                warnings.append(f"{datasource.title}: {error}.")
+    times = client.metadata.extract_times(list(found.values()))
+    read = _tables_read(session, client, list(found.values()))
+    history = RefreshHistory.of(project, session.state)
+    for name, content in found.items():
+        datasource, state = project.datasources[name], history.state_of(name)
+        note_kind(client, datasource, content, times.get(content.id))
         # Anyone's refresh keeps it fresh for its viewers.
-        refreshes = filter(None, [times.get(target.content.id), state.succeeded_at])
+        updated = times.get(content.id, ExtractTimes()).updated
+        refreshes = filter(None, [updated, state.succeeded_at])
         state = replace(state, succeeded_at=max(refreshes, default=None))
-        facts = _facts(session, client, session.project.datasources[name], target, state)
-        if facts != known.get(name):
-            changed[name] = facts
-            warnings += [f"{name}: {text}." for text in _act(client, target, state, facts)]
+        facts, before = _facts(session, client, datasource, content, state), known.get(name, {})
+        if unlisted := unlisted_tables(datasource, read.get(content.id, ())):
+            facts["reads_lacks"] = ", ".join(unlisted)
+        if facts == before:
+            continue
+        changed[name], title = facts, titled(name, content.name)
+        warnings += [f"{title}: {text}." for text in _act(client, content, state, facts)]
+        if unlisted and facts["reads_lacks"] != before.get("reads_lacks"):
+            warnings.append(notice := f"{title}: {unlisted_notice(datasource, unlisted)}.")
+            subject = f"reads {facts['reads_lacks']}"
+            session.notifications.add(name, {subject: (WHOLE, notice)}, session.now())
+        if "changed_at" in facts and before.get("changed_at") not in (None, facts["changed_at"]):
+            # Someone has edited or refreshed it in Tableau, which may have mended it.
+            history.amend(name, setback=None)
+    if expiry := client.connection.session.expiry_notice():
+        is_news = expiry not in session.notifications.subjects(["Tableau"]).get("Tableau", ())
+        warnings += [notify_of_expiry(session, expiry)] if is_news else []
     return changed, warnings
+
+
+def _tables_read(
+    session: Session, client: TableauClient, contents: list[Content]
+) -> Mapping[str, list[str]]:
+    """By id. It is asked for once an hour, and whenever one of them has changed."""
+    project, kept = session.project, client.memory.recall("lineage")
+    stamp = digest_of([*project.tables, *(f"{each.id} {each.updated_at}" for each in contents)])
+    is_fresh = abs(time.time() - kept.get("at", 0)) < _SECONDS_TO_KEEP_LINEAGE
+    if project.tables and client.metadata.is_on and not (is_fresh and kept["stamp"] == stamp):
+        with suppress(TableauError):
+            read = SiteLineage(project, client.metadata).tables_read(contents)
+            kept = {"at": time.time(), "stamp": stamp, "read": {i: [*t] for i, t in read.items()}}
+            client.memory.remember("lineage", kept)
+    return dict(kept.get("read", {})) if project.tables else {}
 
 
 def _facts(
     session: Session,
     client: TableauClient,
     datasource: Datasource,
-    target: Target,
+    content: Content,
     state: RefreshState,
 ) -> RefreshDetails:
     late = overdue_by(datasource, state, now=session.now(), zone=session.project.zone)
-    facts: RefreshDetails = {"stale": late is not None or state.failed_runs > 0}
+    facts: RefreshDetails = {"stale": bool(late is not None or state.failed_runs or state.behind)}
     if state.succeeded_at:
         facts["last_refresh"] = state.succeeded_at.isoformat(timespec="seconds")
     if state.failure:
         facts["last_failure"] = state.failure
-    if tasks := client.catalog.tasks_of(target.content):
+    setback = state.setback
+    # The job behind a mismatch succeeds, and so changes that time by itself.
+    if setback and setback.signature != MISMATCH and content.updated_at:
+        facts["changed_at"] = content.updated_at.isoformat(timespec="seconds")
+    if tasks := client.catalog.tasks_of(content):
         facts["failure_count"] = max(task.failure_count for task in tasks)
         facts["suspended"] = any(task.suspended for task in tasks)
     return facts
 
 
 def _act(
-    client: TableauClient, target: Target, state: RefreshState, facts: RefreshDetails
+    client: TableauClient, content: Content, state: RefreshState, facts: RefreshDetails
 ) -> list[str]:
-    tasks = client.catalog.tasks_of(target.content)
+    tasks = client.catalog.tasks_of(content)
     warnings = [suspension_notice(task) for task in tasks if task.suspended]
     if client.settings.quality_warnings:
         try:
-            client.quality_warnings.set(
-                target.content, state.succeeded_at, stale=bool(facts["stale"])
-            )
+            client.quality_warnings.set(content, state.succeeded_at, stale=bool(facts["stale"]))
         except TableauError as error:
             warnings.append(f"its data quality warning could not be updated: {error}")
     return warnings

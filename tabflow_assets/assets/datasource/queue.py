@@ -2,12 +2,14 @@
 
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
+from datetime import date
 from functools import partial
 from queue import Empty, SimpleQueue
 
 from tabflow_assets.assets.datasource.admission import Admission
+from tabflow_assets.assets.datasource.incremental import find_target
 from tabflow_assets.assets.datasource.outcomes import (
     Outcomes,
     RefreshLogger,
@@ -21,16 +23,18 @@ from tabflow_assets.assets.datasource.state import (
     RefreshHistory,
     RefreshOutcome,
     RefreshSlots,
+    SiteMemory,
     Slot,
 )
 from tabflow_assets.assets.datasource.tableau import errors
 from tabflow_assets.assets.datasource.tableau.catalog import Target
-from tabflow_assets.assets.datasource.tableau.client import TableauClient
+from tabflow_assets.assets.datasource.tableau.client import TableauClient, Totals
 from tabflow_assets.assets.datasource.tableau.connection import LONG_PAUSE_SECONDS
 from tabflow_assets.assets.datasource.tableau.errors import Stopped
 from tabflow_assets.assets.datasource.verification import TableSource
 from tabflow_assets.core.errors import TabflowError
 from tabflow_assets.core.project import Project
+from tabflow_assets.core.records import Records
 from tabflow_assets.core.tableau import Datasource
 from tabflow_assets.state.database import StateStore
 
@@ -139,7 +143,8 @@ class Dispatcher:
                 self._channel.deliver(outcome)
                 return False
             if not self._refresher.site_error:
-                request.target = self._client.catalog.target(request.datasource)
+                request.target = find_target(self._client, request.datasource)
+                self._outcomes.found(request.name, request.target)
                 if request.target.caution:
                     self._outcomes.logger(request.name).warn(request.target.caution)
         except errors.SiteUnusable as error:
@@ -241,13 +246,15 @@ class RefreshQueue:
         self._unfinished: dict[str, RefreshRequest] = {}
         self._thread = self._channel.spawn(self._dispatch)
 
-    def submit(self, datasources: Sequence[Datasource], *, only_if_due: bool) -> None:
+    def submit(
+        self, datasources: Sequence[Datasource], *, only_if_due: bool, accept_loss: bool = False
+    ) -> None:
         """Returns at once. A datasource whose outcome is still to come is not added again."""
         states = self._history.states(datasource.name for datasource in datasources)
         requests = {
-            datasource.name: RefreshRequest(datasource, only_if_due, states[datasource.name])
-            for datasource in datasources
-            if datasource.name not in self._unfinished
+            each.name: RefreshRequest(each, only_if_due, states[each.name], accept_loss)
+            for each in datasources
+            if each.name not in self._unfinished
         }
         self._unfinished |= requests
         self._channel.post(list(requests.values()))
@@ -263,6 +270,9 @@ class RefreshQueue:
                 self.close()
                 yield from self._abandon(result)
 
+    def expiry_notice(self) -> str | None:
+        return self._client.connection.session.expiry_notice()
+
     def close(self) -> None:
         """Jobs in flight go on, and stay recorded for the next run to follow."""
         self._client.connection.stop()
@@ -276,16 +286,17 @@ class RefreshQueue:
         simulated = self._client.simulated
         while self._unfinished:
             name, request = self._unfinished.popitem()
-            message = RefreshLogger(name, simulated, self._channel.announce).sentence(
-                f"not refreshed, as the refresh queue stopped: {cause}"
+            logger = RefreshLogger(
+                name, request.datasource.title, simulated, self._channel.announce
             )
+            message = logger.sentence(f"not refreshed, as the refresh queue stopped: {cause}")
             yield RefreshOutcome(name, "failed", request.jobs_started, simulated, message)
 
     def _dispatch(self) -> None:
         client, history, channel = self._client, self._history, self._channel
         with RefreshSlots(self._state).lease() as owner:
             admission = Admission(self._state, client.memory, client.settings, owner)
-            outcomes = Outcomes(client, history, channel.announce)
+            outcomes = Outcomes(self._project, client, history, channel.announce)
             # A pause holds up every datasource, so it is told of the site.
             client.connection.on_long_pause = outcomes.logger("Tableau").warn
             refresher = Refresher(
@@ -310,7 +321,7 @@ def open_queue(
     tables = _OneCallAtATime(tables)
     with ExitStack() as stack:
         settings = project.environment.tableau or stack.enter_context(
-            simulate_project(project.datasources.values(), tables.measure)
+            simulate_project(project, tables, SiteMemory(state, simulated=True))
         )
         client = TableauClient(project, settings, state)
         yield stack.enter_context(closing(RefreshQueue(project, client, state, tables, on_event)))
@@ -325,6 +336,14 @@ class _OneCallAtATime:
         with self._guard:
             return self._tables.version(datasource)
 
-    def measure(self, datasource: Datasource) -> tuple[int, object]:
+    def records(self, datasource: Datasource) -> Mapping[str, Records]:
         with self._guard:
-            return self._tables.measure(datasource)
+            return self._tables.records(datasource)
+
+    def measure(self, datasource: Datasource, since: date | None = None) -> Totals:
+        with self._guard:
+            return self._tables.measure(datasource, since)
+
+    def measure_days(self, datasource: Datasource, after: object) -> Sequence[Totals]:
+        with self._guard:
+            return self._tables.measure_days(datasource, after)

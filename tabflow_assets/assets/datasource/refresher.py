@@ -4,27 +4,34 @@ import random
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from datetime import UTC, datetime
 
 from tabflow_assets.assets.datasource.admission import Admission
 from tabflow_assets.assets.datasource.cadence import decide_refresh
+from tabflow_assets.assets.datasource.incremental import Increments, JobPlan, find_target
 from tabflow_assets.assets.datasource.outcomes import (
     Outcomes,
     RefreshLogger,
     RefreshRequest,
     seconds_text,
 )
+from tabflow_assets.assets.datasource.policy import MISMATCH
 from tabflow_assets.assets.datasource.state import RefreshHistory, RefreshOutcome, Slot
 from tabflow_assets.assets.datasource.tableau import errors
-from tabflow_assets.assets.datasource.tableau.catalog import Job, Target
+from tabflow_assets.assets.datasource.tableau.catalog import Content, Job, Target
 from tabflow_assets.assets.datasource.tableau.client import TableauClient
 from tabflow_assets.assets.datasource.tableau.errors import one_line
-from tabflow_assets.assets.datasource.verification import TableSource, Verifier
+from tabflow_assets.assets.datasource.verification import TableSource, Verdict, Verifier
 from tabflow_assets.core.errors import TabflowError
 from tabflow_assets.core.project import Project
 
 # After this many lost starts that are known to have made no job, others get the slot first.
 _LOST_STARTS_PER_TURN = 3
+_POLLS_BETWEEN_COUNTS = 20
+_TRIES_FOR_A_VANISHED_JOB = 3
+_TIMED_OUT_FOR_GOOD_AFTER = 5
+_PUT_OFF = ". It is tried again later, to leave `max_starts_per_hour` to healthy datasources"
 _START_ADVICE = {
     errors.Forbidden: "The user must be an administrator or its owner, and the site must allow "
     "Run Now",
@@ -42,10 +49,12 @@ class Attempt:
         slot: Slot,
         logger: RefreshLogger,
         typical: float | None,
+        content: Content | None,
     ) -> None:
         self._client, self._admission, self._logger = client, admission, logger
         self._policy, self._sleep = client.policy, client.connection.sleep
-        self._typical = typical
+        self._typical, self._content = typical, content
+        self._polls, self._least_pause = 0, admission.note_polls(0)
         self.slot = slot
         self.timed_out = False
         self._job_may_run = slot.sent_at is not None
@@ -104,6 +113,7 @@ class Attempt:
 
     def leave(self) -> None:
         """Frees the slot, unless a job may still be running in it."""
+        self._admission.note_polls(self._polls)
         if self._job_may_run:
             self._admission.update(self.slot, owner=None)
         else:
@@ -161,24 +171,46 @@ class Attempt:
 
     def _poll(self, job_id: str, began: float, until: float) -> Job | None:
         """The job once it has ended; None if it has not by then."""
-        answered_at = time.monotonic()
+        answered_at, misses = time.monotonic(), 0
         while True:
             pause = self._policy.poll_pause(time.monotonic() - began, self._typical)
-            self._sleep(min(pause, until - time.monotonic()))
+            self._sleep(min(max(pause, self._least_pause), until - time.monotonic()))
             try:
-                job = self._client.jobs.read(job_id)
+                job = self._read(job_id)
             except errors.Transient as error:
                 silence = time.monotonic() - answered_at
                 if silence > self._policy.patience and self._client.connection.is_down():
                     raise self._given_up(error) from None
             except errors.Terminal as error:
-                raise self._lost_sight(job_id, error) from None
+                misses += 1
+                if misses == _TRIES_FOR_A_VANISHED_JOB or not isinstance(error, errors.Gone):
+                    raise self._lost_sight(job_id, error) from None
             else:
-                if job.ended:
+                if job.ended and not self._is_only_assigned(job):
                     return job
                 answered_at = time.monotonic()
             if time.monotonic() >= until:
                 return None
+
+    def _read(self, job_id: str) -> Job:
+        self._polls += 1
+        if self._polls == _POLLS_BETWEEN_COUNTS:
+            self._polls, self._least_pause = 0, self._admission.note_polls(self._polls)
+        try:
+            return self._client.jobs.read(job_id)
+        except errors.Gone:
+            # Tableau cleans up ended jobs, but goes on listing them.
+            if job := self._client.jobs.read_from_list(job_id):
+                return job
+            raise
+
+    def _is_only_assigned(self, job: Job) -> bool:
+        """Whether a job that seems to have succeeded may still be with a Bridge client."""
+        content = self._content
+        if not (content and content.through_bridge and job.may_be_only_assigned):
+            return False
+        times = self._client.metadata.extract_times([content]).get(content.id)
+        return not (times and times.updated and job.created_at and times.updated > job.created_at)
 
     def _cancel(self, job_id: str) -> None:
         self._logger.warn(f"job {job_id} has passed the timeout, so it is cancelled")
@@ -215,7 +247,8 @@ class Refresher:
     ) -> None:
         self._project, self._client, self._admission = project, client, admission
         self._history, self._tables, self._outcomes = history, tables, outcomes
-        self._verifier = Verifier(project, client.extracts, tables)
+        self._verifier = Verifier(project, client, tables)
+        self._increments = Increments(project, client)
         self._wake = wake
         self._inherited: dict[str, RefreshOutcome] = {}
         self._site_error: errors.SiteUnusable | None = None
@@ -223,6 +256,8 @@ class Refresher:
     @property
     def site_error(self) -> errors.SiteUnusable | None:
         """Why no more jobs are started in this run."""
+        if error := None if self._site_error else self._admission.quota_error():
+            self.give_up_on_site(error)
         return self._site_error
 
     def give_up_on_site(self, error: errors.SiteUnusable) -> None:
@@ -241,9 +276,14 @@ class Refresher:
             tableau=self._project.environment.tableau,
             automatic=False,
         )
+        request.check_only = decision.check_only
         if decision.due:
             return None
-        if request.jobs_started and state.succeeded_at == request.state.succeeded_at:
+        if (
+            request.last_error
+            and request.jobs_started
+            and state.succeeded_at == request.state.succeeded_at
+        ):
             cause = f"{request.last_error}. It is not tried again now: {decision.reason}"
             return self._outcomes.failed(request, errors.Terminal(cause))
         inherited = self._inherited.pop(request.name, None)
@@ -257,17 +297,23 @@ class Refresher:
         start_answered: Callable[[], None],
     ) -> RefreshOutcome | None:
         """The outcome, or None if the request is to wait for another turn."""
-        attempt = self._attempt(slot, request.typical_seconds)
+        attempt = self._attempt(slot, request.typical_seconds, target)
         try:
             # Asked again now that the slot is ours, as another process may have just done it.
             if outcome := self.outcome_if_not_due(request):
                 return outcome
-            job_id = self._start(request, target, attempt)
+            if request.check_only:
+                return self._recheck(request, target, attempt)
+            version = self._tables.version(request.datasource) if target.incremental else None
+            plan = self._plan(request, target)
+            if outcome := self._outcome_with_no_job(request, plan, version):
+                return outcome
+            job_id = self._start(request, target, attempt, plan, version)
             start_answered()
             number = f", attempt {request.jobs_started}" if request.jobs_started > 1 else ""
             self._outcomes.logger(request.name).info(f"started job {job_id}{number}")
             job = attempt.follow(job_id)
-            return self._conclude(request, target, attempt, job, attempt.age)
+            return self._conclude(request, target, attempt, job, attempt.age, plan)
         except errors.TableauError as error:
             failure = error
         finally:
@@ -278,21 +324,24 @@ class Refresher:
     def inherit(self, slot: Slot) -> None:
         """Sees out the job of a process that has gone. If it succeeded, that refresh counts."""
         request = self._request_for(slot)
-        attempt = self._attempt(slot, request.typical_seconds if request else None)
+        target = request.target if request else None
+        attempt = self._attempt(slot, request.typical_seconds if request else None, target)
         try:
             if slot.job_id is None:
                 attempt.see_out_unnamed_job()
                 return
             self._outcomes.logger(slot.name).info(f"following job {slot.job_id}, of an earlier run")
             job = attempt.follow(slot.job_id)
-            if request and request.target:
+            if request and target:
                 # It may have ended long ago. Tableau's times are in whole seconds.
                 seconds = attempt.age
                 if job.lifetime is not None:
                     seconds = min(seconds, job.lifetime.total_seconds() + 1)
                 request.jobs_started = 1
-                outcome = self._conclude(request, request.target, attempt, job, seconds)
-                self._inherited[slot.name] = outcome
+                unnoted = JobPlan(True) if target.incremental else None
+                plan = self._increments.last_sent(target.content) or unnoted
+                if outcome := self._conclude(request, target, attempt, job, seconds, plan):
+                    self._inherited[slot.name] = outcome
         except errors.SiteUnusable as error:
             self.give_up_on_site(error)
         except TabflowError as error:
@@ -304,57 +353,149 @@ class Refresher:
         """None if the project no longer defines what that slot's job refreshes."""
         with suppress(KeyError, errors.TableauError):
             datasource = self._project.datasources[slot.name]
-            target = self._client.catalog.target(datasource)
+            target = find_target(self._client, datasource)
             if target.content.id == slot.content_id:
                 return RefreshRequest(
                     datasource, False, self._history.state_of(slot.name), target=target
                 )
         return None
 
-    def _attempt(self, slot: Slot, typical: float | None) -> Attempt:
-        return Attempt(
-            self._client, self._admission, slot, self._outcomes.logger(slot.name), typical
-        )
+    def _attempt(self, slot: Slot, typical: float | None, target: Target | None) -> Attempt:
+        logger, content = self._outcomes.logger(slot.name), target.content if target else None
+        return Attempt(self._client, self._admission, slot, logger, typical, content)
 
     def _leave(self, attempt: Attempt) -> None:
         with suppress(errors.Terminal):
             attempt.leave()
         self._wake()
 
-    def _start(self, request: RefreshRequest, target: Target, attempt: Attempt) -> str:
+    def _recheck(
+        self, request: RefreshRequest, target: Target, attempt: Attempt
+    ) -> RefreshOutcome | None:
+        """Verifies the last refresh. A mismatch makes it due, or stale, as it would have then."""
+        self._admission.update(attempt.slot, running=False)
+        self._wake()
+        state = request.state = self._history.state_of(request.name)
+        appended = state.incremental and state.full_at != state.succeeded_at
+        verdict = self._verifier.check(
+            request.datasource, target.content, state.tables_version, appended=appended
+        )
+        if not verdict.mismatch:
+            return self._outcomes.checked(request, verdict)
+        self._history.amend(request.name, unverified="")
+        if not appended:
+            self._history.record_failure(request.name, verdict.mismatch, at=datetime.now(UTC))
+        elif request.datasource.settings.allows_full:
+            self._history.amend(request.name, behind=verdict.mismatch)
+        else:
+            return self._outcomes.left_behind(request, state.tables_version, verdict.mismatch)
+        self._outcomes.logger(request.name).warn(f"{verdict.mismatch}, so it is refreshed again")
+        return None
+
+    def _plan(self, request: RefreshRequest, target: Target) -> JobPlan | None:
+        """None unless the extract is incremental."""
+        if not target.incremental:
+            return None
+        return self._increments.plan(
+            request.datasource,
+            target.content,
+            self._history.state_of(request.name),
+            self._tables.records(request.datasource),
+            now=datetime.now(UTC),
+            accept_loss=request.accept_loss,
+        )
+
+    def _outcome_with_no_job(
+        self, request: RefreshRequest, plan: JobPlan | None, version: str | None
+    ) -> RefreshOutcome | None:
+        needs_job = request.state.failed_runs or request.is_urgent(self._client.settings)
+        if request.only_if_due and plan and not (plan.appends or needs_job):
+            return self._outcomes.left_behind(request, version, plan.missed)
+        if request.counts.signature and not self._admission.take_retry():
+            cause = str(request.last_error or request.state.failure).partition(_PUT_OFF)[0]
+            return self._outcomes.failed(request, errors.Terminal(cause.rstrip(".") + _PUT_OFF))
+        return None
+
+    def _start(
+        self,
+        request: RefreshRequest,
+        target: Target,
+        attempt: Attempt,
+        plan: JobPlan | None,
+        version: str | None,
+    ) -> str:
+        """A plan holds for the `version` that it was made from, however late its job is sent."""
+        self._increments.note_sending(target.content, plan)
+        if plan and plan.why_full:
+            self._outcomes.logger(request.name).info(f"it is refreshed in full, as {plan.why_full}")
+            target = replace(target, incremental=False)
         try:
-            job_id = attempt.start(target, lambda: self._tables.version(request.datasource))
+            job_id = attempt.start(
+                target, lambda: version if plan else self._tables.version(request.datasource)
+            )
         except (errors.Forbidden, errors.Gone) as error:
             raise errors.Terminal(f"{error}. {_START_ADVICE[type(error)]}", error.code) from None
         request.jobs_started += 1
-        request.job_id = job_id
+        request.job_id, request.tables_version = job_id, attempt.slot.tables_version
         return job_id
 
     def _conclude(
-        self, request: RefreshRequest, target: Target, attempt: Attempt, job: Job, seconds: float
-    ) -> RefreshOutcome:
-        slot, new_level = self._admission.note_end(attempt.slot, job)
+        self,
+        request: RefreshRequest,
+        target: Target,
+        attempt: Attempt,
+        job: Job,
+        seconds: float,
+        plan: JobPlan | None,
+    ) -> RefreshOutcome | None:
+        """None if an increment fell short, and a full refresh is to follow."""
+        logger, datasource = self._outcomes.logger(request.name), request.datasource
+        limit = None if job.succeeded else self._client.policy.overload_in(job.note)
+        if is_quota := not job.succeeded and self._client.policy.is_site_quota(job.note):
+            self._admission.pause_for_quota()
+        slot, new_level = self._admission.note_end(attempt.slot, job, overloaded=bool(limit))
         self._wake()
         if new_level:
-            cause = "has room again" if job.succeeded else "was hit"
-            self._outcomes.logger(request.name).info(
-                f"BigQuery's read limit {cause}, so refreshes now run {new_level} at a time"
-            )
+            cause = f"{limit} was hit" if limit else "the read limit has room again"
+            logger.info(f"{cause}, so refreshes now run {new_level} at a time")
+        if is_quota and (error := self._admission.quota_error()):
+            raise error
         if not job.succeeded:
-            raise self._failure(job, slot, timed_out=attempt.timed_out)
-        checked = self._verifier.check(request.datasource, target.content, slot.tables_version)
-        return self._outcomes.refreshed(request, slot, job, seconds, checked)
+            raise self._failure(job, limit if slot.peak > 1 else None, timed_out=attempt.timed_out)
+        if plan or request.state.incremental:
+            self._increments.note_success(target.content, plan)
+        appended = bool(plan and plan.incremental)
+        verdict = Verdict({"verified": False} if datasource.settings.verify else {})
+        if not (plan and plan.missed):
+            verdict = self._verifier.check(
+                datasource,
+                target.content,
+                slot.tables_version,
+                appended=appended,
+                accept_loss=appended and request.accept_loss,
+            )
+        if verdict.mismatch and not appended:
+            advice = f"If it filters or joins its rows, remove `verify` from {datasource.file}"
+            raise errors.JobFailed(
+                f"the job succeeded, but {verdict.mismatch}. {advice}", MISMATCH, 2
+            )
+        if verdict.mismatch and datasource.settings.allows_full:
+            self._history.amend(request.name, behind=verdict.mismatch)
+            return None
+        return self._outcomes.refreshed(request, slot, job, seconds, plan, verdict)
 
-    def _failure(self, job: Job, slot: Slot, *, timed_out: bool) -> errors.JobFailed:
+    def _failure(self, job: Job, limit: str | None, *, timed_out: bool) -> errors.JobFailed:
+        """`limit` is what it met, if that was because others ran beside it."""
         note = f": {one_line(job.note)}" if job.note else ", with no note from Tableau"
         if timed_out:
-            limit = seconds_text(self._client.policy.timeout)
-            return errors.JobFailed(f"job {job.id} was cancelled at the timeout of {limit}{note}")
-        if job.hit_read_limit and slot.peak > 1:
-            return errors.ReadLimitHit(f"job {job.id} failed on BigQuery's read limit{note}")
-        return errors.JobFailed(
-            f"job {job.id} {'was cancelled' if job.cancelled else 'failed'}{note}"
-        )
+            timeout = seconds_text(self._client.policy.timeout)
+            message = f"job {job.id} was cancelled at the timeout of {timeout}{note}"
+            return errors.JobFailed(message, "timeout", _TIMED_OUT_FOR_GOOD_AFTER)
+        if limit:
+            return errors.ReadLimitHit(f"job {job.id} failed on {limit}{note}")
+        if job.cancelled:
+            return errors.JobFailed(f"job {job.id} was cancelled{note}")
+        return self._client.policy.job_failure(f"job {job.id} failed{note}", job.note)
 
     def _retry_or_fail(
         self, request: RefreshRequest, error: errors.TableauError

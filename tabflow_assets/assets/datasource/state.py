@@ -4,7 +4,7 @@ import json
 import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import astuple, dataclass, field, replace
+from dataclasses import asdict, astuple, dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 from typing import Any, Literal, Self, TypeAlias
 
@@ -13,8 +13,24 @@ from tabflow_assets.core.project import Project
 from tabflow_assets.state.database import LockBusy, Row, StateStore
 
 RefreshDetails: TypeAlias = dict[str, str | int | float | bool]
-Topic = Literal["session", "read_limit"]
-Pause = Literal["requests", "starts", "unhurried_starts"]
+Topic = Literal["session", "read_limit", "polls", "lineage"]
+ExtractTopic = Literal["kind", "held", "job", "if_full", "accepted", "simulated_rows"]
+Pause = Literal["requests", "starts", "unhurried_starts", "quota"]
+Starts = Literal["starts", "retries"]
+
+
+@dataclass(frozen=True)
+class Setback:
+    """Why a datasource's jobs keep failing."""
+
+    signature: str
+    repeats: int
+    """Failed jobs in a row with that signature."""
+    lasting_runs: int = 0
+    """Runs that have ended on it since it was taken to be one that no job can mend."""
+    settings: str = ""
+    """A digest of the datasource's file, as the last job failed."""
+    tables_version: str | None = None
 
 
 @dataclass(frozen=True)
@@ -33,6 +49,17 @@ class RefreshState:
     typical_wait: timedelta | None = None
     """From being asked for to the start of the job that succeeded: the queue and the retries."""
     simulated: bool = False
+    setback: Setback | None = None
+    incremental: bool = False
+    """Whether it was an incremental extract when it was last refreshed."""
+    full_at: datetime | None = None
+    """When it was last refreshed in full."""
+    behind: str = ""
+    """What its incremental extract lacks, and no increment can bring."""
+    unverified: str = ""
+    """Why its last refresh could not be checked."""
+    failed_checks: int = 0
+    checked_at: datetime | None = None
 
 
 @dataclass(frozen=True)
@@ -46,6 +73,7 @@ class RefreshOutcome:
     """It starts with the name, as each warning does."""
     warnings: tuple[str, ...] = ()
     facts: RefreshDetails = field(default_factory=dict)
+    is_unverified: bool = False
 
 
 @dataclass(frozen=True)
@@ -54,6 +82,10 @@ class RefreshEvent:
     message: str
     """It starts with the name."""
     level: Literal["info", "warning"] = "info"
+
+
+_PLAIN_DETAILS = ("incremental", "behind", "unverified", "failed_checks")
+_INSTANT_DETAILS = ("full_at", "checked_at")
 
 
 class RefreshHistory:
@@ -84,9 +116,8 @@ class RefreshHistory:
         return {name: self.state_of(name) for name in names}
 
     def state_of(self, name: str) -> RefreshState:
-        found = self._state.execute("SELECT * FROM refresh_history WHERE name = ?", [name])
-        rows = [row[:-1] for row in found]
-        if rows and rows[0][-2:] == (self._simulated, "") and name in self._addresses:
+        rows = self._state.execute("SELECT * FROM refresh_history WHERE name = ?", [name])
+        if rows and rows[0][-3:-1] == (self._simulated, "") and name in self._addresses:
             sql = "UPDATE refresh_history SET address = ? WHERE name = ? AND address = ''"
             self._state.execute(sql, [self._addresses[name], name])
         return self._own(rows[0] if rows else None)
@@ -99,7 +130,9 @@ class RefreshHistory:
         at: datetime,
         duration: timedelta,
         wait: timedelta,
+        **findings: Any,
     ) -> None:
+        """`findings` are further fields of the new state."""
         with self._state.transaction():
             before = self.state_of(name)
             after = RefreshState(
@@ -108,20 +141,28 @@ class RefreshHistory:
                 typical_duration=_blend(before.typical_duration, duration),
                 typical_wait=_blend(before.typical_wait, wait),
                 simulated=self._simulated,
+                full_at=before.full_at,
             )
-            self._store(name, after)
+            self._store(name, replace(after, **findings))
 
-    def record_failure(self, name: str, failure: str, *, at: datetime) -> None:
+    def record_failure(
+        self, name: str, failure: str, *, at: datetime, setback: Setback | None = None
+    ) -> None:
+        """A failure that was no job's leaves the setback as it is."""
         with self._state.transaction():
             before = self.state_of(name)
-            failed_runs = before.failed_runs + 1
-            self._store(
-                name, replace(before, failed_at=at, failure=failure, failed_runs=failed_runs)
+            failed = replace(
+                before, failed_at=at, failure=failure, setback=setback or before.setback
             )
+            self._store(name, replace(failed, failed_runs=before.failed_runs + 1))
+
+    def amend(self, name: str, **changes: Any) -> None:
+        with self._state.transaction():
+            self._store(name, replace(self.state_of(name), **changes))
 
     def _own(self, row: Row | None) -> RefreshState:
         if row and (state := _from_row(row)).simulated == self._simulated:
-            name, *_, address = row
+            name, *_, address, _ = row
             if address in ("", self._addresses.get(name, address)):
                 return state
         return RefreshState(simulated=self._simulated)
@@ -134,10 +175,13 @@ class RefreshHistory:
         ]
         failure = [state.failure, state.failed_runs]
         owner = [int(state.simulated), self._addresses.get(name, "")]
+        details = {key: getattr(state, key) for key in _PLAIN_DETAILS}
+        details["setback"] = state.setback and asdict(state.setback)
+        details |= {key: at.timestamp() for key in _INSTANT_DETAILS if (at := getattr(state, key))}
         self._state.execute("DELETE FROM refresh_history WHERE name = ?", [name])
         self._state.execute(
             "INSERT INTO refresh_history VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-            [name, state.tables_version, *instants, *failure, *spans, *owner, "{}"],
+            [name, state.tables_version, *instants, *failure, *spans, *owner, json.dumps(details)],
         )
 
 
@@ -146,7 +190,10 @@ def _blend(typical: timedelta | None, latest: timedelta) -> timedelta:
 
 
 def _from_row(row: Row) -> RefreshState:
-    _, version, succeeded_at, failed_at, failure, failed_runs, duration, wait, simulated, _ = row
+    _, version, succeeded_at, failed_at, failure, failed_runs, duration, wait, simulated = row[:9]
+    stored = json.loads(row[-1])
+    details = {key: stored[key] for key in _PLAIN_DETAILS if key in stored}
+    details |= {k: datetime.fromtimestamp(stored[k], UTC) for k in _INSTANT_DETAILS if k in stored}
     return RefreshState(
         tables_version=version,
         succeeded_at=None if succeeded_at is None else datetime.fromtimestamp(succeeded_at, UTC),
@@ -156,7 +203,21 @@ def _from_row(row: Row) -> RefreshState:
         typical_duration=None if duration is None else timedelta(seconds=duration),
         typical_wait=None if wait is None else timedelta(seconds=wait),
         simulated=bool(simulated),
+        setback=Setback(**stored["setback"]) if stored.get("setback") else None,
+        **details,
     )
+
+
+def is_incremental(project: Project, state: StateStore, name: str) -> bool:
+    """Whether the datasource is an incremental extract, by its file or else its last refresh.
+
+    It asks nothing of Tableau. Such an extract keeps the rows that leave its tables, until a full
+    refresh, which it gets only if its settings have `allows_full`.
+    """
+    said = project.datasources[name].settings.says_incremental
+    if said is not None:
+        return said
+    return RefreshHistory.of(project, state, [name]).state_of(name).incremental
 
 
 @dataclass(frozen=True)
@@ -243,19 +304,21 @@ class SiteMemory:
         # A limit learnt from the simulator must not slow a real site later.
         self._prefix = "simulated " if simulated else ""
 
-    def recall(self, topic: Topic) -> dict[str, Any]:
-        """The fields that were last remembered, if any."""
-        return dict(self._read(topic) or {})
+    def recall(self, topic: Topic | ExtractTopic, content_id: str = "") -> dict[str, Any]:
+        """The fields that were last remembered, if any, of the site or of one extract."""
+        return dict(self._read(f"{topic} {content_id}".strip()) or {})
 
-    def remember(self, topic: Topic, fields: Mapping[str, object]) -> None:
-        self._write(topic, fields)
+    def remember(
+        self, topic: Topic | ExtractTopic, fields: Mapping[str, object], content_id: str = ""
+    ) -> None:
+        self._write(f"{topic} {content_id}".strip(), fields)
 
-    def starts(self) -> list[float]:
+    def starts(self, which: Starts = "starts") -> list[float]:
         """When recent starts were sent."""
-        return [at for at in self._read("starts") or () if not is_ahead(at, time.time())]
+        return [at for at in self._read(which) or () if not is_ahead(at, time.time())]
 
-    def set_starts(self, times: list[float]) -> None:
-        self._write("starts", times)
+    def set_starts(self, times: list[float], which: Starts = "starts") -> None:
+        self._write(which, times)
 
     def paused_until(self, what: Pause) -> float:
         began, until = self._read(f"pause {what}") or (0, 0)

@@ -5,8 +5,9 @@ from datetime import date
 from zoneinfo import ZoneInfo
 
 from tabflow_assets.assets.datasource.queue import open_queue
-from tabflow_assets.assets.datasource.simulator.site import Published
+from tabflow_assets.assets.datasource.simulator.site import Published, Rows
 from tabflow_assets.assets.datasource.state import RefreshHistory
+from tabflow_assets.assets.datasource.tableau.client import Totals
 from tabflow_assets.core.environment import Environment
 from tabflow_assets.core.project import Project
 from tabflow_assets.core.tableau import Datasource, DatasourceSettings
@@ -16,15 +17,24 @@ FOREVER = 3600
 
 
 class Tables:
+    """One table, of one day."""
+
     def __init__(self):
         self.published = "v1"
-        self.rows = (120, date(2026, 3, 14))
+        self.days = [Rows(120, date(2026, 3, 14))]
 
     def version(self, datasource):
         return self.published if datasource.reads else ""
 
-    def measure(self, datasource):
-        return self.rows
+    def records(self, datasource):
+        return {}
+
+    def measure(self, datasource, since=None):
+        (day,) = self.days
+        return Totals(*day)
+
+    def measure_days(self, datasource, after):
+        return [self.measure(datasource)]
 
 
 class Bench:
@@ -37,7 +47,7 @@ class Bench:
 
     def publish(self, name, define=None, **details):
         """Puts it on the site, and defines it in the project as `tableau.NAME`."""
-        details = {"fields": ("Day",), "source": lambda: self.tables.rows, **details}
+        details = {"fields": ("Day",), "source": lambda after: self.tables.days, **details}
         content = Published(name, **details)
         self.site.content.append(content)
         self.define(name, **{"name": name, "kind": content.kind, **(define or {})})

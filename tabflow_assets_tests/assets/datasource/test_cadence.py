@@ -111,3 +111,11 @@ def test_what_was_noted_while_the_clock_was_ahead_holds_no_refresh_back():
 
 def test_a_clock_that_is_a_few_seconds_behind_another_machines_changes_nothing():
     assert not is_due(refreshed(-0.2), "v2", min_interval="1h", fresh_within="2h")
+
+
+@pytest.mark.parametrize(("failed_checks", "minutes"), [(1, 5), (3, 20), (99, 480)])
+def test_automation_repeats_a_check_ever_later_whatever_the_hours(failed_checks, minutes):
+    state = refreshed(0, unverified="429", failed_checks=failed_checks, checked_at=NOON)
+    settings = {"verify": {"field": "Day", "column": "day"}, "hours": "01:00-02:00"}
+    for after, due in ((minutes - 1, False), (minutes, True)):
+        assert is_due(state, now=NOON + after * MINUTE, automatic=True, **settings) is due

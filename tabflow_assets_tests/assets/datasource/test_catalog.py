@@ -2,7 +2,7 @@ import unicodedata
 
 import pytest
 
-from tabflow_assets.assets.datasource.simulator.faults import InjectedFault, refusal, web_page
+from tabflow_assets.assets.datasource.simulator.faults import InjectedFault, web_page
 from tabflow_assets.assets.datasource.simulator.site import Published
 
 
@@ -80,11 +80,25 @@ def test_a_passing_fault_on_the_project_list_refreshes_no_namesake(bench, little
     assert bench.jobs == []
 
 
-def test_a_full_refresh_that_is_only_a_guess_is_warned_of_before_it_starts(bench):
-    bench.publish("unsaid", tasks=("IncrementExtractTask",), seconds=0)
-    bench.publish("said", {"incremental": False}, seconds=0)
-    bench.faults.always("list_tasks", InjectedFault(refusal("403000")))
+@pytest.mark.parametrize("largest_page", [2, 3, 1000])
+@pytest.mark.parametrize("unsent_rows", [1, 5])
+def test_a_list_whose_total_overstates_its_rows_is_read_whole(
+    bench, namesakes, largest_page, unsent_rows
+):
+    bench.api.largest_page, bench.api.unsent_rows = largest_page, unsent_rows
+    bench.define("sales", name="Sales", project=["Finance", "Daily"])
     bench.refresh()
-    (warning,) = bench.said("`incremental`")
-    assert (warning.level, bench.events[0]) == ("warning", warning)
-    assert "datasources/unsaid.yaml" in warning.message
+    assert [job.content for job in bench.jobs] == [namesakes[1]]
+
+
+def test_a_live_connection_is_named_as_such_and_no_start_is_sent(bench):
+    bench.publish("sales", has_extract=False, tasks=())
+    assert "is a live connection" in bench.refresh_one().message
+    assert not bench.visits("refresh")
+
+
+def test_messages_give_the_published_name_beside_the_files(bench):
+    content = bench.publish("広告", failures=["Deadlock"], seconds=0)
+    bench.define("ads", id=content.id)
+    messages = [bench.refresh_one("ads").message, *(event.message for event in bench.events)]
+    assert all(message.startswith('tableau.ads "広告": ') for message in messages)

@@ -194,10 +194,30 @@ def test_a_user_who_may_not_read_jobs_is_told_what_to_do(bench):
     assert "sign in as a site administrator" in bench.refresh_one().message
 
 
-def test_a_job_that_vanishes_is_reported(bench):
-    bench.publish("sales")
-    bench.faults.next("read_job", InjectedFault(refusal("404031")))
-    assert "cannot be followed" in bench.refresh_one().message
+@pytest.mark.parametrize("code", ["404031", "400031"])
+@pytest.mark.parametrize(
+    ("administrator", "failures", "words"),
+    [(True, [], "refreshed in"), (True, ["No"], "failed"), (False, [], "cannot be followed")],
+)
+def test_a_job_that_was_cleaned_up_is_taken_from_the_list(
+    bench, code, administrator, failures, words
+):
+    bench.api.accounts.administrator = administrator
+    bench.publish("sales", failures=list(failures))
+    bench.faults.always("read_job", InjectedFault(refusal(code)))
+    assert words in bench.refresh_one().message
+    assert len(bench.jobs) == 1
+
+
+def test_other_peoples_jobs_that_cannot_be_read_do_not_hide_a_lost_start(bench):
+    bench.api.other_jobs = {"a": "create_extracts", **dict.fromkeys("bcdefghij", "run_flow")}
+    bench.site.refuses_while_running = False
+    bench.settings["poll_interval"] = "1s"
+    bench.publish("sales", seconds=0.2)
+    bench.faults.next("run_task", InjectedFault(takes_effect=True))
+    assert bench.refresh_one().status == "refreshed"
+    assert (len(bench.jobs), bench.site.most_at_once) == (2, 1)
+    assert len(bench.visits("read_job")) < 9
 
 
 @pytest.mark.parametrize("route", ["metadata", "list_projects", "list_tasks", "read_task"])

@@ -1,6 +1,9 @@
+import time
+
 import pytest
 
 from tabflow_assets.assets.datasource.simulator.faults import InjectedFault, refusal
+from tabflow_assets.assets.datasource.simulator.messages import node, xml_reply
 from tabflow_assets_tests.assets.datasource.bench import FOREVER, outcomes_of, statuses
 from tabflow_assets_tests.servers.tools import wait_until
 
@@ -22,6 +25,18 @@ def test_a_bridge_job_is_not_done_while_it_shows_code_0_and_is_done_with_code_3(
     bench.publish("sales", bridge=True, seconds=0.3)
     assert bench.refresh_one().status == "refreshed"
     assert [(job.ended, job.finish_code) for job in bench.jobs] == [(True, 3)]
+
+
+def test_a_bridge_job_with_code_0_and_an_end_counts_only_once_its_extract_is_newer(bench):
+    content = bench.publish("sales", bridge=True, seconds=FOREVER)
+    times = {"createdAt": "2026-03-14T12:00:00Z", "completedAt": "2026-03-14T12:00:01Z"}
+    assigned = node("job", id="a", type="RefreshExtract", finishCode=0, **times)
+    bench.faults.always("read_job", InjectedFault(xml_reply(assigned)))
+    with bench.running() as queue:
+        wait_until(lambda: len(bench.visits("read_job")) > 2, "more looks")
+        assert bench.history("sales").succeeded_at is None
+        content.extract_time = time.time()
+        assert statuses(outcomes_of(queue)) == {"refreshed"}
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ from tabflow_assets.assets.datasource.simulator.messages import (
     task_node,
     xml_reply,
 )
-from tabflow_assets.assets.datasource.simulator.site import Published
+from tabflow_assets.assets.datasource.simulator.site import Published, Rows
 from tabflow_assets.assets.datasource.verification import same_value
 from tabflow_assets.core.errors import TransientError
 from tabflow_assets.core.table import Table
@@ -23,7 +23,8 @@ VERIFY = {"verify": {"field": "Day", "column": "day"}}
 
 @pytest.mark.parametrize("stale", [(119, date(2026, 3, 14)), (120, date(2026, 3, 13))])
 def test_an_extract_that_differs_from_its_table_is_a_failed_attempt(bench, stale):
-    bench.publish("sales", VERIFY, source=iter([stale, bench.tables.rows]).__next__)
+    reads = iter([[Rows(*stale)], bench.tables.days])
+    bench.publish("sales", VERIFY, source=lambda after: next(reads))
     outcome = bench.refresh_one()
     assert (outcome.status, outcome.attempts) == ("refreshed", 2)
     assert (outcome.facts["verified"], outcome.facts["extract_rows"]) == (True, 120)
@@ -34,7 +35,7 @@ def test_a_mismatch_never_shows_a_personal_value(bench):
     table = Table("mart.sales", (), TableSettings(), personal=frozenset({"Day"}))
     bench.declared_tables[table.name] = table
     bench.settings["max_attempts"] = 1
-    bench.publish("sales", VERIFY, source=lambda: (120, date(2026, 3, 1)))
+    bench.publish("sales", VERIFY, source=lambda after: [Rows(120, date(2026, 3, 1))])
     outcome = bench.refresh_one()
     assert "does not match mart.sales" in outcome.message
     assert "2026-03" not in outcome.message
@@ -44,7 +45,7 @@ def test_a_table_that_publishes_during_the_job_is_no_failure_and_stays_due(bench
     bench.publish("sales", VERIFY, seconds=FOREVER)
     with bench.running(only_if_due=True) as queue:
         wait_until(lambda: bench.jobs, "the job")
-        bench.tables.published, bench.tables.rows = "v2", (130, date(2026, 3, 15))
+        bench.tables.published, bench.tables.days = "v2", [Rows(130, date(2026, 3, 15))]
         bench.site.hurry()
         first = outcomes_of(queue)["sales"]
     assert (first.status, first.attempts, first.facts["verified"]) == ("refreshed", 1, False)
@@ -59,15 +60,51 @@ def test_a_table_that_publishes_during_the_job_is_no_failure_and_stays_due(bench
         (Refusal("404934").as_json(), "`verify.field`"),
         (Refusal("403157").as_json(), "turned on"),
         (web_page(404), "turned on"),
+        (web_page(429, retry_after="1800"), "429"),
         (json_reply({"data": [], "error": {"errorCode": "404934"}}), "`verify.field`"),
     ],
 )
-def test_an_extract_that_cannot_be_queried_fails_with_no_second_job(bench, reply, advice):
+def test_a_check_that_cannot_be_made_is_repeated_with_no_second_job(bench, reply, advice):
     bench.publish("sales", VERIFY, seconds=0)
     bench.faults.always("query", InjectedFault(reply))
+    first, second = (bench.refresh_one(only_if_due=True) for _ in range(2))
+    assert (first.status, first.is_unverified, second.status) == ("refreshed", True, "skipped")
+    assert all("refreshed, not verified" in outcome.warnings[0] for outcome in (first, second))
+    assert advice in first.warnings[0]
+    bench.faults.clear()
+    assert bench.refresh_one(only_if_due=True).facts["verified"]
+    assert "up to date" in bench.refresh_one(only_if_due=True).message
+    assert (len(bench.jobs), len(bench.visits("query"))) == (1, 3)
+
+
+def test_a_repeated_check_that_finds_a_mismatch_refreshes_again(bench):
+    content = bench.publish("sales", VERIFY, seconds=0)
+    bench.faults.next("query", InjectedFault(Refusal("403800").as_json()))
+    bench.refresh()
+    content.extract = [Rows(1, date(2026, 3, 1))]
+    outcome = bench.refresh_one(only_if_due=True)
+    assert (outcome.status, outcome.facts["verified"], len(bench.jobs)) == ("refreshed", True, 2)
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs", "same"),
+    [
+        (Decimal("999"), 10, False),
+        (Decimal("10000000000.01"), 10_000_000_001, False),
+        (Decimal("0.3"), 0.1 + 0.2, True),
+        (None, 0, True),
+    ],
+)
+def test_sums_see_a_value_that_changed_where_rows_and_days_did_not(bench, ours, theirs, same):
+    bench.settings["max_attempts"] = 1
+    day = bench.tables.days[0]
+    bench.tables.days = [day._replace(sums={"Cost": ours})]
+    verify = {"verify": {**VERIFY["verify"], "sums": {"Cost": "cost"}}}
+    extract = [day._replace(sums={"Cost": theirs})]
+    bench.publish("sales", verify, measures=("Cost",), source=lambda after: extract, seconds=0)
     outcome = bench.refresh_one()
-    assert (outcome.status, outcome.attempts) == ("failed", 1)
-    assert advice in outcome.message
+    assert (outcome.status == "refreshed") is same
+    assert (f'"Cost" adds up to {theirs}, and cost to {ours}' in outcome.message) is not same
 
 
 def test_a_throttled_query_is_repeated_with_no_second_job(bench):
@@ -82,15 +119,15 @@ def test_a_throttled_query_is_repeated_with_no_second_job(bench):
 @pytest.mark.parametrize(
     "error", [TransientError("BigQuery is down"), KeyError("BigQuery is down")]
 )
-def test_a_table_that_cannot_be_measured_fails_only_its_datasource(bench, error):
-    def measure(_):
+def test_a_table_that_cannot_be_measured_troubles_only_its_datasource(bench, error):
+    def measure(*_):
         raise error
 
     bench.tables.measure = measure
     bench.publish("sales", VERIFY)
     bench.publish("other")
     outcomes = bench.refresh()
-    assert "BigQuery is down" in outcomes["sales"].message
+    assert "BigQuery is down" in " ".join([outcomes["sales"].message, *outcomes["sales"].warnings])
     assert outcomes["other"].status == "refreshed"
 
 

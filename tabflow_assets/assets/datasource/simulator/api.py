@@ -3,14 +3,15 @@
 import json
 import re
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
+from typing import Any
 from xml.etree.ElementTree import Element
 
 from defusedxml.ElementTree import fromstring
 
-from tabflow_assets.assets.datasource.simulator import messages
+from tabflow_assets.assets.datasource.simulator import messages, metadata
 from tabflow_assets.assets.datasource.simulator.accounts import Accounts
 from tabflow_assets.assets.datasource.simulator.messages import (
     HttpRequest,
@@ -21,6 +22,7 @@ from tabflow_assets.assets.datasource.simulator.messages import (
 )
 from tabflow_assets.assets.datasource.simulator.site import (
     Published,
+    Rows,
     SimulatedJob,
     Site,
     stable_id,
@@ -59,6 +61,13 @@ class Api:
     version: str = "3.27"
     language: str = "en"
     largest_page: int = 1000
+    unsent_rows: int = 0
+    """How many more rows a list's total counts than it has."""
+    node_limit: int = 20_000
+    secret_expires_in: str = "364:23:59"
+    """Days, hours and minutes."""
+    other_jobs: dict[str, str] = field(default_factory=dict)
+    """The type of each running job that is no refresh, by id. None can be read."""
     warnings: dict[str, dict[str, str]] = field(default_factory=dict)
     """The attributes of each data quality warning, by its id."""
 
@@ -92,7 +101,8 @@ class Api:
         site = credentials.findall("site")[0].get("contentUrl", "")
         token = self.accounts.sign_in(credentials.attrib, site)
         parts = [node("site", id=_SITE_ID, contentUrl=site), node("user", id=stable_id("user"))]
-        return xml_reply(node("credentials", parts, token=token))
+        expiry = self.secret_expires_in if "personalAccessTokenName" in credentials.attrib else None
+        return xml_reply(node("credentials", parts, token=token, estimatedTimeToExpiration=expiry))
 
     def _list_projects(self, request: HttpRequest) -> Reply:
         paths = {c.project[: n + 1] for c in self.site.content for n in range(len(c.project))}
@@ -122,9 +132,14 @@ class Api:
     def _list_jobs(self, request: HttpRequest) -> Reply:
         if not self.accounts.administrator:
             raise Refusal("403004", "Only an administrator may list jobs.")
-        status = request.query.get("filter", "").removeprefix("status:eq:")
+        status = request.query.get("filter", "").partition("status:eq:")[2]
         jobs = [job for job in self.site.jobs.values() if status in ("", messages.job_status(job))]
-        return self._page(request, "backgroundJobs", list(map(messages.job_row, jobs)))
+        others = [
+            node("backgroundJob", id=job_id, status="InProgress", jobType=kind)
+            for job_id, kind in self.other_jobs.items()
+            if status in ("", "InProgress")
+        ]
+        return self._page(request, "backgroundJobs", [*others, *map(messages.job_row, jobs)])
 
     def _read_job(self, _: HttpRequest, job_id: str) -> Reply:
         return xml_reply(messages.job_node(self._job(job_id)))
@@ -134,24 +149,25 @@ class Api:
         return xml_reply()
 
     def _metadata(self, request: HttpRequest) -> Reply:
-        query, rows = json.loads(request.body), []
-        of_workbooks = "workbooks" in query["query"]
-        for content in self.site.content:
-            if content.id in query["variables"]["luids"]:
-                extract = {"extractLastUpdateTime": messages.instant(content.extract_time)}
-                details = {"embeddedDatasources": [extract]} if of_workbooks else extract
-                rows.append({"luid": content.id, **details})
-        key = "workbooks" if of_workbooks else "publishedDatasources"
-        return messages.json_reply({"data": {key: rows}})
+        sent = json.loads(request.body)
+        answer = metadata.answer(self.site, sent["query"], sent["variables"], self.node_limit)
+        return messages.json_reply(answer)
 
     def _query(self, request: HttpRequest) -> Reply:
-        query = json.loads(request.body)
-        content = self._content(query["datasource"]["datasourceLuid"])
-        values, row = dict(zip(("COUNT", "MAX"), content.extract, strict=True)), {}
-        for wanted in query["query"]["fields"]:
-            if wanted["fieldCaption"] not in content.fields:
-                raise Refusal("404934", f"Unknown field: {wanted['fieldCaption']}.")
-            row[wanted["fieldAlias"]] = values[wanted["function"]]
+        sent = json.loads(request.body)
+        content, query = self._content(sent["datasource"]["datasourceLuid"]), sent["query"]
+        filters, row = query.get("filters", ()), {}
+        parts = [part for part in content.extract if all(_passes(part, f) for f in filters)]
+        keys = [part.latest for part in parts if part.latest is not None]
+        for wanted in query["fields"]:
+            caption = wanted["fieldCaption"]
+            if caption not in (*content.fields, *content.measures):
+                raise Refusal("404934", f"Unknown field: {caption}.")
+            row[wanted["fieldAlias"]] = {
+                "COUNT": sum(part.size for part in parts),
+                "MAX": keys[-1] if keys else None,
+                "SUM": sum(float(part.sums.get(caption) or 0) for part in parts) if parts else None,
+            }[wanted["function"]]
         return messages.json_reply({"data": [row]})
 
     def _list_warnings(self, _: HttpRequest, content_id: str) -> Reply:
@@ -173,6 +189,8 @@ class Api:
     def _start(self, content: Published, *, incremental: bool) -> Reply:
         if not (content.owned or self.accounts.administrator):
             raise Refusal("403004", "The user may not refresh this extract.")
+        if not content.has_extract:
+            raise Refusal("403000", "An extract refresh is not allowed for this datasource.")
         job = self.site.queue(content, incremental=incremental)
         if job is None:
             raise Refusal("409093", f"A job for '{content.name}' is already queued.")
@@ -181,7 +199,10 @@ class Api:
     def _page(self, request: HttpRequest, tag: str, items: list[Element]) -> Reply:
         size = min(int(request.query.get("pageSize", 100)), self.largest_page)
         number = int(request.query.get("pageNumber", 1))
-        paging = node("pagination", pageNumber=number, pageSize=size, totalAvailable=len(items))
+        if number > 1 and (number - 1) * size >= len(items):
+            raise Refusal("400006", "The page number is not valid.")
+        total = len(items) + self.unsent_rows
+        paging = node("pagination", pageNumber=number, pageSize=size, totalAvailable=total)
         return xml_reply(paging, node(tag, items[(number - 1) * size : number * size]))
 
     def _content(self, content_id: str) -> Published:
@@ -198,6 +219,16 @@ class Api:
         raise Refusal("404026", "There is no such task.")
 
     def _job(self, job_id: str) -> SimulatedJob:
+        if job_id in self.other_jobs:
+            raise Refusal("400031", "There was a problem querying the job.")
         if job_id not in self.site.jobs:
             raise Refusal("404031", "There is no such job.")
         return self.site.jobs[job_id]
+
+
+def _passes(part: Rows, rule: Mapping[str, Any]) -> bool:
+    if part.latest is None:
+        return bool(rule.get("includeNulls"))
+    if rule["filterType"] == "QUANTITATIVE_DATE":
+        return bool(str(part.latest) >= rule["minDate"])
+    return bool(part.latest >= rule["min"])

@@ -77,7 +77,14 @@ def content_node(content: Published) -> Element:
     project = node("project", id=stable_id(*content.project), name=content.project[-1])
     owner = node("owner", id=stable_id("user" if content.owned else "someone else"))
     return node(
-        content.kind, [project, owner], id=content.id, name=content.name, hasExtracts="true"
+        content.kind,
+        [project, owner],
+        id=content.id,
+        name=content.name,
+        hasExtracts=str(content.has_extract).lower(),
+        useRemoteQueryAgent=str(content.bridge).lower(),
+        webpageUrl=f"https://tableau.example.com/#/{content.kind}s/{content.id[:8]}",
+        updatedAt=instant(content.updated_at),
     )
 
 
@@ -100,7 +107,7 @@ def task_node(content: Published, task_type: str) -> Element:
         priority=50,
         consecutiveFailedCount=content.failure_count,
     )
-    return node("task", [refresh])
+    return node("task", [refresh], state=content.task_state)
 
 
 def job_node(job: SimulatedJob) -> Element:
@@ -131,7 +138,7 @@ def job_row(job: SimulatedJob) -> Element:
         "backgroundJob",
         id=job.id,
         status=job_status(job),
-        jobType="refresh_extracts",
+        jobType="increment_extracts" if job.incremental else "refresh_extracts",
         createdAt=instant(job.created_at),
         endedAt=instant(job.ends_at) if job.ended else None,
     )

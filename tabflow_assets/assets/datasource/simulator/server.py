@@ -1,10 +1,11 @@
 """Serves a simulated site over HTTP, on loopback only."""
 
+import json
 import ssl
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from http.server import BaseHTTPRequestHandler
@@ -16,15 +17,16 @@ from tabflow_assets.assets.datasource.simulator.api import Api
 from tabflow_assets.assets.datasource.simulator.faults import Faults
 from tabflow_assets.assets.datasource.simulator.messages import HttpRequest, Reply
 from tabflow_assets.assets.datasource.simulator.site import Published, Rows, Site
+from tabflow_assets.assets.datasource.state import SiteMemory
+from tabflow_assets.assets.datasource.verification import TableSource
 from tabflow_assets.core.errors import TabflowError
+from tabflow_assets.core.project import Project
 from tabflow_assets.core.tableau import Datasource, TableauSettings
 
 # One below the default of `max_concurrent`, so that a large project meets it as a real one would.
 _READ_LIMIT = 3
 _SHORT_JOB, _LONG_JOB = 0.01, 1.2
 _SECONDS_FOR_ALL = 5.0
-
-Measure = Callable[[Datasource], Rows]
 
 
 class Visit(NamedTuple):
@@ -117,15 +119,31 @@ def serve(site: Site, tls: ssl.SSLContext | None = None) -> Iterator[Simulator]:
 
 @contextmanager
 def simulate_project(
-    datasources: Iterable[Datasource], measure: Measure
+    project: Project, tables: TableSource, memory: SiteMemory
 ) -> Iterator[TableauSettings]:
-    """Serves a site on which these are published, and gives the settings that reach it."""
+    """Serves a site on which its datasources are published, and gives the settings for it.
+
+    The totals of incremental extracts are kept in `memory`, so that they grow from run to run.
+    """
     content: dict[str, Published] = {}
-    for datasource in datasources:
-        published = _publish(datasource, measure)
+    kept: set[str] = set()
+    for datasource in project.datasources.values():
+        published = _publish(datasource, tables)
+        if datasource.settings.says_incremental and _may_be_kept(project, datasource):
+            kept.add(published.id)
+            stored = memory.recall("simulated_rows", published.id)
+            if stored.get("of") == repr(published.fields + published.measures):
+                published.extract = [Rows(*part) for part in stored["rows"]]
         if published.fields or published.id not in content:
             content[published.id] = published
-    site = Site(list(content.values()), read_limit=_READ_LIMIT)
+
+    def keep(published: Published) -> None:
+        if published.id in kept:
+            rows = json.loads(json.dumps(published.extract, default=str))
+            shape = repr(published.fields + published.measures)
+            memory.remember("simulated_rows", {"of": shape, "rows": rows}, published.id)
+
+    site = Site(list(content.values()), read_limit=_READ_LIMIT, on_refresh=keep)
     for published in site.content:
         published.seconds = _job_seconds(len(site.content))
     with serve(site) as simulator:
@@ -139,7 +157,7 @@ def _job_seconds(datasources: int) -> float:
     return min(_LONG_JOB, _SECONDS_FOR_ALL * _READ_LIMIT / datasources)
 
 
-def _publish(datasource: Datasource, measure: Measure) -> Published:
+def _publish(datasource: Datasource, tables: TableSource) -> Published:
     settings = datasource.settings
     published = Published(
         name=settings.name or datasource.name,
@@ -148,14 +166,26 @@ def _publish(datasource: Datasource, measure: Measure) -> Published:
         id=settings.id or "",
     )
     if settings.verify:
-        published.fields = (settings.verify.field,)
-        published.source = partial(_read, datasource, measure, published)
+        published.fields, published.measures = (settings.verify.field,), (*settings.verify.sums,)
+        published.source = partial(_read, datasource, tables, published)
+    if settings.says_incremental:
+        published.tasks += ("IncrementExtractTask",)
     return published
 
 
-def _read(datasource: Datasource, measure: Measure, published: Published) -> Rows:
+def _may_be_kept(project: Project, datasource: Datasource) -> bool:
+    """No personal value goes into the state database."""
+    if (verify := datasource.settings.verify) is None:
+        return False
+    table = project.tables[datasource.reads[0]]
+    return not any(map(table.is_personal, (verify.column, *verify.sums.values())))
+
+
+def _read(
+    datasource: Datasource, tables: TableSource, published: Published, after: object
+) -> Sequence[Rows]:
     try:
-        return measure(datasource)
+        return [Rows(*totals[:3]) for totals in tables.measure_days(datasource, after)]
     except TabflowError as error:
         published.failures = [str(error)]
-        return published.extract
+        return ()

@@ -3,9 +3,10 @@
 import threading
 import time
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
+from typing import Any, NamedTuple
 
 from tabflow_assets.core.tableau import ContentKind
 
@@ -17,8 +18,15 @@ SUCCESS, FAILED, CANCELLED, DONE_THROUGH_BRIDGE = 0, 1, 2, 3
 # BigQuery refuses a reader early in its job.
 _SHARE_BEFORE_REFUSAL = 0.25
 
-Rows = tuple[int, object]
-"""A field's COUNT and MAX."""
+
+class Rows(NamedTuple):
+    """Some rows of a table or an extract, such as one day's."""
+
+    size: int
+    latest: Any
+    """The greatest value of the key, which is the field that increments go by."""
+    sums: Mapping[str, Any] = {}
+    """By caption."""
 
 
 @cache
@@ -43,10 +51,25 @@ class Published:
     """The notes with which its next jobs fail."""
     failure_count: int = 0
     fields: tuple[str, ...] = ()
-    source: Callable[[], Rows] = lambda: (0, None)
-    """Read when a job is queued, and in the extract once that has succeeded."""
-    extract: Rows = (0, None)
+    """Captions. "Unit Cost" is the column unit_cost of its first table."""
+    measures: tuple[str, ...] = ()
+    """The same, for the fields that Tableau adds up."""
+    source: Callable[[Any], Sequence[Rows]] = lambda after: ()
+    """The rows beyond a key, or with None all, in order. It is read when a job is queued."""
+    extract: Sequence[Rows] = ()
     extract_time: float | None = None
+    full_time: float | None = None
+    increment_time: float | None = None
+    updated_at: float | None = None
+    has_extract: bool = True
+    task_state: str | None = None
+    tables: tuple[str, ...] = ()
+    """Those that it is connected to, as `project.dataset.table`."""
+    custom_sql: tuple[str, ...] = ()
+    filters: tuple[str, ...] = ()
+    """The fields by which it filters its rows."""
+    shows: Mapping["Published", tuple[str, ...]] = field(default_factory=dict)
+    """For a workbook, the published datasources and the fields of each that its sheets use."""
 
     def __post_init__(self) -> None:
         self.id = self.id or stable_id(self.kind, *self.project, self.name)
@@ -58,7 +81,7 @@ class Published:
 @dataclass(eq=False)
 class SimulatedJob:
     content: Published
-    rows: Rows
+    rows: Sequence[Rows]
     incremental: bool
     created_at: float
     id: str = field(default_factory=lambda: str(uuid.uuid4()))
@@ -80,6 +103,8 @@ class Site:
     refuses_while_running: bool = True
     """Whether 409093 covers a running job, as well as a queued one."""
     seconds_to_cancel: float = 0.0
+    overload_note: str = READ_LIMIT_NOTE
+    on_refresh: Callable[[Published], None] = lambda content: None
     jobs: dict[str, SimulatedJob] = field(default_factory=dict)
     most_at_once: int = 0
     guard: threading.RLock = field(default_factory=threading.RLock)
@@ -87,7 +112,10 @@ class Site:
 
     def queue(self, content: Published, *, incremental: bool = False) -> SimulatedJob | None:
         """None if it has a job already."""
-        rows = content.source()
+        # An increment appends the rows beyond the greatest key, and looks at no other.
+        kept = content.extract if incremental else ()
+        keys = [part.latest for part in kept if part.latest is not None]
+        rows = [*kept, *content.source(keys[-1] if keys else None)]
         with self.guard:
             self.advance()
             for job in self._active:
@@ -136,7 +164,7 @@ class Site:
     def _begin(self, job: SimulatedJob, now: float, others: int) -> None:
         content, seconds = job.content, job.content.seconds
         if self.read_limit is not None and others >= self.read_limit:
-            job.finish_code, job.note = FAILED, READ_LIMIT_NOTE
+            job.finish_code, job.note = FAILED, self.overload_note
             seconds *= _SHARE_BEFORE_REFUSAL
         elif content.failures:
             job.finish_code, job.note = FAILED, content.failures.pop(0)
@@ -152,3 +180,8 @@ class Site:
             content.failure_count += 1
         elif job.finish_code != CANCELLED:
             content.failure_count, content.extract, content.extract_time = 0, job.rows, job.ends_at
+            if job.incremental:
+                content.increment_time = job.ends_at
+            else:
+                content.full_time = job.ends_at
+            self.on_refresh(content)

@@ -12,6 +12,7 @@ import uuid
 import warnings
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass
+from datetime import UTC, datetime, timedelta
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -36,6 +37,7 @@ _JWT_SECONDS = 300
 _VERSION_WITH_SERVER_INFO = "2.4"
 _VERSION_WITH_TOKENS = "3.6"
 _LONGEST_TIMEOUT = 120.0
+_NOTICE_OF_EXPIRY = timedelta(days=14)
 
 
 class TableauCredentials:
@@ -114,6 +116,7 @@ class _Stored:
     site_id: str
     user_id: str
     token: str
+    secret_expires_at: float | None = None
 
 
 class SharedSession:
@@ -134,6 +137,8 @@ class SharedSession:
         self._token: str | None = None
         self._refusal: errors.SiteUnusable | None = None
         self._timeout = policy.request_timeout
+        self._token_name = settings.token_name
+        self._secret_expires_at: float | None = None
         self.server = self._new_server()
 
     def allow_more_time(self) -> None:
@@ -155,8 +160,20 @@ class SharedSession:
                 self.server.version = stored.api_version
                 # The client has no public way to resume a session.
                 self.server._set_auth(stored.site_id, stored.user_id, stored.token)
-                self._token = stored.token
+                self._token, self._secret_expires_at = stored.token, stored.secret_expires_at
             return self._token
+
+    def expiry_notice(self) -> str | None:
+        """Once signed in, a warning if the personal access token ends within two weeks."""
+        if not (self._token_name and self._secret_expires_at):
+            return None
+        at = datetime.fromtimestamp(self._secret_expires_at, UTC)
+        if at - datetime.now(UTC) > _NOTICE_OF_EXPIRY:
+            return None
+        return (
+            f'the personal access token "{self._token_name}" expires on {at:%Y-%m-%d} (UTC), and '
+            "nothing can be refreshed after that. Create a new one, and put it in `token_secret`"
+        )
 
     def ask_api_version(self) -> str:
         """The client's own probe swallows every failure, and then stays at a useless version."""
@@ -179,6 +196,9 @@ class SharedSession:
     def _sign_in(self) -> _Stored:
         server = self._new_server()
         server.version = self.ask_api_version()
+        # The client drops what the reply says of the token's expiry.
+        replies: list[str] = []
+        server.session.hooks["response"].append(lambda reply, **_: replies.append(reply.text))
         try:
             server.auth.sign_in(self.credentials.request())
         except (errors.Terminal, errors.SessionEnded) as error:
@@ -188,9 +208,8 @@ class SharedSession:
             )
             raise self._refusal from None
         fingerprint = self.credentials.fingerprint
-        stored = _Stored(
-            fingerprint, server.version, server.site_id, server.user_id, server.auth_token
-        )
+        ids = (server.site_id, server.user_id)
+        stored = _Stored(fingerprint, server.version, *ids, server.auth_token, _expiry(replies))
         self._memory.remember("session", asdict(stored))
         return stored
 
@@ -220,3 +239,13 @@ class SharedSession:
     def _raise_our_error(self, reply: requests.Response, **_: Any) -> None:
         if error := error_in(reply, self.credentials.hide):
             raise error
+
+
+def _expiry(replies: Iterable[str]) -> float | None:
+    """Tableau writes days, hours and minutes. What cannot be that is hours, minutes and seconds."""
+    if not (found := re.search(r'TimeToExpiration="(\d{1,6}):(\d\d?):(\d\d?)"', "".join(replies))):
+        return None
+    first, second, third = map(int, found.groups())
+    return time.time() + (
+        first * 86400 + second * 3600 + third * 60 if second < 24 else first * 3600 + second * 60
+    )

@@ -1,4 +1,4 @@
-"""Finds what each datasource file names on the site, and chooses how to refresh it."""
+"""Finds what each datasource file names on the site, and its refresh tasks."""
 
 import unicodedata
 from collections.abc import Callable, Sequence
@@ -20,13 +20,12 @@ from tabflow_assets.core.tableau import ContentKind, Datasource, DatasourceSetti
 # By default, Tableau suspends a task's schedule after this many failures in a row.
 _SUSPENDED_AFTER = 5
 _SUCCESS, _CANCELLED, _DONE_THROUGH_BRIDGE = 0, 2, 3
-# Google's own words, which stay in English inside a localised note.
-_READ_LIMIT = "tabledata.list bytes per second"
 Page = Callable[[tsc.Server, tsc.RequestOptions], Any]
 Projects = dict[str, tuple[str, str | None]]
 """Each project's name and parent, by its id."""
 
 _LARGEST_PAGE = 1000
+_PAST_THE_END = "400006"
 _MOST_CANDIDATES = 8
 
 
@@ -41,6 +40,11 @@ class Content:
     path_is_whole: bool = True
     """False if the user may not see every parent of its project."""
     owner_id: str | None = None
+    has_extract: bool = True
+    through_bridge: bool = False
+    url: str | None = None
+    updated_at: datetime | None = None
+    """When it was last changed in any way, which says nothing about its data."""
 
     def __str__(self) -> str:
         return f'"{self.name}" in {" / ".join(self.project_path) or "no project"} (id {self.id})'
@@ -55,9 +59,17 @@ class ExtractTask:
     failure_count: int
     schedule: str | None = None
     """The name or frequency of the schedule on which Tableau itself runs it."""
+    frequency: str | None = None
+    """Of its schedule, suspended or not, such as Weekly."""
+    marked_suspended: bool = False
+    """Tableau also suspends the tasks of content that nobody uses."""
 
     @property
     def suspended(self) -> bool:
+        return self.marked_suspended or self.failed_too_often
+
+    @property
+    def failed_too_often(self) -> bool:
         return self.failure_count >= _SUSPENDED_AFTER
 
 
@@ -66,10 +78,14 @@ class Target:
     """How to refresh one datasource of the project."""
 
     content: Content
-    task: ExtractTask | None
+    tasks: tuple[ExtractTask, ...]
     incremental: bool
     caution: str | None = None
     """What to tell the user, if the kind of refresh is only a guess."""
+
+    @property
+    def task(self) -> ExtractTask | None:
+        return next((task for task in self.tasks if task.incremental == self.incremental), None)
 
 
 @dataclass(frozen=True)
@@ -97,8 +113,9 @@ class Job:
         return self.finish_code == _CANCELLED
 
     @property
-    def hit_read_limit(self) -> bool:
-        return self.ended and not self.succeeded and _READ_LIMIT in self.note.casefold()
+    def may_be_only_assigned(self) -> bool:
+        """Through Bridge, code 0 means assigned and 3 completed."""
+        return self.ended and self.finish_code == _SUCCESS
 
     @property
     def lifetime(self) -> timedelta | None:
@@ -115,17 +132,32 @@ def every_page(connection: TableauConnection, purpose: str, page: Page) -> list[
 
     items: list[Any] = []
     for number in count(1):
-        found, paging = connection.ask(purpose, partial(fetch, number))
+        try:
+            found, paging = connection.ask(purpose, partial(fetch, number))
+        except errors.Terminal as error:
+            if number == 1 or error.code != _PAST_THE_END:
+                raise
+            break
         items += found
-        if not found or len(items) >= (paging.total_available or 0):
+        # The total may count rows that are never sent.
+        covered = max(len(items), number * (paging.page_size or 0))
+        if not found or covered >= (paging.total_available or 0):
             break
     return items
+
+
+def _oldest_first(options: tsc.RequestOptions) -> tsc.RequestOptions:
+    """So that what is published between two pages moves no row from one to the other."""
+    options.sort.add(tsc.Sort("createdAt", "asc"))
+    return options
 
 
 def list_projects(connection: TableauConnection) -> Projects:
     """Empty if Tableau will not list them: they only serve to tell namesakes apart."""
     try:
-        items = every_page(connection, "list projects", lambda s, options: s.projects.get(options))
+        items = every_page(
+            connection, "list projects", lambda s, o: s.projects.get(_oldest_first(o))
+        )
     except errors.Terminal:
         return {}
     return {item.id: (item.name, item.parent_id) for item in items}
@@ -133,14 +165,27 @@ def list_projects(connection: TableauConnection) -> Projects:
 
 def list_content(connection: TableauConnection, kind: ContentKind) -> list[Content]:
     def page(server: tsc.Server, options: tsc.RequestOptions) -> object:
-        return (server.workbooks if kind == "workbook" else server.datasources).get(options)
+        endpoint = server.workbooks if kind == "workbook" else server.datasources
+        return endpoint.get(_oldest_first(options))
 
     items = {item.id: item for item in every_page(connection, f"list {kind}s", page)}
     projects = list_projects(connection)
     found = []
     for item in items.values():
         path, is_whole = _path(item.project_id, item.project_name, projects)
-        found.append(Content(item.id, kind, item.name or "", path, is_whole, item.owner_id))
+        content = Content(
+            item.id,
+            kind,
+            item.name or "",
+            path,
+            is_whole,
+            item.owner_id,
+            has_extract=kind == "workbook" or item.has_extracts is not False,
+            through_bridge=kind == "datasource" and bool(item.use_remote_query_agent),
+            url=item.webpage_url,
+            updated_at=item.updated_at,
+        )
+        found.append(content)
     return found
 
 
@@ -173,10 +218,11 @@ def reread_task(connection: TableauConnection, task: ExtractTask) -> ExtractTask
 
 def _task_elements(reply: bytes) -> list[Element]:
     # Read here, because one schedule that the client finds invalid makes its whole listing raise.
-    return list(fromstring(reply).findall(".//{*}extractRefresh"))
+    return list(fromstring(reply).findall(".//{*}extractRefresh/.."))
 
 
-def _parse_task(element: Element) -> ExtractTask | None:
+def _parse_task(task: Element) -> ExtractTask | None:
+    element, schedule = task.findall("{*}extractRefresh")[0], task.find(".//{*}schedule")
     kinds: tuple[ContentKind, ...] = ("datasource", "workbook")
     for kind in kinds:
         if (content := element.find(f"{{*}}{kind}")) is not None:
@@ -185,9 +231,12 @@ def _parse_task(element: Element) -> ExtractTask | None:
                 id=element.get("id", ""),
                 content_id=content.get("id", ""),
                 kind=kind,
-                incremental=element.get("type", "").casefold().startswith("increment"),
+                incremental=element.get("type", "").casefold().startswith("increment")
+                or element.get("incremental") == "true",
                 failure_count=int(failures) if failures.isdecimal() else 0,
-                schedule=_active_schedule(element.find("{*}schedule")),
+                schedule=_active_schedule(schedule),
+                frequency=None if schedule is None else schedule.get("frequency"),
+                marked_suspended=task.get("state", "").casefold() == "suspended",
             )
     return None
 
@@ -211,7 +260,7 @@ def _path(
 
 
 class NotFound(errors.Terminal):
-    """The file names nothing on the site, or more than one thing."""
+    """The file names nothing on the site, more than one thing, or something with no extract."""
 
 
 class SiteContent:
@@ -234,24 +283,21 @@ class SiteContent:
     def tasks(self) -> list[ExtractTask]:
         return self._listed_tasks or []
 
+    @property
+    def tasks_are_refused(self) -> bool:
+        return self._listed_tasks is None
+
     def tasks_of(self, content: Content) -> list[ExtractTask]:
         return [task for task in self.tasks if task.content_id == content.id]
 
-    def target(self, datasource: Datasource) -> Target:
+    def find(self, datasource: Datasource) -> Content:
         content = match_content(datasource, self.content(datasource.settings.kind))
-        tasks = self.tasks_of(content)
-        incremental, caution = datasource.settings.incremental, None
-        if incremental is None:
-            # A full refresh of an extract that only ever grows could drop its older rows.
-            incremental = bool(tasks) and all(task.incremental for task in tasks)
-            if self._listed_tasks is None:
-                caution = (
-                    "Tableau will not list its tasks, so it is refreshed in full. If the extract "
-                    "is incremental, that drops the rows that its source no longer has. "
-                    f"Set `incremental` to true or false in {datasource.file}"
-                )
-        task = next((task for task in tasks if task.incremental == incremental), None)
-        return Target(content, task, incremental, caution)
+        if not content.has_extract:
+            raise NotFound(
+                f"{content} is a live connection, so it has no extract to refresh. Give it one in "
+                f"Tableau, or remove {datasource.file}"
+            )
+        return content
 
 
 def match_content(datasource: Datasource, published: Sequence[Content]) -> Content:

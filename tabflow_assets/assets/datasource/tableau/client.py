@@ -1,10 +1,10 @@
 """Everything that Tabflow asks of one Tableau site, over one shared session."""
 
 import json
-from collections.abc import Sequence
-from datetime import UTC, datetime
+from collections.abc import Mapping
+from datetime import UTC, date, datetime
 from functools import partial
-from itertools import chain
+from typing import NamedTuple
 from xml.etree.ElementTree import Element, SubElement, tostring
 
 import tableauserverclient as tsc
@@ -18,52 +18,53 @@ from tabflow_assets.assets.datasource.tableau.catalog import Content, SiteConten
 from tabflow_assets.assets.datasource.tableau.connection import TableauConnection
 from tabflow_assets.assets.datasource.tableau.errors import one_line
 from tabflow_assets.assets.datasource.tableau.jobs import TableauJobs
+from tabflow_assets.assets.datasource.tableau.metadata import MetadataApi
 from tabflow_assets.core.project import Project
-from tabflow_assets.core.tableau import ContentKind, TableauSettings
+from tabflow_assets.core.tableau import TableauSettings, Verify
 from tabflow_assets.state.database import StateStore
 
-_TIME_QUERIES: dict[ContentKind, str] = {
-    "datasource": """query extractTimes($luids: [String]) {
-        publishedDatasources(filter: {luidWithin: $luids}) { luid extractLastUpdateTime } }""",
-    "workbook": """query extractTimes($luids: [String]) {
-        workbooks(filter: {luidWithin: $luids}) {
-            luid embeddedDatasources { extractLastUpdateTime } } }""",
-}
 # Marks a warning as ours, so that one which a person wrote is never touched.
 _SIGNATURE = "Tabflow: "
 _PURPOSE = "set a data quality warning"
 
 
+class Totals(NamedTuple):
+    """What `verify` compares."""
+
+    rows: int
+    """The COUNT of the field."""
+    latest: object
+    sums: Mapping[str, object] = {}
+    """By caption."""
+    earliest: object = None
+    """Known only of a table."""
+
+
 class Extracts:
+    """Queries of the VizQL Data Service, for which the client has no call."""
+
     def __init__(self, connection: TableauConnection) -> None:
         self._connection = connection
-        self.has_metadata_api = True
-        """Until Tableau says otherwise: it can be off on Tableau Server."""
 
-    def update_times(self, contents: Sequence[Content]) -> dict[str, datetime]:
-        """By id, as far as the Metadata API tells. `updatedAt` says nothing about the data."""
-        times: dict[str, datetime] = {}
-        for kind, query in _TIME_QUERIES.items():
-            ids = [content.id for content in contents if content.kind == kind]
-            if ids and self.has_metadata_api:
-                request = partial(_update_times, query, ids)
-                try:
-                    times |= self._connection.ask("use the Metadata API", request, most_tries=3)
-                except errors.TableauError as error:
-                    self.has_metadata_api = isinstance(error, errors.Transient)
-        return times
-
-    def measure(self, content: Content, field: str) -> tuple[int, object]:
-        """The field's COUNT and MAX, by the VizQL Data Service. The client has no call for it."""
-        request = partial(self._query, content, field)
+    def measure(self, content: Content, verify: Verify, since: date | int | None = None) -> Totals:
+        """With `since`, rows whose field is less than that are left out."""
+        request = partial(self._query, content, verify, since)
         return self._connection.ask("query an extract", request, own_quota=True)
 
-    def _query(self, content: Content, field: str, server: tsc.Server) -> tuple[int, object]:
+    def _query(
+        self, content: Content, verify: Verify, since: date | int | None, server: tsc.Server
+    ) -> Totals:
+        sums = {f"sum{number}": caption for number, caption in enumerate(verify.sums)}
         fields = [
-            {"fieldCaption": field, "function": "COUNT", "fieldAlias": "n"},
-            {"fieldCaption": field, "function": "MAX", "fieldAlias": "last"},
+            {"fieldCaption": verify.field, "function": "COUNT", "fieldAlias": "n"},
+            {"fieldCaption": verify.field, "function": "MAX", "fieldAlias": "last"},
+            *({"fieldCaption": c, "function": "SUM", "fieldAlias": a} for a, c in sums.items()),
         ]
-        query = {"datasource": {"datasourceLuid": content.id}, "query": {"fields": fields}}
+        filters = {} if since is None else {"filters": [_at_least(verify.field, since)]}
+        query = {
+            "datasource": {"datasourceLuid": content.id},
+            "query": {"fields": fields, **filters},
+        }
         url = f"{server.server_address}/api/v1/vizql-data-service/query-datasource"
         answer = server.datasources.post_request(url, json.dumps(query), "application/json").json()
         if error := answer.get("error"):
@@ -75,21 +76,15 @@ class Extracts:
                 raise errors.Throttled(message, code, wait=None)
             raise (errors.NoReply if code.startswith("5") else errors.Terminal)(message, code)
         row = answer["data"][0] if answer["data"] else {"n": 0, "last": None}
-        return int(row["n"] or 0), row.get("last")
+        return Totals(int(row["n"] or 0), row.get("last"), {c: row.get(a) for a, c in sums.items()})
 
 
-def _update_times(query: str, ids: list[str], server: tsc.Server) -> dict[str, datetime]:
-    answer = server.metadata.query(query, {"luids": ids})
-    if not answer.get("data"):
-        raise errors.Terminal("the Metadata API gave no data")
-    times: dict[str, datetime] = {}
-    for row in chain.from_iterable(answer["data"].values()):
-        for extract in row.get("embeddedDatasources", [row]):
-            if text := extract.get("extractLastUpdateTime"):
-                at = datetime.fromisoformat(text)
-                at = at.replace(tzinfo=at.tzinfo or UTC)
-                times[row["luid"]] = max(at, times.get(row["luid"], at))
-    return times
+def _at_least(field: str, least: date | int) -> dict[str, object]:
+    bound: dict[str, object] = {"filterType": "QUANTITATIVE_NUMERICAL", "min": least}
+    if isinstance(least, date):
+        bound = {"filterType": "QUANTITATIVE_DATE", "minDate": least.isoformat()}
+    rule = {"quantitativeFilterType": "MIN", "includeNulls": True}
+    return {"field": {"fieldCaption": field}, **rule, **bound}
 
 
 class QualityWarnings:
@@ -144,17 +139,26 @@ def _base(server: tsc.Server) -> str:
 class TableauClient:
     """Making one sends nothing: the first request signs in."""
 
-    def __init__(self, project: Project, settings: TableauSettings, state: StateStore) -> None:
+    def __init__(
+        self,
+        project: Project,
+        settings: TableauSettings,
+        state: StateStore,
+        *,
+        verifies: bool = False,
+    ) -> None:
+        """`verifies` asks for the scope of `verify`, although no datasource has it yet."""
         self.settings = settings
         self.simulated = project.environment.tableau is None
         self.policy = Policy.of(settings)
         self.memory = SiteMemory(state, simulated=self.simulated)
-        verifies = any(datasource.settings.verify for datasource in project.datasources.values())
+        verifies |= any(datasource.settings.verify for datasource in project.datasources.values())
         credentials = TableauCredentials(settings, verifies=verifies)
         ca_file = project.resolve(settings.ca_file) if settings.ca_file else None
         session = SharedSession(settings, credentials, state, self.memory, self.policy, ca_file)
         self.connection = TableauConnection(session, self.memory, self.policy)
         self.catalog = SiteContent(self.connection)
         self.jobs = TableauJobs(self.connection)
+        self.metadata = MetadataApi(self.connection)
         self.extracts = Extracts(self.connection)
         self.quality_warnings = QualityWarnings(self.connection)

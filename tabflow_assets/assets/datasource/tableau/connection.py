@@ -60,7 +60,10 @@ class TableauConnection:
         most_tries: int | None = None,
         own_quota: bool = False,
     ) -> T:
-        """For a request that is safe to repeat. With `own_quota`, its 429 pauses no other."""
+        """For a request that is safe to repeat.
+
+        With `own_quota`, its 429 pauses no other request, and a long wait is not sat out.
+        """
         began, tries = time.monotonic(), 0
         while True:
             tries += 1
@@ -68,6 +71,8 @@ class TableauConnection:
                 return self.send(purpose, request)
             except errors.Throttled as error:
                 wait = error.wait or self.policy.retry_pause(tries, random.random())
+                if own_quota and wait > LONG_PAUSE_SECONDS:
+                    raise
                 if not own_quota:
                     self._memory.pause("requests", time.time() + wait)
                 spent = time.monotonic() - began

@@ -13,6 +13,8 @@ from urllib3.exceptions import NewConnectionError
 from tabflow_assets.core.backoff import parse_retry_after
 from tabflow_assets.core.errors import TabflowError, TransientError
 
+# For a job that was cleaned up, or is of a kind that cannot be read by its id.
+_JOB_UNREADABLE = "400031"
 _LONGEST_TEXT = 600
 _LONGEST_WAIT = 86400.0
 _UNITS = {
@@ -61,9 +63,16 @@ class SessionEnded(Transient):
 class JobFailed(Transient):
     """A job ran, and the extract does not hold the new rows."""
 
+    def __init__(self, message: str, signature: str = "", lasting_after: int = 0) -> None:
+        super().__init__(message)
+        self.signature = signature
+        """The same for failures with one cause. Empty for those that are known to pass."""
+        self.lasting_after = lasting_after
+        """How many of these in a row show that no job will mend it."""
+
 
 class ReadLimitHit(JobFailed):
-    """The job failed on BigQuery's read limit because others ran beside it."""
+    """The job failed on a limit of its source because others ran beside it."""
 
 
 class Terminal(TableauError):
@@ -101,6 +110,8 @@ def error_in(reply: requests.Response, hide: Callable[[str], str]) -> TableauErr
     message = f"Tableau answered {code} ({one_line(hide(text))})"
     if status == 429:
         return Throttled(message, code, _named_wait(reply, text))
+    if code == _JOB_UNREADABLE:
+        return Gone(message, code)
     if code == "409093":
         return AlreadyQueued(message, code)
     if code in ("401002", "401000", "401"):

@@ -1,5 +1,7 @@
 """Starting, reading, finding and cancelling refresh jobs."""
 
+import re
+from datetime import UTC, datetime, timedelta
 from functools import partial
 
 import tableauserverclient as tsc
@@ -9,8 +11,10 @@ from tabflow_assets.assets.datasource.tableau import errors
 from tabflow_assets.assets.datasource.tableau.catalog import Job, Target, every_page
 from tabflow_assets.assets.datasource.tableau.connection import TableauConnection
 
-_ENDED = ("Success", "Failed", "Cancelled")
-_FIRST_INCREMENTAL_API = "3.25"
+_FINISH_CODES = {"Success": 0, "Failed": 1, "Cancelled": 2}
+_REFRESH_TYPES = re.compile("extract|refresh|bridge", re.IGNORECASE)
+_OLDEST_JOB_SOUGHT = timedelta(days=2)
+FIRST_INCREMENTAL_API = "3.25"
 
 
 class TableauJobs:
@@ -39,6 +43,24 @@ class TableauJobs:
             note=self._connection.session.credentials.hide(note),
         )
 
+    def read_from_list(self, job_id: str) -> Job | None:
+        """For a job that cannot be read by its id. None if the list lacks it, or is refused."""
+        since = f"{datetime.now(UTC) - _OLDEST_JOB_SOUGHT:%Y-%m-%dT%H:%M:%SZ}"
+        try:
+            rows = self._listed([tsc.Filter("createdAt", "gte", since)]) if self.can_list else []
+        except errors.Terminal:
+            self.can_list = False
+            return None
+        if (row := next((row for row in rows if row.id == job_id), None)) is None:
+            return None
+        code = _FINISH_CODES.get(row.status, -1)
+        ended_at = None if code < 0 else row.ended_at or row.created_at
+        return Job(job_id, self._content_of_job.get(job_id), row.created_at, ended_at, code, "")
+
+    def is_administrator(self) -> bool:
+        self.find_active("")
+        return self.can_list
+
     def cancel(self, job_id: str) -> None:
         self._connection.ask("cancel a job", lambda server: server.jobs.cancel(job_id))
 
@@ -57,22 +79,33 @@ class TableauJobs:
             return None
 
     def _active_ids(self) -> list[str]:
+        # In this order, a job that begins between the two listings is still seen.
+        rows = self._listed([tsc.Filter("status", "eq", s) for s in ("Pending", "InProgress")])
+        return [
+            row.id
+            for row in rows
+            if row.ended_at is None
+            and row.status not in _FINISH_CODES
+            and _REFRESH_TYPES.search(row.type or "refresh")
+        ]
+
+    def _listed(self, filters: list[tsc.Filter]) -> list[tsc.BackgroundJobItem]:
+        """The rows for each filter in turn, or all rows if the server cannot filter them."""
+
+        def rows(only: tsc.Filter | None) -> list[tsc.BackgroundJobItem]:
+            def page(server: tsc.Server, options: tsc.RequestOptions) -> object:
+                if only:
+                    options.filter.add(only)
+                return server.jobs.get(None, options)
+
+            return every_page(self._connection, "list jobs", page)
+
         try:
-            # In this order, a job that begins between the two listings is still seen.
-            rows = [*self._listed("Pending"), *self._listed("InProgress")]
+            return [row for only in filters for row in rows(only)]
         except errors.Terminal as error:
             if not error.code.startswith("400"):
                 raise
-            rows = self._listed(None)
-        return [row.id for row in rows if row.ended_at is None and row.status not in _ENDED]
-
-    def _listed(self, status: str | None) -> list[tsc.BackgroundJobItem]:
-        def page(server: tsc.Server, options: tsc.RequestOptions) -> object:
-            if status:
-                options.filter.add(tsc.Filter("status", "eq", status))
-            return server.jobs.get(None, options)
-
-        return every_page(self._connection, "list jobs", page)
+            return rows(None)
 
     def _is_refreshing(self, job_id: str, content_id: str) -> bool:
         """The list's rows do not say what they refresh, and only the job tells that it is over."""
@@ -90,10 +123,11 @@ def _start(target: Target, server: tsc.Server) -> str:
     if target.task:
         reply = server.tasks.run(tsc.TaskItem(target.task.id, "extractRefresh", priority=0))
         return str(fromstring(reply).findall(".//{*}job")[0].attrib["id"])
-    if target.incremental and not server.check_at_least_version(_FIRST_INCREMENTAL_API):
+    if target.incremental and not server.check_at_least_version(FIRST_INCREMENTAL_API):
         raise errors.Terminal(
-            f"before API {_FIRST_INCREMENTAL_API} an incremental refresh needs an incremental "
-            "task, and it has none. Add one in Tableau, or remove `incremental`"
+            f"before API {FIRST_INCREMENTAL_API} an incremental refresh needs an incremental "
+            "task, and this user sees none. Add one in Tableau, or write `incremental: false` if "
+            "a full refresh, which drops the rows that its source no longer has, will do"
         )
     endpoint = server.workbooks if target.content.kind == "workbook" else server.datasources
     job = endpoint.refresh(target.content.id, incremental=target.incremental)
