@@ -96,7 +96,8 @@ class Chain:
     def _built(self, record: BuildRecord) -> Iterator[str]:
         rejected = f", {record.rejected_rows:,} rejected" if record.rejected_rows else ""
         verb = "adopted" if record.adopted else "built"
-        yield f"{verb} {self._time(record.built_at)}, {count(record.rows, 'row')}{rejected}"
+        holds = "as a view" if record.is_of_a_view else count(record.rows, "row")
+        yield f"{verb} {self._time(record.built_at)}, {holds}{rejected}"
         yield from (f"from {file.path}" for file in record.files[:_MOST_FILES])
         if len(record.files) > _MOST_FILES:
             yield f"and {len(record.files) - _MOST_FILES} more files, which --json lists"

@@ -58,6 +58,7 @@ class StoredTable:
     partition_column: str | None
     records: Records = field(default_factory=dict)
     every: Period = Period.DAY
+    is_view: bool = False
     expiry_differs: bool = False
     """Whether `expire_after` has yet to be applied to it."""
 

@@ -15,7 +15,7 @@ from tabflow_assets.core.extract import extraction_name
 from tabflow_assets.core.partitions import Partitioning, PartitionKey, Period
 from tabflow_assets.core.query import Lineage
 from tabflow_assets.core.schema import Schema
-from tabflow_assets.core.table import Table, rejected_rows_table
+from tabflow_assets.core.table import Table, newest_changes_table, rejected_rows_table
 from tabflow_assets.core.tableau import Datasource, Workbook
 
 
@@ -65,9 +65,14 @@ class Project:
 
     @cached_property
     def stored_tables(self) -> dict[str, Table]:
-        """The declared tables, and those that hold their rejected rows."""
+        """The declared tables, and those that hold their rejected rows and newest changes."""
         rejected = filter(None, map(rejected_rows_table, self.tables.values()))
-        return {**self.tables, **{table.name: table for table in rejected}}
+        changes = (
+            newest_changes_table(table, self.tables[latest.of])
+            for table in self.tables.values()
+            if (latest := table.settings.latest) and latest.of in self.tables
+        )
+        return {**self.tables, **{table.name: table for table in (*rejected, *changes)}}
 
     @cached_property
     def schemas(self) -> dict[str, Schema]:
@@ -114,7 +119,7 @@ class Project:
         """The tables, datasources and exports that depend on a table, however indirectly."""
         reached = {name: None}
         for table in self.tables.values():
-            if not reached.keys().isdisjoint(table.inputs):
+            if not reached.keys().isdisjoint(table.upstream):
                 reached[table.name] = None
         return [
             *list(reached)[1:],
@@ -128,5 +133,5 @@ def upstream_among(tables: Mapping[str, Table], names: Iterable[str]) -> list[Ta
     needed = set(names)
     for table in reversed(list(tables.values())):
         if table.name in needed:
-            needed.update(table.inputs)
+            needed.update(table.upstream)
     return [table for table in tables.values() if table.name in needed]

@@ -14,6 +14,8 @@ from tabflow_assets.core.schema import Column, ColumnType, Schema, walk_columns
 from tabflow_assets.core.stored import read_versioned
 
 RECORD_FORMAT = 2
+VIEW_CONTENT = "view "
+"""Starts the `content` of a view, which is a digest of its query and of all that this reads."""
 
 Span = tuple[int, int]
 """Seconds since 1970, both ends included. A DATE or a DATETIME counts as if it were in UTC."""
@@ -104,6 +106,8 @@ class BuildRecord:
     """What has become of its rows if they are no longer there, such as "has expired"."""
     without: str = ""
     """The days of its inputs that were gone when it was built."""
+    merged: Mapping[str, str] = field(default_factory=dict)
+    """For `latest` and `history`, the version of each day of the feed that went into its rows."""
     damage: str = ""
     """What is wrong with the stored rows. The warehouse finds this; it is never stored."""
     format: int = RECORD_FORMAT
@@ -112,6 +116,10 @@ class BuildRecord:
     @property
     def changed_at(self) -> datetime:
         return self.unchanged_since or self.built_at
+
+    @property
+    def is_of_a_view(self) -> bool:
+        return self.content.startswith(VIEW_CONTENT)
 
     def with_rows(self, measures: Measures, replaced: "BuildRecord | None") -> "BuildRecord":
         """The record of a build that gave these rows. The same rows keep their version."""
@@ -156,6 +164,7 @@ class BuildRecord:
             "gone": self.gone,
             "without": self.without,
             "delivery": self.delivery,
+            "merged": self.merged,
         }
         stored |= {key: value for key, value in optional.items() if value}
         return json.dumps(stored, separators=(",", ":"), default=_as_text)
@@ -194,6 +203,7 @@ class BuildRecord:
             without=stored.get("without", ""),
             personal=None if personal is None else marks,
             delivery=stored.get("delivery", {}),
+            merged=stored.get("merged", {}),
             format=stored["format"],
         )
 

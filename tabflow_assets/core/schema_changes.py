@@ -23,8 +23,12 @@ class ChangeKind(StrEnum):
     """Another length, precision or scale."""
     MODE = "mode"
     PARTITION = "partition"
+    KIND = "kind"
+    """A table becomes a view, or a view a table."""
 
 
+OF_THE_TABLE = (ChangeKind.PARTITION, ChangeKind.KIND)
+"""The changes that concern every column."""
 _SAFE = (ChangeKind.ADD, ChangeKind.RELAX, ChangeKind.DESCRIBE)
 
 
@@ -42,10 +46,14 @@ class SchemaChange:
         return self.kind not in _SAFE
 
     def __str__(self) -> str:
-        return f'column "{self.column}" {self.description}'
+        subject = "it" if self.kind is ChangeKind.KIND else f'column "{self.column}"'
+        return f"{subject} {self.description}"
 
 
 def table_changes(stored: StoredTable, table: Table) -> list[SchemaChange]:
+    if stored.is_view != table.is_view:
+        description = "becomes a view" if table.is_view else "is a view no more"
+        return [SchemaChange(ChangeKind.KIND, "", description)]
     changes = list(schema_changes(stored.schema, table.schema, table.settings.columns))
     if keeps_its_days(stored, table):
         return changes
@@ -145,7 +153,7 @@ def _column_changes(
 def breaking_problems(stored: StoredTable, table: Table) -> list[Problem]:
     return [
         Problem(
-            table.file(".yaml") if change.kind is ChangeKind.PARTITION else table.schema_file,
+            table.file(".yaml") if change.kind in OF_THE_TABLE else table.schema_file,
             None,
             f"{change}, which could break readers of {table.name}. See `tabflow schema plan`, "
             "then run `tabflow schema apply --breaking`, or undo the change.",

@@ -17,12 +17,14 @@ from tabflow_assets.core.partitions import (
     joined_ranges,
 )
 from tabflow_assets.core.reads import Read
-from tabflow_assets.core.records import BuildRecord
+from tabflow_assets.core.records import BuildRecord, digest_of
 from tabflow_assets.core.schema import Column, ColumnType, Schema, find_column
 from tabflow_assets.core.table_settings import TableSettings
 
 LAYERS = ("lake", "warehouse", "mart")
 SCHEMA_SUFFIX = ".schema.json"
+DELETED, FEED_DAY = "_tabflow_deleted", "_tabflow_day"
+"""The columns that a `latest` table's changes are kept with, besides their own."""
 _REJECTED_ROWS = (
     Column("day", ColumnType.DATE, description="NULL for an unpartitioned table"),
     Column("file", ColumnType.STRING),
@@ -66,6 +68,14 @@ class SqlSource:
     clock_zones: tuple[str, ...] = ()
     """The zones in which a new day can change its rows, as it computes with the clock.
     "" stands for the project's."""
+    own_reads: tuple[Read, ...] = ()
+    """Each way in which a day reads the earlier days of its own table."""
+    only: Mapping[str, frozenset[PartitionKey]] = field(default_factory=dict)
+    """For a query that names the days that it reads, those of each input."""
+    written: str = ""
+    """The file's text, where `text` has views expanded."""
+    definition: str = ""
+    """What its fingerprint is taken of, where that is not the text of a file."""
 
     def batches(self, days: Sequence[PartitionKey]) -> list[list[PartitionKey]]:
         """The days of each run of the query."""
@@ -101,6 +111,25 @@ class Table:
     """Where in its layer's folder its files are, such as finance/daily."""
     columns_from: str = SCHEMA_SUFFIX
     """The suffix of the file that gives its columns: its query's or settings', if it pins none."""
+    views: tuple[str, ...] = ()
+    """Those that its SQL names. The tables behind them are among its `inputs`."""
+    check_reads: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    """The tables whose stored rows each check or watch reads, by its key in the settings."""
+    checked_against: tuple[str, ...] = ()
+    """Those of them that are built before it only for that reason."""
+
+    @property
+    def upstream(self) -> tuple[str, ...]:
+        """The tables and views that its rows come from."""
+        return *self.inputs, *self.views
+
+    @property
+    def is_view(self) -> bool:
+        return self.settings.view and isinstance(self.source, SqlSource)
+
+    @property
+    def is_cumulative(self) -> bool:
+        return isinstance(self.source, SqlSource) and bool(self.source.own_reads)
 
     @property
     def layer(self) -> str:
@@ -134,7 +163,8 @@ class Table:
 
     def file(self, suffix: str) -> str:
         """The path, in the project, of one of its files."""
-        return table_file(self.name, self.subfolder, suffix)
+        is_generated = suffix == ".sql" and self.settings.merge
+        return table_file(self.name, self.subfolder, ".yaml" if is_generated else suffix)
 
     def column(self, name: str) -> Column:
         """For a name that validation has found in the schema."""
@@ -200,6 +230,13 @@ class Table:
         awaited = self.reach(day, upstream).awaited
         return KeyRange(awaited[0].first, awaited[-1].last) if awaited else None
 
+    def own_days(self, day: PartitionKey, earliest: PartitionKey) -> KeyRange:
+        """From the first of its own days that a cumulative day reads, to the one before it."""
+        assert isinstance(self.source, SqlSource)
+        every, before = self.partitioning.every, day.shifted(-1)
+        firsts = (read.days(day)[0] or earliest for read in self.source.own_reads)
+        return KeyRange(min([before, *firsts]).within(every), before)
+
     def days_to_open(
         self, records: Sequence[BuildRecord], *, by_events: bool = False
     ) -> dict[str, set[PartitionKey]]:
@@ -208,7 +245,8 @@ class Table:
         With `by_events`, only for inputs whose days the query does not bound by itself.
         """
         proved = self.source.reads if isinstance(self.source, SqlSource) else {}
-        opened = {}
+        named = self.source.only if isinstance(self.source, SqlSource) and not by_events else {}
+        opened = {name: set(days) for name, days in named.items()}
         for name, reads in proved.items():
             seen = [record.inputs.get(name) for record in records]
             bounds = [(read.days(r.day), read) for read in reads for r in records if r.day]
@@ -240,4 +278,28 @@ def rejected_rows_table(table: Table) -> Table | None:
         partitioning=table.partitioning
         and replace(table.partitioning, column="day", type=ColumnType.DATE),
         personal=frozenset({"text"} if table.personal else ()),
+    )
+
+
+def newest_changes_name(latest_table: str) -> str:
+    return f"latest.{latest_table.replace('.', '_')}"
+
+
+def newest_changes_table(table: Table, feed: Table) -> Table:
+    """Where a `latest` table keeps the newest change of each key, be it a delete."""
+    latest = table.settings.latest
+    assert latest is not None
+    order = latest.order or (feed.day_column or "",)
+    names = {name.lower() for name in (*(c.name for c in table.schema), *latest.key, *order)}
+    kept = tuple(column for column in feed.schema if column.name.lower() in names)
+    shape = sorted(f"{column.name.lower()} {column.sql_type}" for column in kept)
+    return Table(
+        name=newest_changes_name(table.name),
+        schema=(*kept, Column(DELETED, ColumnType.BOOL), Column(FEED_DAY, ColumnType.DATE)),
+        settings=TableSettings(
+            description=f"The newest change of each key of {table.name}.",
+            allow_unchecked_sql=table.settings.allow_unchecked_sql,
+        ),
+        fingerprint=digest_of([repr((sorted(latest.key), order, latest.deleted)), *shape]),
+        personal=feed.personal & {column.name for column in kept},
     )

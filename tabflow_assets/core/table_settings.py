@@ -26,11 +26,20 @@ NamedQueries = Annotated[dict[str, str], AfterValidator(_plainly_named)]
 
 class Checks(Settings):
     unique: Names = Field((), description="These columns together, within a day.")
+    unique_ever: Names = Field((), description="These columns together, across all days.")
+    references: dict[str, str] = Field(
+        {}, description="For each column, the LAYER.TABLE.COLUMN that must have its values."
+    )
     accepted_values: dict[str, Names] = Field(
         {}, description="The only values, beside NULL, that each column may hold."
     )
     min_rows: int | None = Field(None, ge=0, description="Per complete day.")
     custom: NamedQueries = Field({}, description="Queries that return the offending rows, by name.")
+
+    def __repr_args__(self) -> list[tuple[str | None, object]]:
+        """Stored failures hold a digest of this text, which an unset key must not change."""
+        added = ("unique_ever", "references")
+        return [(key, own) for key, own in super().__repr_args__() if own or key not in added]
 
 
 class Watch(Settings):
@@ -79,6 +88,19 @@ def _inputs_by_name(value: object) -> object:
     return value
 
 
+class Latest(Settings):
+    of: str = Field(description="A partitioned table of changes.")
+    key: Names = Field(min_length=1, description="The columns that say what a change is to.")
+    order: Names = Field((), description="The greatest is the newest. By default, the day.")
+    deleted: str | None = Field(None, description="SQL that is true of a change that deletes.")
+
+
+class History(Settings):
+    of: str = Field(description="A partitioned table whose days are whole snapshots.")
+    key: Names = Field(min_length=1, description="The columns that say what a row is about.")
+    track: Names = Field(min_length=1, description="The columns whose changes are kept.")
+
+
 class TableSettings(Settings):
     description: str = ""
     load: Load | None = None
@@ -93,6 +115,9 @@ class TableSettings(Settings):
         {}, description="Old names, fills and deprecations, by column."
     )
     partition: PartitionSettings | None = Field(None, description="By default, rebuilt whole.")
+    view: bool = Field(False, description="Whether its query is run by each reader, not stored.")
+    latest: Latest | None = Field(None, description="Each key's newest row, from its changes.")
+    history: History | None = Field(None, description="When each key's values held.")
     lookback: WholeDays = Field(timedelta(0), description="Days that a day reads before itself.")
     inputs: Annotated[
         dict[str, InputSettings],
@@ -114,3 +139,8 @@ class TableSettings(Settings):
     allow_unchecked_sql: bool = Field(
         False, description="Run functions locally that were never compared with BigQuery's."
     )
+
+    @property
+    def merge(self) -> Latest | History | None:
+        """How it is made from a feed's days, if it has no query of its own."""
+        return self.latest or self.history

@@ -234,6 +234,8 @@ class Asset(ABC, Generic[Observed, Planned]):
     """Whether others put new files there, which must be seen soon."""
     follows_clock: bool = False
     """Whether time alone can make a settled partition of any age stale."""
+    is_sequential: bool = False
+    """Whether each partition is made from the earlier ones, which must be up to date first."""
     due: timedelta | None = None
     """How long after its end a partition is late."""
     sla: timedelta | None = None

@@ -113,4 +113,10 @@ def _keys_among(asset: AnyAsset, ranges: set[KeyRange], now: datetime) -> list[P
     existing = asset.partitioning.keys(now)
     if not asset.partitioning:
         return list(existing) if ranges else []
+    if asset.is_sequential:
+        ranges = {
+            KeyRange(FIRST_KEY, keys.last)
+            for keys in ranges
+            if existing.clipped(keys.first, keys.last)
+        }
     return in_order(key for keys in ranges for key in existing.clipped(keys.first, keys.last))

@@ -180,7 +180,7 @@ class Runner:
         return Caveat(State.FAILED, frozenset([name]), failed=True, missed=plan.takes_in)
 
     def _plan_again(self, selection: Mapping[str, Sequence[PartitionKey]]) -> Plan:
-        has_deps = any(self.graph[name].deps for name in selection)
+        has_deps = any(self.graph[n].deps or self.graph[n].is_sequential for n in selection)
         caveats = self._known_caveats() if has_deps else {}
         state = replace(observe(self.session, selection), caveats=caveats)
         return make_plan(self.graph, selection, state, self.request, foresee=False)
@@ -190,6 +190,7 @@ class Runner:
         with self._caveats_guard:
             if self._caveats is None:
                 read = {dep for name in self.selection for dep in self.graph[name].deps}
+                read.update(name for name in self.selection if self.graph[name].is_sequential)
                 selection = {name: keys for name, keys in self.selection.items() if name in read}
                 stored = observe_and_plan(self.session, selection, Request(), foresee=False)
                 self._caveats = dict(stored.caveats)

@@ -136,7 +136,6 @@ def read_draft(
     draft = TableDraft(name, YamlFile(table_file(name, subfolder, ".yaml")), subfolder=subfolder)
     if SCHEMA_SUFFIX not in suffixes and not draft.in_lake and ".py" not in suffixes:
         draft.columns_from = ".sql" if ".sql" in suffixes else ".yaml"
-    reader.problems += _missing_files(draft, suffixes)
     yaml = reader.yaml(draft.yaml.name) if ".yaml" in suffixes else draft.yaml
     if yaml is not None and (".yaml" in suffixes or not draft.in_lake):
         draft.yaml = yaml
@@ -145,6 +144,10 @@ def read_draft(
             # Only its keys are checked, so that a laptop needs none of the source's secrets.
             reader.settings(Extract, yaml, content.pop("extract"), ("extract",), fill=False)
         draft.settings = reader.settings(TableSettings, yaml, content)
+    reader.problems += _missing_files(draft, suffixes)
+    if (settings := draft.settings) and settings.merge and not draft.in_lake:
+        at = ("latest" if settings.latest else "history", "of")
+        draft.reads[settings.merge.of] = draft.yaml.problem(at, "")
     if ".schema.json" in suffixes and (text := reader.text(draft.file(".schema.json"))) is not None:
         try:
             draft.schema = parse_schema(draft.file(".schema.json"), text)
@@ -164,6 +167,11 @@ def _missing_files(draft: TableDraft, suffixes: set[str]) -> list[Problem]:
         faults.append("a lake table is loaded from files. Move this to warehouse/ or mart/.")
     elif draft.in_lake and ".yaml" not in suffixes:
         faults.append(f"{draft.name} needs {draft.file('.yaml')}, to say where its files are.")
+    elif kind := next((key for key in ("latest", "history") if draft.yaml.content.get(key)), None):
+        if sources:
+            faults.append(
+                f"`{kind}` in {draft.file('.yaml')} gives its rows. Remove that, or this."
+            )
     elif not draft.in_lake and len(sources) != 1:
         faults.append(f"{draft.name} needs exactly one of {draft.file('.sql')} and .py.")
     if draft.columns_from == SCHEMA_SUFFIX and SCHEMA_SUFFIX not in suffixes:
@@ -261,7 +269,13 @@ def _known_inputs(
                 "Move one of them."
             )
             problems.append(replace(place, message=message))
-    return [name for name in draft.reads if name in drafts]
+    # A query may read its own earlier days, which is checked once its filters are known.
+    is_query = not isinstance(draft.source, PythonSource) and not (
+        draft.settings and draft.settings.merge
+    )
+    return [
+        name for name in draft.reads if name in drafts and not (is_query and name == draft.name)
+    ]
 
 
 def _layer_number(name: str) -> int:

@@ -109,7 +109,7 @@ def _uses(workbook: Workbook, reached: set[str], touched: set[tuple[str, str]]) 
 
 
 def direct_readers(project: Project, name: str) -> list[Table]:
-    return [table for table in project.tables.values() if name in table.inputs]
+    return [table for table in project.tables.values() if name in table.upstream]
 
 
 def exported_columns(export: Export) -> Iterator[tuple[str, str]]:

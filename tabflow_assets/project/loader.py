@@ -7,11 +7,13 @@ from pathlib import Path
 from tabflow_assets.core.environment import DEFAULT_ENVIRONMENT, Environment
 from tabflow_assets.core.errors import InvalidProject, Problem, UsageError
 from tabflow_assets.core.project import Project
+from tabflow_assets.project.check_reads import with_check_reads
 from tabflow_assets.project.datasources import read_datasources, read_workbooks
 from tabflow_assets.project.drafts import build_order, find_files, find_tables, read_draft
 from tabflow_assets.project.environment import PROJECT_FILE, read_head
 from tabflow_assets.project.exports import read_exports
 from tabflow_assets.project.faults import find_broken, owner_of, without_broken
+from tabflow_assets.project.kinds import function_problems
 from tabflow_assets.project.personal import trace_personal
 from tabflow_assets.project.queries import QueryReader
 from tabflow_assets.project.rules import change_faults, deprecation_warnings, quality_faults
@@ -57,6 +59,8 @@ def load_project(
     for name, table in resolver.tables.items():
         faults = [*change_faults(table, drafts), *quality_faults(queries, table, resolver.tables)]
         reader.problems += [drafts[name].yaml.problem(at, message) for at, message in faults]
+    checked, order = with_check_reads(queries, resolver.tables, drafts, order)
+    reader.problems += function_problems(functions, checked)
     queries.save()
 
     personal = trace_personal(resolver.tables, resolver.lineage)
@@ -65,7 +69,7 @@ def load_project(
         name: replace(
             table, personal=frozenset(personal.get(name, ())), event_columns=events.get(name, ())
         )
-        for name, table in resolver.tables.items()
+        for name, table in checked.items()
     }
     datasources = read_datasources(reader, drafts, tables)
     roots = head.environment.storage if head.environment else None

@@ -27,7 +27,7 @@ Paths = dict[str, tuple[str, ...]]
 def trace_personal(tables: Mapping[str, Table], lineage: Mapping[str, Lineage]) -> dict[str, Paths]:
     """Has an entry for every table. `lineage` is by table name, and the tables hold no cycle."""
     traced: dict[str, Paths] = {}
-    graph = {name: table.inputs.keys() & tables.keys() for name, table in tables.items()}
+    graph = {name: tables.keys() & table.upstream for name, table in tables.items()}
     for name in TopologicalSorter(graph).static_order():
         table = tables[name]
         if name in lineage:
@@ -246,14 +246,14 @@ class PersonalValues:
             for column in declared_columns(table)
         ]
         read: dict[str, _Traces] = {
-            other: {trace: set() for trace in self._marked(other)} for other in table.inputs
+            other: {trace: set() for trace in self._marked(other)} for other in table.upstream
         }
         return (*own, *self._carried(table, read))
 
     def _find_in_force(self, name: str) -> dict[str, str]:
         """The definition of each marked column, in the table or upstream of it."""
         marks = {trace.origin: trace.definition for trace in self._marked(name)}
-        for other in self._tables[name].inputs:
+        for other in self._tables[name].upstream:
             marks |= self._in_force(other)
         return marks
 

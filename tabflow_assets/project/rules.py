@@ -12,7 +12,14 @@ from tabflow_assets.core.load import Load
 from tabflow_assets.core.migration import ColumnSettings
 from tabflow_assets.core.partitions import PARTITION_TYPES, KeyRange, PartitionKey, Period
 from tabflow_assets.core.project import Project, upstream_among
-from tabflow_assets.core.schema import Column, ColumnType, Schema, find_column, walk_columns
+from tabflow_assets.core.schema import (
+    NUMBER_TYPES,
+    Column,
+    ColumnType,
+    Schema,
+    find_column,
+    walk_columns,
+)
 from tabflow_assets.core.settings import Day
 from tabflow_assets.core.table import LAYERS, Table
 from tabflow_assets.core.table_settings import TableSettings
@@ -202,8 +209,11 @@ def _named_columns(settings: TableSettings) -> Iterator[tuple[KeyPath, str, bool
         yield ("load", "may_lack", index), name, False
     for name in settings.checks.accepted_values:
         yield ("checks", "accepted_values", name), name, True
+    for name in settings.checks.references:
+        yield ("checks", "references", name), name, True
     lists: dict[KeyPath, tuple[str, ...]] = {
         ("checks", "unique"): settings.checks.unique,
+        ("checks", "unique_ever"): settings.checks.unique_ever,
         ("watch", "new_values"): settings.watch.new_values,
         ("watch", "volume_by"): settings.watch.volume_by,
         ("personal",): settings.personal or (),
@@ -300,7 +310,38 @@ def _expression_faults(path: str, settings: ColumnSettings) -> Faults:
 
 def quality_faults(queries: QueryReader, table: Table, tables: Mapping[str, Table]) -> Faults:
     yield from _watch_faults(table)
+    yield from _reference_faults(table, tables)
     yield from _custom_faults(queries, table, tables)
+
+
+def _reference_faults(table: Table, tables: Mapping[str, Table]) -> Faults:
+    for name, target in table.settings.checks.references.items():
+        at, (owner, _, column) = ("checks", "references", name), target.rpartition(".")
+        if target.count(".") != 2:
+            yield at, f'"{target}" is not a column of a table. Write it like lake.customers.id.'
+        elif fault := _read_fault(table, tables, owner):
+            yield at, fault
+        elif (theirs := find_column(tables[owner].schema, column)) is None:
+            yield at, unknown_column(column, tables[owner].schema, tables[owner].schema_file)
+        elif (ours := find_column(table.schema, name)) and not _can_match(ours, theirs):
+            types = f'"{name}" is {ours.sql_type}, and {target} is {theirs.sql_type}'
+            yield at, f"{types}. Give them one type, or CAST in a custom check."
+
+
+def _can_match(one: Column, other: Column) -> bool:
+    return one.sql_type == other.sql_type or {one.sql_type, other.sql_type} <= NUMBER_TYPES
+
+
+def _read_fault(table: Table, tables: Mapping[str, Table], name: str) -> str | None:
+    """Why a check of the table may not read that one."""
+    if name not in tables:
+        return f'"{name}" is not a table of this project, or has faults.{suggestion(name, tables)}'
+    if name != table.name and any(t.name == table.name for t in upstream_among(tables, [name])):
+        return (
+            f"{name} is built from {table.name}, so it cannot be ready when that is checked. "
+            f"Move the check to {tables[name].file('.yaml')}."
+        )
+    return None
 
 
 def _watch_faults(table: Table) -> Faults:
@@ -333,14 +374,10 @@ def _query_faults(
     if outline.problems:
         return [problem.message for problem in outline.problems]
     read = {reference.name for reference in outline.tables}
-    allowed = {upstream.name for upstream in upstream_among(tables, [table.name])}
     if table.name not in read:
         return [f"the query must read {table.name}, and return its offending rows."]
-    if others := sorted(read - allowed):
-        return [
-            f'"{others[0]}" is neither this table nor one that it is built from, so it may not '
-            f"be ready when the check runs.{suggestion(others[0], allowed)}"
-        ]
+    if faults := [fault for name in sorted(read) if (fault := _read_fault(table, tables, name))]:
+        return faults
     schema = (Column(custom_checks.OFFENDERS, ColumnType.INT64),)
     counter = replace(table, schema=schema)
     findings = queries.check(

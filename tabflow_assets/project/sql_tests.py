@@ -84,12 +84,12 @@ def _read_test(reader: SettingsReader, file: YamlFile, project: Project) -> SqlT
         reader.report(file, ("table",), f"{table.name} is partitioned. Add `day: 2026-01-31`.")
     if settings.day and not table.partitioning:
         reader.report(file, ("day",), f"{table.name} is not partitioned. Remove `day`.")
-    given = {}
+    given, readable = {}, [*table.upstream, *[table.name] * table.is_cumulative]
     for name, rows in (file.content.get("given") or {}).items():
-        if name in table.inputs:
+        if name in readable:
             given[name] = _read_rows(reader, file, ("given", name), rows)
         else:
-            message = f'{table.name} does not read "{name}".{suggestion(name, table.inputs)}'
+            message = f'{table.name} does not read "{name}".{suggestion(name, readable)}'
             reader.report(file, ("given", name), message)
     expect = _read_rows(reader, file, ("expect",), file.content["expect"])
     return SqlTest(

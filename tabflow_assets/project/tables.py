@@ -24,6 +24,7 @@ from tabflow_assets.core.records import digest_of
 from tabflow_assets.core.schema import Column, ColumnType, Schema, find_column, walk_columns
 from tabflow_assets.core.table import SCHEMA_SUFFIX, Input, SqlSource, Table
 from tabflow_assets.core.table_settings import InputSettings, TableSettings
+from tabflow_assets.project import kinds
 from tabflow_assets.project.drafts import TableDraft
 from tabflow_assets.project.environment import ProjectHead
 from tabflow_assets.project.faults import owner_of
@@ -147,7 +148,14 @@ class TableResolver:
         # Faulty settings are already reported; their defaults let queries be checked all the same.
         settings = draft.settings or TableSettings()
         self._reads[draft.name] = draft.reads
-        if draft.columns_from != SCHEMA_SUFFIX:
+        of_its_kind = [*kinds.kind_faults(draft, settings)]
+        of_its_kind += kinds.resolve_merge(draft, settings, self.tables)
+        for at, message in of_its_kind:
+            self._reader.report(draft.yaml, at, message)
+        if settings.merge and of_its_kind:
+            return
+        settings = kinds.with_views_seen_through(draft, settings, self.tables)
+        if draft.columns_from != SCHEMA_SUFFIX and not settings.merge:
             draft.schema = self._inferred_schema(draft, settings)
         if draft.settings is not None:
             roots = self._head.environment.storage if self._head.environment else None
@@ -159,23 +167,32 @@ class TableResolver:
         if draft.schema is None:
             return
         # Leaves out, in a faulty project, the tables that are unknown or close a cycle.
-        inputs = {name: _input(settings, name) for name in sorted(draft.reads.keys() & self.tables)}
+        known = sorted(draft.reads.keys() & self.tables)
+        is_query = isinstance(draft.source, SqlSource)
+        views = tuple(name for name in known if is_query and self.tables[name].is_view)
+        inputs = {name: _input(settings, name) for name in known if name not in views}
+        schema = with_deprecations(draft.schema, settings.columns)
         table = Table(
             name=draft.name,
-            schema=with_deprecations(draft.schema, settings.columns),
+            schema=kinds.view_schema(schema) if settings.view and is_query else schema,
             settings=settings,
             partitioning=self._partitioning(draft, settings, inputs),
             source=draft.source,
             inputs=inputs,
+            views=views,
             naive_zone=self._naive_zone(settings),
             subfolder=draft.subfolder,
             columns_from=draft.columns_from,
         )
         if settings.extract:
             self._check_extract(draft, table, settings.extract)
-        if isinstance(table.source, SqlSource) and len(inputs) == len(draft.reads):
-            table = self._check_query(draft, table, table.source)
-        if not table.has_schema_file and draft.name in self.lineage:
+        if isinstance(table.source, SqlSource) and draft.reads.keys() <= {*known, draft.name}:
+            table = self._check_query(draft, table)
+        if isinstance(table.source, SqlSource) and (definition := table.source.definition):
+            draft.source_fingerprint = self._queries.outline(
+                table.file(".sql"), definition
+            ).fingerprint
+        if not (table.has_schema_file or table.is_view) and draft.name in self.lineage:
             table = replace(table, schema=self._with_inherited_tags(table))
         self.tables[draft.name] = replace(
             table, fingerprint=fingerprint(table, draft.source_fingerprint)
@@ -267,8 +284,10 @@ class TableResolver:
         self._reader.warnings += [draft.yaml.problem(("partition",), cut) for cut in cuts]
         return Periodic(column.name, zone, start, end, every, column.type)
 
-    def _check_query(self, draft: TableDraft, table: Table, source: SqlSource) -> Table:
-        findings = self._queries.check(table, {name: self.tables[name] for name in table.inputs})
+    def _check_query(self, draft: TableDraft, table: Table) -> Table:
+        table, findings = kinds.analyse(self._queries, draft, table, self.tables)
+        source = table.source
+        assert isinstance(source, SqlSource)
         partition_is_faulty = not table.partitioning and (
             draft.settings is None
             or draft.settings.partition is not None

@@ -29,14 +29,14 @@ def table_functions(sql: str) -> list[TableReference]:
     return [path.reference for path in _paths(sql) if path.is_call]
 
 
-def replace_table_names(sql: str, names: Mapping[str, str]) -> str:
+def replace_table_names(sql: str, names: Mapping[str, str], *, keep_names: bool = True) -> str:
     """Swaps each of these tables for a backticked name or a parenthesised query.
 
-    Everything keeps its line, and a table with no alias still answers to its own name.
+    Everything keeps its line, and with `keep_names` a table with no alias answers to its own.
     """
     for path in reversed(_paths(sql)):
         if path.reference.name in names and not path.is_call:
-            alias = f" AS `{path.parts[-1]}`" if path.needs_alias else ""
+            alias = f" AS `{path.parts[-1]}`" if path.needs_alias and keep_names else ""
             start, end = path.tokens[0].start, path.tokens[-1].end
             breaks = "\n" * sql.count("\n", start, end)
             new = on_one_line(names[path.reference.name]) + alias + breaks

@@ -25,6 +25,7 @@ from tabflow_assets.project.sql_tests import SqlTest, WrittenRows, read_tests
 from tabflow_assets.sql.inline_rows import inline_rows
 from tabflow_assets.sql.json_values import json_value
 from tabflow_assets.sql.script import SqlError
+from tabflow_assets.sql.views import expand_views
 
 Row = dict[str, Any]
 # Sums of floats differ in their last digits with the order in which rows are added.
@@ -257,10 +258,10 @@ def _selectors(test: SqlTest) -> set[str]:
 
 
 def _typed(test: SqlTest, project: Project) -> ReadyTest:
-    none = WrittenRows(test.file)
+    none, table = WrittenRows(test.file), test.table
     given = {
         name: typed_rows(test.given.get(name, none), project.tables[name], test.day)
-        for name in test.table.inputs
+        for name in {*table.inputs, *test.given, *[table.name] * table.is_cumulative}
     }
     return ReadyTest(test, given, typed_rows(test.expect, test.table, test.day))
 
@@ -271,7 +272,11 @@ def _run_sql(session: Session, ready: ReadyTest, source: SqlSource) -> Iterable[
         name: (session.project.tables[name].schema, given.batch.to_pylist())
         for name, given in ready.given.items()
     }
-    sql = inline_rows(source.text, source.functions, rows)
+    text = source.text
+    if not rows.keys().isdisjoint(table.views):
+        others = {name: session.project.tables[name] for name in table.views if name not in rows}
+        text = expand_views(source.written, others)
+    sql = inline_rows(text, source.functions, rows)
     parameters = (
         table.partitioning.parameters(KeyRange(day, day)) if table.partitioning and day else {}
     )

@@ -22,6 +22,8 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 Parameters = Mapping[str, date | datetime]
+STORED_DAYS = "stored.days"
+"""In a stage's queries, the name of the rows that its table has now."""
 
 
 @dataclass(frozen=True)
@@ -74,7 +76,8 @@ class Stage(ABC):
     def add_query(self, records: Sequence[BuildRecord]) -> None:
         """Stages consecutive days, or the whole table, by one run of the table's SQL.
 
-        A row outside those days is a `DataError`.
+        A row outside those days is a `DataError`. A cumulative table sees the days of its own
+        that the record lists: as staged, or else as stored.
         """
 
     @abstractmethod
@@ -158,6 +161,14 @@ class Warehouse(ABC):
     @abstractmethod
     def prepare(self, table: Table) -> None:
         """Creates the table, or applies the changes to its schema, which the caller found safe."""
+
+    @abstractmethod
+    def define_view(self, table: Table) -> None:
+        """Creates or replaces a view, whatever columns it had."""
+
+    @abstractmethod
+    def publish_view(self, table: Table, record: BuildRecord) -> None:
+        """Prepares a view, and stores its record."""
 
     @abstractmethod
     def stage(self, table: Table, run_id: str) -> AbstractContextManager[Stage]:

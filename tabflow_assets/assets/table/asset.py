@@ -5,12 +5,22 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
+from functools import cached_property
 from typing import NamedTuple, Self
 
 from tabflow_assets.assets.table import explain, preflight
+from tabflow_assets.assets.table.check_waits import CheckedTables
+from tabflow_assets.assets.table.cumulative import EarlierDays
 from tabflow_assets.assets.table.many_day_files import ManyDayFiles, discard_split_rows
+from tabflow_assets.assets.table.merged_days import Feed
 from tabflow_assets.assets.table.profiles import Profiles
-from tabflow_assets.assets.table.staleness import TablePlan, limits_of, plan_table
+from tabflow_assets.assets.table.staleness import (
+    DayDecision,
+    Decide,
+    TablePlan,
+    limits_of,
+    plan_table,
+)
 from tabflow_assets.assets.table.watch import run_watches, watch_stamps
 from tabflow_assets.core.errors import DataError, Refusal, TabflowError, Unobservable, as_failure
 from tabflow_assets.core.export import handoff_folder
@@ -68,7 +78,8 @@ class TableAsset(Asset[ObservedDay, TablePlan]):
         """`lander` is the asset that lands a lake table's files, if one does."""
         self.project, self.table, self._lander = project, table, lander
         self.name, self.partitioning = table.name, table.partitioning
-        self.deps = [lander.name] if lander else list(table.inputs)
+        self.deps = [*([lander.name] if lander else table.upstream), *table.checked_against]
+        self.is_sequential = table.is_cumulative
         self.due, self.sla = table.settings.due, table.settings.sla
         self.is_polled = table.source is None
         if table.settings.load and not self.is_external:
@@ -82,6 +93,11 @@ class TableAsset(Asset[ObservedDay, TablePlan]):
         for table in project.tables.values():
             kind = ExternalTable if project.is_external(table) else TableAsset
             yield kind(project, table, landers.get(table.name))
+
+    @cached_property
+    def compares(self) -> Sequence[str]:
+        checked = (name for own in self.table.check_reads.values() for name in own)
+        return [*self.deps, *filter(self.project.tables.__contains__, checked)]
 
     def records(self, session: Session) -> Records:
         if self.project.environment.bigquery and (cause := preflight.held_up(session, self.name)):
@@ -120,7 +136,7 @@ class TableAsset(Asset[ObservedDay, TablePlan]):
                 for key in context.keys
             ]
         arrivals = {key: seen.arrival for key, seen in facts if seen.arrival}
-        plans = plan_table(self.project, self.table, context, arrivals)
+        plans = plan_table(self.project, self.table, context, arrivals, self._decider(context))
         if self._lander and (fetches := context.caveats.get(self._lander.name)):
             # A day that waits for its file waits for a fetch that failed.
             for plan in plans:
@@ -128,6 +144,17 @@ class TableAsset(Asset[ObservedDay, TablePlan]):
                     causes = plan.caveat.causes | fetches[plan.key].causes
                     plan.caveat = plan.caveat._replace(causes=causes)
         return self._with_watches(context, plans)
+
+    def _decider(self, context: PlanContext[ObservedDay]) -> Decide:
+        table = self.table
+        decide: Decide = DayDecision.decide
+        if table.is_cumulative:
+            decide = EarlierDays(self.project, table, context).decide
+        elif merge := table.settings.merge:
+            decide = Feed(self.project, merge.of, context.records[merge.of], context.now).decide
+        elif table.is_view:
+            decide = _decide_view
+        return CheckedTables(table, context, decide).decide if table.check_reads else decide
 
     def execute(self, step: Step, plans: Sequence[TablePlan]) -> Iterator[PartitionResult]:
         session = step.session
@@ -143,13 +170,15 @@ class TableAsset(Asset[ObservedDay, TablePlan]):
         while due:
             batch, due = due[:size], due[size:]
             results = list(self._build(step, batch))
-            # A long backfill lets today's build go first.
-            if due and session.locks.is_awaited(self.name):
+            # What follows a failed or unchanged day is planned again, and a long backfill lets
+            # today's build go first.
+            is_broken_off = self.is_sequential and any(r.error or r.postponed for r in results)
+            if due and (is_broken_off or session.locks.is_awaited(self.name)):
                 results += [PartitionResult(plan.key, postponed=True) for plan in due]
                 due = []
             is_done = is_done and not any(result.postponed for result in results)
             yield from results
-        if step.result.done:
+        if step.result.done and not self.table.is_view:
             stored = session.catalog.records(self.name)
             step.result.metadata["dagster/row_count"] = sum(
                 r.rows for r in stored.values() if not r.gone
@@ -240,17 +269,19 @@ class TableAsset(Asset[ObservedDay, TablePlan]):
     def reads(self, dep: AnyAsset, key: PartitionKey) -> KeyRange | None:
         if dep is self._lander:
             return super().reads(dep, key)
+        if dep.name not in self.table.inputs:
+            return None
         return self.table.days_read(key, self.project.tables[dep.name])
 
     def overlaps(self, dep: AnyAsset, key: PartitionKey) -> KeyRange | None:
-        if dep is self._lander:
+        if dep.name not in self.table.inputs:
             return None
         return self.table.days_declared(key, self.project.tables[dep.name])
 
     def lacks(
         self, dep: AnyAsset, key: PartitionKey, stored: Records, now: datetime
     ) -> Iterable[PartitionKey]:
-        if dep is self._lander or self.table.inputs[dep.name].optional:
+        if dep.name not in self.table.inputs or self.table.inputs[dep.name].optional:
             return ()
         begun = dep.partitioning.begun(now)
         if not (awaited := self.table.reach(key, self.project.tables[dep.name]).awaited):
@@ -348,6 +379,17 @@ class ExternalTable(TableAsset):
             plan = TablePlan(key, state, Action.NONE, reason, inputs=inputs, record=record)
             plans.append(plan.with_caveat(self.name))
         return self._with_watches(context, plans)
+
+
+def _decide_view(decision: DayDecision) -> TablePlan:
+    """A view has no rows to keep: when days behind it are lost, what it shows has changed."""
+    status, record = decision.inputs, decision.record
+    lost, status.lost = status.lost, ""
+    if record and record.without != lost:
+        status.change = status.change or lost or "the days that it went without are back"
+    plan = decision.decide()
+    status.lost = lost
+    return plan
 
 
 def _failed(plan: TablePlan, error: TabflowError) -> PartitionResult:

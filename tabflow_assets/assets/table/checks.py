@@ -21,6 +21,7 @@ from tabflow_assets.sql.expressions import day_of_row
 from tabflow_assets.sql.lexer import Kind, tokenize
 from tabflow_assets.sql.quoting import quote_name, quote_text
 from tabflow_assets.sql.table_names import referenced_tables
+from tabflow_assets.sql.views import expand_views
 from tabflow_assets.warehouse.interface import Parameters, Rows, Stage
 
 _WITHHELD = "the query failed on its rows. The message is withheld, since the query reads personal"
@@ -31,6 +32,8 @@ CUSTOM_DESCRIPTION = "Its query finds no rows."
 _DESCRIPTIONS = {
     SCHEMA_CHECK: "Every value has its column's type, and REQUIRED columns are filled.",
     "unique": "No two rows of a day share these columns.",
+    "unique_ever": "No two rows of any days share these columns.",
+    "references": "These columns hold only values that the columns which they refer to have.",
     "accepted_values": "These columns hold only the listed values.",
     "min_rows": "A complete day has at least this many rows.",
 }
@@ -38,7 +41,7 @@ _DESCRIPTIONS = {
 
 def withheld_text(project: Project, sql: str, functions: Iterable[str]) -> str | None:
     """What to say in place of a query's failure on its rows. None if that may be shown."""
-    texts = [sql, *functions]
+    texts = [expand_views(sql, project.tables), *functions]
     read = {r.name for text in texts for r in referenced_tables(text)} & project.tables.keys()
     if not any(project.tables[name].personal for name in read):
         return None
@@ -66,6 +69,7 @@ def _computes_an_error(sql: str) -> bool:
 def project_for_checks(personal: PersonalValues, table: Table, queries: Iterable[str]) -> Project:
     """The project in which these checks of `table` quote nothing that stored days hide."""
     read = {reference.name for sql in queries for reference in referenced_tables(sql)}
+    read.update(name for own in table.check_reads.values() for name in own)
     project = personal.for_messages(read - {table.name})
     return replace(project, tables={**project.tables, table.name: table})
 
@@ -167,6 +171,8 @@ def check_descriptions(table: Table) -> dict[str, str]:
     checks = table.settings.checks
     declared = {
         "unique": checks.unique,
+        "unique_ever": checks.unique_ever,
+        "references": checks.references,
         "accepted_values": checks.accepted_values,
         "min_rows": table.min_rows,
     }
@@ -280,7 +286,7 @@ def _accepted_value_rules(table: Table) -> Iterator[_RowRule]:
             f'column "{column.name}" is not one of {", ".join(values[:12])}'
             + (", ..." if len(values) > 12 else ""),
             f"Correct the data, or add to checks.accepted_values in {table.file('.yaml')}.",
-            _shown(table, [column]),
+            example_of(table, [column]),
         )
 
 
@@ -301,7 +307,7 @@ def _broken_rules(
     for day, row in _by_day(stage, f"SELECT day, {measures} FROM ({source}) GROUP BY day"):
         for i, rule in enumerate(rules):
             if broken := cast(int, row[f"count{i}"]):
-                where = f"in {count(broken, 'row')}{_such_as(row[f'least{i}'])}"
+                where = f"in {count(broken, 'row')}{such_as(row[f'least{i}'])}"
                 yield rule.check, Notice(day, f"{rule.complaint} {where}. {rule.fix}")
 
 
@@ -310,7 +316,7 @@ def _repeated_keys(stage: Stage, table: Table) -> Iterator[Notice]:
     keys = {f"t.{quote_name(column.name)}": None for column in columns}
     repeats = (
         f"SELECT {day_of_row(table)} AS day, COUNT(*) AS n, "
-        f"MIN({_shown(table, columns)}) AS example FROM {table.name} AS t "
+        f"MIN({example_of(table, columns)}) AS example FROM {table.name} AS t "
         f"GROUP BY 1, {', '.join(keys)} HAVING COUNT(*) > 1"
     )
     sql = f"SELECT day, SUM(n) AS repeats, MIN(example) AS least FROM ({repeats}) GROUP BY day"
@@ -318,7 +324,7 @@ def _repeated_keys(stage: Stage, table: Table) -> Iterator[Notice]:
     for day, row in _by_day(stage, sql):
         yield Notice(
             day,
-            f"{row['repeats']} rows share their ({names}) with another{_such_as(row['least'])}. "
+            f"{row['repeats']} rows share their ({names}) with another{such_as(row['least'])}. "
             f"Remove the repeats, or change checks.unique in {table.file('.yaml')}.",
         )
 
@@ -328,7 +334,7 @@ def _by_day(stage: Stage, sql: str) -> list[tuple[PartitionKey, dict[str, object
         return [(PartitionKey.of(cast(date, row["day"])), row) for row in rows.as_dicts()]
 
 
-def _shown(table: Table, columns: Sequence[Column]) -> str:
+def example_of(table: Table, columns: Sequence[Column]) -> str:
     """SQL for the text of these columns' values, or NULL where it must not be shown."""
     if any(c.name in table.personal or c.type is ColumnType.BYTES for c in columns):
         return "CAST(NULL AS STRING)"
@@ -336,5 +342,5 @@ def _shown(table: Table, columns: Sequence[Column]) -> str:
     return " || ', ' || ".join(texts)
 
 
-def _such_as(example: object) -> str:
+def such_as(example: object) -> str:
     return "" if example is None else f', such as "{str(example)[:100]}"'

@@ -9,7 +9,7 @@ from tabflow_assets.assets.table.schema_plan import unknown_outside_readers
 from tabflow_assets.core.errors import TabflowError, UsageError, suggestion
 from tabflow_assets.core.migration import OutsideReader, StoredTable
 from tabflow_assets.core.partitions import PartitionKey
-from tabflow_assets.core.table import rejected_name
+from tabflow_assets.core.table import newest_changes_name, rejected_name
 from tabflow_assets.engine.session import Session
 from tabflow_assets.project.impact import readers_of_table
 
@@ -63,6 +63,8 @@ def drop_table(session: Session, name: str) -> None:
     with migration_lock(session, name):
         if name.startswith("lake."):
             session.warehouse.drop(rejected_name(name))
+        elif (changes := newest_changes_name(name)) in session.warehouse.stored_tables():
+            session.warehouse.drop(changes)
         session.failures.forget(name)
         session.notifications.forget(name)
         Profiles(session.state).forget(name)

@@ -16,6 +16,12 @@ def build_bytes(
     session: Session, table: Table, keys: Sequence[PartitionKey], size_of_files: Callable[[], int]
 ) -> int | None:
     """None where that is free, or the query cannot be planned yet."""
+    if table.is_view:
+        return None
+    if table.settings.merge:
+        from tabflow_assets.assets.table.merge import as_next_merged
+
+        table = as_next_merged(session, table)
     warehouse, source = session.warehouse, table.source
     read: int | None = 0
     if isinstance(source, SqlSource):

@@ -37,9 +37,13 @@ def presentation(project: Project, table: Table) -> Presentation:
     metadata = {
         "dagster/table_name": table.name,
         f"{days.every}s": f"by {days.column}, in {days.zone.key}" if days else None,
+        "kind": _kind(table),
         "files": settings.load and settings.load.path,
         "runs once per day": source.per_day_reason if isinstance(source, SqlSource) else None,
     }
+    text = source.text if source else ""
+    if isinstance(source, SqlSource):
+        text = source.written or text
     lineage = project.lineage.get(table.name)
     # The receiver cannot read the owner's project, so the folder's name stands for the export.
     export = (
@@ -53,7 +57,7 @@ def presentation(project: Project, table: Table) -> Presentation:
         description=settings.description,
         kinds=["bigquery" if project.environment.bigquery else "duckdb", _LANGUAGES[type(source)]],
         metadata={key: value for key, value in metadata.items() if value},
-        code={"sql" if isinstance(source, SqlSource) else "python": source.text} if source else {},
+        code={"sql" if isinstance(source, SqlSource) else "python": text} if text else {},
         code_version=table.fingerprint,
         schema=table.schema,
         personal=table.personal,
@@ -66,6 +70,13 @@ def presentation(project: Project, table: Table) -> Presentation:
         outside_deps=[export] if export and export not in project.exports else [],
         longest_silence=silence,
     )
+
+
+def _kind(table: Table) -> str | None:
+    settings = table.settings
+    if merge := settings.merge:
+        return f"{'latest' if settings.latest else 'history'} of {merge.of}"
+    return "view" if table.is_view else "cumulative" if table.is_cumulative else None
 
 
 def warnings(table: Table, plans: Sequence[TablePlan], request: Request) -> Iterator[Notice]:

@@ -1,9 +1,10 @@
 """How a table's rows are kept, and the one write path: stage, check, publish."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import cached_property
 
 import pyarrow as pa
 
@@ -14,12 +15,20 @@ from tabflow_assets.assets.table.checks import (
     run_checks,
 )
 from tabflow_assets.assets.table.explain import about_data
+from tabflow_assets.assets.table.key_checks import missing_references, repeated_ever
 from tabflow_assets.assets.table.sources import Staging, stage_files, stage_sql
 from tabflow_assets.assets.table.staleness import TablePlan, new_record
 from tabflow_assets.core.arrow import arrow_schema
 from tabflow_assets.core.errors import DataError, TabflowError
 from tabflow_assets.core.partitions import PartitionKey
-from tabflow_assets.core.records import BuildRecord, Records, new_version
+from tabflow_assets.core.records import (
+    VIEW_CONTENT,
+    BuildRecord,
+    Measures,
+    Records,
+    digest_of,
+    new_version,
+)
 from tabflow_assets.core.table import SqlSource, Table, rejected_rows_table
 from tabflow_assets.engine.asset import Step
 from tabflow_assets.engine.results import (
@@ -28,6 +37,7 @@ from tabflow_assets.engine.results import (
     PartitionResult,
 )
 from tabflow_assets.engine.scheduler import FEW_PARTITIONS
+from tabflow_assets.project.personal import PersonalValues
 from tabflow_assets.warehouse.interface import Stage
 
 _MOST_FILES_SHOWN = 10
@@ -43,21 +53,59 @@ class Materialization(ABC):
     def write(self, plans: Sequence[TablePlan]) -> dict[PartitionKey, PartitionResult]:
         """Builds these days, and returns what came of each. A bad day fails alone."""
 
+    def noted(self, record: BuildRecord) -> BuildRecord:
+        """The record of a day that is about to be built, with what else is known of its rows."""
+        return self._personal.noted(self.table, record)
+
+    @cached_property
+    def _personal(self) -> PersonalValues:
+        return self.session.personal_values()
+
 
 def materialization_of(step: Step, table: Table) -> Materialization:
+    return View(step, table) if table.is_view else staged_materialization(step, table)
+
+
+def staged_materialization(step: Step, table: Table) -> "ReplacePartitions":
+    """For a table that stores its rows."""
+    if table.settings.merge:
+        from tabflow_assets.assets.table.merge import HistoryMerge, LatestMerge
+
+        return (LatestMerge if table.settings.latest else HistoryMerge)(step, table)
     return ReplacePartitions(step, table)
+
+
+class View(Materialization):
+    """Only its query is stored, and a record whose version changes whenever its rows may have."""
+
+    def write(self, plans: Sequence[TablePlan]) -> dict[PartitionKey, PartitionResult]:
+        (plan,), table, now = plans, self.table, self.session.now()
+        assert isinstance(table.source, SqlSource)
+        record = self.noted(new_record(table, plan, self.step.request, new_version(), now))
+        read = sorted(seen.digest for seen in record.inputs.values())
+        clock = now.isoformat() if table.source.clock_zones else ""
+        content = VIEW_CONTENT + digest_of([table.fingerprint, clock, record.without, *read])
+        self.session.locks.require_held(table.name)
+        record = record.with_rows(Measures(0, content, {}), plan.record)
+        self.session.warehouse.publish_view(table, record)
+        return {plan.key: PartitionResult(plan.key)}
 
 
 class ReplacePartitions(Materialization):
     """Each day is staged, checked, and then replaced whole, together with its record."""
 
+    def staged_as(self, plans: Sequence[TablePlan]) -> Table:
+        """The table that a stage for these days is to be opened with."""
+        return self.table
+
     def write(self, plans: Sequence[TablePlan]) -> dict[PartitionKey, PartitionResult]:
         warehouse = self.session.warehouse
         warehouse.prepare(self.table)
-        with warehouse.stage(self.table, self.step.run_id) as stage:
+        with warehouse.stage(self.staged_as(plans), self.step.run_id) as stage:
             staging, passed = self.stage_and_check(stage, plans)
             self.publish(staging, passed)
         failed = {day: PartitionResult(day, error=error) for day, error in staging.errors.items()}
+        failed |= {day: PartitionResult(day, postponed=True) for day in staging.postponed}
         return failed | {r.day: PartitionResult(r.day, r.rows, _metadata(r)) for r in passed}
 
     def stage_and_check(
@@ -69,8 +117,7 @@ class ReplacePartitions(Materialization):
         records = {
             d: new_record(table, v, self.step.request, version, now) for d, v in by_day.items()
         }
-        personal = self.session.personal_values()
-        records = {day: personal.noted(table, record) for day, record in records.items()}
+        records = {day: self.noted(record) for day, record in records.items()}
         stage.replaces = self._replaced(plans)
         if len(plans) > FEW_PARTITIONS:
             stage.mark_as_backfill()
@@ -111,14 +158,38 @@ class ReplacePartitions(Materialization):
         if not staged:
             return []
         project, table = checked_as(self.session, self.table, staged)
-        findings = run_checks(project, staging.stage, table, staged, decoded=staging.decoded)
-        for check, notices in findings.items():
+        stage, stored = (
+            staging.stage,
+            self.session.catalog.records(table.name) if table.check_reads else {},
+        )
+        findings = run_checks(project, stage, table, staged, decoded=staging.decoded)
+        if table.settings.checks.references:
+            findings["references"] += missing_references(project, stage, table, staged, stored)
+        self._fail(staging, findings)
+
+        def passing() -> list[PartitionKey]:
+            return [
+                day for day in staged if not (day in staging.errors or day in staging.postponed)
+            ]
+
+        while repeats := repeated_ever(stage, table, passing(), stored):
+            self._fail(staging, {"unique_ever": repeats})
+        return [staged[day] for day in passing()]
+
+    def _fail(self, staging: Staging, findings: Mapping[str, list[Notice]]) -> None:
+        failed = {*staging.errors, *(n.key for notices in findings.values() for n in notices)}
+        if self.table.is_cumulative and failed:
+            # The later days were built on rows that will not be published.
+            first = min(failed)
+            staging.postponed.update(day for day in staging.records if first < day)
+            staging.errors = {day: e for day, e in staging.errors.items() if day == first}
+        for check, all_notices in findings.items():
+            notices = [notice for notice in all_notices if notice.key not in staging.postponed]
             self._found(check, notices)
             for day, message in notices:
                 earlier = staging.errors.get(day)
                 lead = f"{earlier} Also," if earlier else f"{self._origin(staging, day)}:"
                 staging.errors[day] = DataError(f"{lead} {message}")
-        return [record for day, record in staged.items() if day not in staging.errors]
 
     def _found(self, check: str, notices: list[Notice]) -> None:
         self.step.result.checks.setdefault(check, CheckResult([])).found.extend(notices)
@@ -160,9 +231,13 @@ class ReplacePartitions(Materialization):
             stage.publish(records)
 
     def _note(self, staging: Staging, published: Sequence[BuildRecord]) -> None:
-        days, shown = {record.day for record in published}, self.step.result.metadata
+        days = {record.day for record in published}
         self.step.notify(about_data(notice for notice in staging.warnings if notice.key in days))
-        for name, value in staging.stage.facts().items():
+        self.count_facts(staging.stage)
+
+    def count_facts(self, stage: Stage) -> None:
+        shown = self.step.result.metadata
+        for name, value in stage.facts().items():
             earlier = shown.get(name)
             both_count = isinstance(earlier, int) and isinstance(value, int)
             shown[name] = earlier + value if both_count else value  # type: ignore[operator]

@@ -165,13 +165,15 @@ class TableRebuild:
         ]
 
     def carry_out(self, reporter: Reporter) -> None:
-        from tabflow_assets.assets.table.materialization import ReplacePartitions
+        from tabflow_assets.assets.table.materialization import staged_materialization
 
         session, table = self._session, self._table
         due = [plan for plan in self._plans() if plan.action is Action.RUN]
         reporter.started(table.name, len(due))
-        path = ReplacePartitions(Step.aside(session, self._request, reporter, table.name), table)
-        with migrator_of(session).replacing(table) as stage:
+        path = staged_materialization(
+            Step.aside(session, self._request, reporter, table.name), table
+        )
+        with migrator_of(session).replacing(path.staged_as(due)) as stage:
             staging, passed = path.stage_and_check(stage, due)
             for day, error in staging.errors.items():
                 hint = " If an input lacks a new column's values, `tabflow run` that input first."
@@ -227,7 +229,33 @@ class TableRebuild:
             yield f"none of its days can be built yet. {way_out}"
 
 
-Migration = TableConversion | TableRebuild
+class ViewChange:
+    """Replaces a view, or puts a table in its place. No rows are lost, so it keeps no backup."""
+
+    def __init__(self, session: Session, stored: StoredTable, table: Table) -> None:
+        self.stored = stored
+        self._session = session
+        self._table = table
+
+    def check(self) -> list[str]:
+        name, rows = self._table.name, sum(record.rows for record in self.stored.records.values())
+        if not rows:
+            return []
+        return [
+            f"{name} holds {count(rows, 'row')}, and a view holds none. "
+            f"Give them up with `tabflow drop {name}`."
+        ]
+
+    def carry_out(self, reporter: Reporter) -> None:
+        warehouse = self._session.warehouse
+        if self.stored.is_view and self._table.is_view:
+            warehouse.define_view(self._table)
+        else:
+            warehouse.drop(self._table.name)
+            warehouse.prepare(self._table)
+
+
+Migration = TableConversion | TableRebuild | ViewChange
 
 
 @dataclass(frozen=True)
@@ -283,7 +311,8 @@ def apply_schemas(
             apply_safe_changes(session, [table])
         if changes:
             rebuilt = isinstance(migration, TableRebuild)
-            yield Applied(table, changes, migrated=migration is not None, rebuilt=rebuilt)
+            has_backup = isinstance(migration, TableConversion | TableRebuild)
+            yield Applied(table, changes, migrated=has_backup, rebuilt=rebuilt)
 
 
 def built_since_backup(session: Session, table: Table) -> list[PartitionKey]:
@@ -310,6 +339,8 @@ def undo(session: Session, table: Table) -> None:
 
 
 def _migration(session: Session, stored: StoredTable, table: Table, rebuild: bool) -> Migration:
+    if stored.is_view or table.is_view:
+        return ViewChange(session, stored, table)
     conversion = TableConversion(session, stored, table)
     if rebuild or conversion.obstacles:
         return TableRebuild(session, stored, table, conversion.obstacles)

@@ -12,7 +12,14 @@ from tabflow_assets.core.errors import InvalidProject, TabflowError, UsageError
 from tabflow_assets.core.migration import StoredTable
 from tabflow_assets.core.records import BuildRecord
 from tabflow_assets.core.schema_changes import breaking_problems
-from tabflow_assets.core.table import LAYERS, SqlSource, Table, rejected_name, rejected_rows_table
+from tabflow_assets.core.table import (
+    LAYERS,
+    SqlSource,
+    Table,
+    newest_changes_name,
+    rejected_name,
+    rejected_rows_table,
+)
 from tabflow_assets.engine.session import Session
 from tabflow_assets.project.files import read_text
 from tabflow_assets.project.impact import direct_readers
@@ -92,7 +99,9 @@ def carry_renames(
                 failed[table.name] = TabflowError(f"{old} was not renamed to {table.name}. {error}")
     renamed = [table for table in renamed if table.name not in failed]
     readers = {r.name: r for table in renamed for r in direct_readers(session.project, table.name)}
-    for reader in readers.values():
+    readers |= {table.name: table for table in renamed if table.is_cumulative}
+    # A view is stored with its tables' names in it, so it must be made again.
+    for reader in (reader for reader in readers.values() if not reader.is_view):
         _follow(session, reader)
     return moved
 
@@ -103,7 +112,13 @@ def _move(session: Session, table: Table) -> bool:
     with migration_lock(session, table.name, old):
         if rejected := rejected_rows_table(table):
             migrator.rename(rejected_name(old), rejected)
-        if not migrator.rename(old, table):
+        if table.settings.latest:
+            changes = session.project.stored_tables[newest_changes_name(table.name)]
+            migrator.rename(newest_changes_name(old), changes)
+        if (stored := migrator.stored(old)) and stored.is_view:
+            # BigQuery cannot rename a view, and there are no rows to keep.
+            session.warehouse.drop(old)
+        elif not migrator.rename(old, table):
             return False
         migrator.drop_backup(old)
         session.notifications.rename(old, table.name)
@@ -114,7 +129,8 @@ def _move(session: Session, table: Table) -> bool:
 
 def _follow(session: Session, reader: Table) -> None:
     tables, warehouse = session.project.tables, session.warehouse
-    new_names = {old: n for n in reader.inputs if (old := tables[n].settings.renamed_from)}
+    read = [*reader.inputs, *[reader.name] * reader.is_cumulative]
+    new_names = {old: n for n in read if (old := tables[n].settings.renamed_from)}
 
     def lagging() -> list[BuildRecord]:
         records = session.catalog.records(reader.name).values()
@@ -143,10 +159,11 @@ def _former_fingerprint(
     if not isinstance(reader.source, SqlSource):
         return None
     file, inputs = reader.file(".sql"), dict(reader.inputs)
-    text = read_text(session.project.folder, file)
+    text = reader.source.definition or read_text(session.project.folder, file)
     for old, new in renames:
         text = re.sub(rf"\b{re.escape(new)}\b", old, text)
-        inputs[old] = inputs.pop(new)
+        if new in inputs:
+            inputs[old] = inputs.pop(new)
     outline = outline_query(file, text, session.project.functions)
     return fingerprint(replace(reader, inputs=inputs), outline.fingerprint)
 

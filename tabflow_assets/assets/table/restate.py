@@ -90,7 +90,7 @@ class Restating:
 
     def preview(self, reporter: Reporter) -> Preview:
         """Stages the days, measures them and discards them. Raises if one fails."""
-        from tabflow_assets.assets.table.materialization import ReplacePartitions
+        from tabflow_assets.assets.table.materialization import staged_materialization
 
         session, table = self._session, self._table
         stored = observe_and_plan(session, self._selection, self._request, foresee=False)
@@ -102,10 +102,13 @@ class Restating:
             cause = stored.state.errors.get(table.name) or "\n".join(warnings)
             raise DataError(f"No day of {table.name} can be restated.\n{cause}")
         reporter.started(table.name, len(due))
-        path = ReplacePartitions(Step.aside(session, self._request, reporter, table.name), table)
-        days = [plan.key for plan in due]
+        path = staged_materialization(
+            Step.aside(session, self._request, reporter, table.name), table
+        )
         with session.warehouse.stage(table, "") as stage:
-            errors |= {day: str(e) for day, e in path.stage_and_check(stage, due)[0].errors.items()}
+            staging, passed = path.stage_and_check(stage, due)
+            errors |= {day: str(error) for day, error in staging.errors.items()}
+            days = [record.day for record in passed]
             if errors:
                 lines = [f"{table.name} {day}: {error}" for day, error in errors.items()]
                 raise DataError("\n".join([*lines[:20], "Nothing was restated."]))
@@ -125,6 +128,7 @@ class Restating:
     def follow_up(self) -> Request | None:
         """The run in which all that depends on these days follows."""
         names = self._session.project.downstream_of(self._table.name)
+        names += [self._table.name] * self._table.is_cumulative
         # With no range, since late events and long windows carry a change to any day.
         return Request(tuple(names)) if names else None
 

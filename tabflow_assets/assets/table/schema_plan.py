@@ -10,7 +10,7 @@ from tabflow_assets.assets.table.preflight import leftovers, migrator_of
 from tabflow_assets.core.errors import TabflowError
 from tabflow_assets.core.migration import OutsideReader, StoredTable
 from tabflow_assets.core.project import Project
-from tabflow_assets.core.schema_changes import ChangeKind, SchemaChange, table_changes
+from tabflow_assets.core.schema_changes import OF_THE_TABLE, ChangeKind, SchemaChange, table_changes
 from tabflow_assets.core.table import SqlSource, Table
 from tabflow_assets.engine.session import Session
 from tabflow_assets.project.impact import (
@@ -114,7 +114,7 @@ def _compared(
 def _readers(
     project: Project, table: Table, change: SchemaChange, faulty_files: Collection[str]
 ) -> Readers:
-    if change.kind is ChangeKind.PARTITION:
+    if change.kind in OF_THE_TABLE:
         return readers_of_table(project, table.name)
     # Lineage cannot show a column that is gone, but a query that still names it is faulty.
     word = re.compile(rf"\b{re.escape(change.column.partition('.')[0])}\b", re.IGNORECASE)
@@ -129,7 +129,7 @@ def _readers(
 
 
 def _notes(stored: StoredTable, table: Table, changes: Sequence[SchemaChange]) -> Iterator[str]:
-    if not any(change.breaking for change in changes):
+    if stored.is_view or table.is_view or not any(change.breaking for change in changes):
         return
     yaml = table.file(".yaml")
     for obstacle in Conversion(stored, table).obstacles:

@@ -20,7 +20,7 @@ from tabflow_assets.core.errors import DataError, TabflowError, UsageError, as_f
 from tabflow_assets.core.files import StoredFile
 from tabflow_assets.core.manifest import WRONG_CHECKSUM, ListedFile
 from tabflow_assets.core.partitions import WHOLE, PartitionKey
-from tabflow_assets.core.records import BuildRecord, Records
+from tabflow_assets.core.records import BuildRecord, Records, version_of
 from tabflow_assets.core.schema import Column
 from tabflow_assets.core.table import SqlSource, Table
 from tabflow_assets.engine.results import Notice, Reporter
@@ -52,6 +52,8 @@ class Staging:
     rejected: dict[PartitionKey, list[dict[str, object]]] = field(default_factory=dict)
     decoded: bool = True
     """Whether every row went through our readers, which enforce the schema."""
+    postponed: set[PartitionKey] = field(default_factory=set)
+    """The days that are neither published nor failed, and must be planned again."""
 
     def __post_init__(self) -> None:
         self.splitter = (
@@ -64,15 +66,40 @@ class Staging:
 
 def stage_sql(staging: Staging, source: SqlSource) -> None:
     staging.decoded = False
-    for days in source.batches(list(staging.records)):
-        _stage_range(staging, days)
+    if source.own_reads:
+        _stage_in_order(staging)
+    else:
+        for days in source.batches(list(staging.records)):
+            _stage_range(staging, days)
     failed = [day for day, error in staging.errors.items() if isinstance(error, DataError)]
-    if not failed:
-        return
-    project = staging.session.personal_values().for_messages(staging.table.inputs)
-    if said := withheld_text(project, source.text, source.functions.values()):
-        withheld = DataError(f"{staging.table.file('.sql')}: {said}")
+    if failed and (withheld := withheld_failure(staging.session, staging.table)):
         staging.errors.update(dict.fromkeys(failed, withheld))
+
+
+def withheld_failure(session: Session, table: Table) -> DataError | None:
+    """What to say in place of its query's failure on the rows. None if that may be shown."""
+    assert isinstance(table.source, SqlSource)
+    project = session.personal_values().for_messages(table.inputs)
+    said = withheld_text(project, table.source.text, table.source.functions.values())
+    return DataError(f"{table.file('.sql')}: {said}") if said else None
+
+
+def _stage_in_order(staging: Staging) -> None:
+    """Each day of a cumulative table reads those staged before it, so a failure holds the rest."""
+    name, stage = staging.table.name, staging.stage
+    own = dict(staging.session.catalog.records(name))
+    for day, record in sorted(staging.records.items()):
+        plan, planned = staging.plans[day], record.inputs[name]
+        seen = planned._replace(digest=version_of(own, planned.days))
+        if staging.errors or (plan.only_follows and seen == planned):
+            staging.postponed.add(day)
+            continue
+        record = staging.records[day] = replace(record, inputs={**record.inputs, name: seen})
+        plan.now_reads(staging.table, record.inputs)
+        _stage_range(staging, [day])
+        if day in stage.replaces and day not in staging.errors:
+            record = record.with_rows(stage.measures()[day], stage.replaces[day])
+        own[day] = record
 
 
 def _stage_range(staging: Staging, days: list[PartitionKey]) -> None:

@@ -1,6 +1,6 @@
 """Decides which days of a table are stale, and what to do about each. It is pure."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Any, Self
@@ -9,7 +9,7 @@ from tabflow_assets.assets.table.inputs import PLANNED_VERSION, InputComparison
 from tabflow_assets.core.files import Arrival
 from tabflow_assets.core.partitions import WHOLE, PartitionKey
 from tabflow_assets.core.project import Project
-from tabflow_assets.core.records import BuildRecord, Failure, digest_of
+from tabflow_assets.core.records import BuildRecord, Failure, InputVersion, digest_of
 from tabflow_assets.core.request import Request
 from tabflow_assets.core.status import Caveat, InputStatus, State
 from tabflow_assets.core.table import Table
@@ -26,6 +26,8 @@ class TablePlan(PartitionPlan):
     inputs: InputStatus = field(default_factory=lambda: InputStatus(complete=False))
     record: BuildRecord | None = None
     """What is stored."""
+    only_follows: bool = False
+    """Whether it is to be built only if an earlier day of its own table turns out to change."""
 
     @property
     def is_outdated(self) -> bool:
@@ -38,6 +40,11 @@ class TablePlan(PartitionPlan):
         """Whether one that it was loaded from no longer counts, whether or not it is there."""
         paths = {file.path for file in self.inputs.files}
         return self.record is not None and any(f.path not in paths for f in self.record.files)
+
+    def now_reads(self, table: Table, inputs: Mapping[str, InputVersion]) -> None:
+        """Follows a change in its inputs since it was planned, so that a failure of it stands."""
+        self.inputs.inputs = inputs
+        self.attempt = attempt_at(table, self.key, self.inputs, self.record)
 
     def with_caveat(self, name: str) -> Self:
         """Fills in what the engine and the day's readers must know. `name` is its table's."""
@@ -63,8 +70,12 @@ def plan_table(
     table: Table,
     context: PlanContext[Any],
     arrivals: Mapping[PartitionKey, Arrival],
+    decide: "Decide | None" = None,
 ) -> list[TablePlan]:
-    """The plan of each of the context's days. `arrivals` has a lake table's files."""
+    """The plan of each of the context's days. `arrivals` has a lake table's files.
+
+    `decide` is for a kind of table that has more to consider. It is given the days in order.
+    """
     records, request, now = context.records[table.name], context.request, context.now
     files: FileComparison | ManyDayComparison
     if isinstance(shared := arrivals.get(WHOLE), ManyDayArrival):
@@ -82,7 +93,7 @@ def plan_table(
         status = inputs.compare(day, record) if table.source else files.compare(day)
         failure = context.failures.get(day)
         decision = DayDecision(table, day, status, record, failure, request, now, limits)
-        plan = decision.decide().with_caveat(table.name)
+        plan = (decide or DayDecision.decide)(decision).with_caveat(table.name)
         if plan.action is Action.RUN:
             planned = new_record(table, plan, request, PLANNED_VERSION, now)
             plan.next_record = replace(planned, spans=record.spans) if record else planned
@@ -119,6 +130,23 @@ def new_record(
         earlier_builds=(*last.earlier_builds, last.changed_at)[-_BUILDS_REMEMBERED:]
         if last
         else (),
+    )
+
+
+def attempt_at(
+    table: Table, day: PartitionKey, inputs: InputStatus, record: BuildRecord | None
+) -> str:
+    """A digest of all that building the day depends on."""
+    return digest_of(
+        [
+            day.label,
+            table.fingerprint,
+            repr((table.schema, table.settings.checks, table.settings.load)),
+            record.version if record else "",
+            str(inputs.complete),
+            *(file.digest for file in inputs.files),
+            *(seen.digest for seen in inputs.inputs.values()),
+        ]
     )
 
 
@@ -293,21 +321,13 @@ class DayDecision:
         return record
 
     def _attempt(self) -> str:
-        table, inputs = self.table, self.inputs
-        return digest_of(
-            [
-                self.day.label,
-                table.fingerprint,
-                repr((table.schema, table.settings.checks, table.settings.load)),
-                self.record.version if self.record else "",
-                str(inputs.complete),
-                *(file.digest for file in inputs.files),
-                *(seen.digest for seen in inputs.inputs.values()),
-            ]
-        )
+        return attempt_at(self.table, self.day, self.inputs, self.record)
 
     def _plan(self, state: State, action: Action, reason: str) -> TablePlan:
         attempt = self._attempt() if action in (Action.RUN, Action.REFUSE) else ""
         return TablePlan(
             self.day, state, action, reason, attempt, inputs=self.inputs, record=self.record
         )
+
+
+Decide = Callable[[DayDecision], TablePlan]

@@ -17,8 +17,9 @@ def obstacles(ownership: Ownership) -> Iterator[str]:
     """Why the stored table cannot serve as the declared one."""
     table, place, stored = ownership.table, ownership.place, ownership.stored
     assert stored is not None
-    if (kind := stored.get("type", "TABLE")) != "TABLE":
-        yield f"{place} is of type {kind}. Name a table with `table:` in {table.file('.yaml')}."
+    if (kind := stored.get("type", "TABLE")) != ("VIEW" if table.is_view else "TABLE"):
+        wanted = "view" if table.is_view else "table"
+        yield f"{place} is of type {kind}. Name a {wanted} with `table:` in {table.file('.yaml')}."
         return
     if not table.partitioning and (field := partitioned_by(stored)):
         yield (
@@ -50,7 +51,10 @@ def adopt_table(warehouse: BigQueryWarehouse, ownership: Ownership, now: datetim
     table, connection, entries = ownership.table, warehouse.connection, ownership.entries
     jobs, ledger = Jobs(connection, table), warehouse.ledger(table.name)
     head = Head.of(table, connection)
-    counts = rows_by_day(connection, jobs, "adopt", table, ownership.place.sql)
+    # A view has no rows to count, and the next run gives it the project's query.
+    counts = (
+        {} if table.is_view else rows_by_day(connection, jobs, "adopt", table, ownership.place.sql)
+    )
     known = entries.records if entries and entries.head.day_column == head.day_column else {}
     if not known:
         ledger.start(jobs, table)

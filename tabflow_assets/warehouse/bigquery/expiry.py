@@ -48,7 +48,7 @@ def inherited_expiry(
     table: Table, place: TableId, stored: Resource | None, dataset_of: DatasetLookup
 ) -> str | None:
     """What the dataset's default expiry would delete of a table that says nothing of expiry."""
-    if table.settings.bigquery.expire_after is not None:
+    if table.settings.bigquery.expire_after is not None or table.is_view:
         return None
     if stored and not (partition_expiry(stored) or stored.get("expirationTime")):
         return None

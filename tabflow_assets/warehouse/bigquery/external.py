@@ -32,6 +32,7 @@ from tabflow_assets.warehouse.bigquery.failures import Rejected
 from tabflow_assets.warehouse.bigquery.jobs import Jobs
 from tabflow_assets.warehouse.bigquery.queries import is_sharded, shards_of, stored_relation
 from tabflow_assets.warehouse.bigquery.results import dicts_of
+from tabflow_assets.warehouse.bigquery.views import Source, is_view, sources_of
 
 # Each shard takes a request, so those that rarely change are looked at less often.
 RECENT_SHARDS = 40
@@ -81,6 +82,8 @@ class _Memory:
 
     days: Days = field(default_factory=dict)
     shards: dict[str, _ShardLook] = field(default_factory=dict)
+    behind: dict[str, _ShardLook] = field(default_factory=dict)
+    """Of the tables behind a view."""
     source: str = ""
     """The table's own metadata, as the days were found under it."""
     periods: dict[str, str] = field(default_factory=dict)
@@ -254,6 +257,8 @@ class Observer:
     def _one_table(self) -> Days:
         memory, partitioning = self._memory, self._table.partitioning
         stored = self._connection.table(self._place)
+        if stored and is_view(stored):
+            stored = self._as_a_table(stored)
         if stored is None or (look := self._look(stored)) is None:
             memory.days, memory.source, memory.periods = _with_losses(memory.days, {}), "", {}
             return memory.days
@@ -282,6 +287,31 @@ class Observer:
         last = self._day_at(stored, begins - timedelta.resolution)
         expired = KeyRange(partitioning.start, last).clipped(None, partitioning.end)
         return memory.days | {d: memory.days.get(d, _EMPTY)._replace(gone=EXPIRED) for d in expired}
+
+    def _as_a_table(self, view: Resource) -> Resource:
+        """A view as if it were a table whose metadata moves whenever anything behind it does."""
+        sources = list(sources_of(self._connection, Source(self._place, view)))
+        recent = [source.place for source in sources if source.is_shard][-RECENT_SHARDS:]
+        known, due = self._memory.behind, (self._now - OLD_SHARD_INTERVAL).timestamp()
+
+        def look(source: Source) -> _ShardLook | None:
+            if not source.is_shard:
+                return self._look(source.resource)
+            last = known.get(str(source.place))
+            lately = last is not None and last["at"] > due and not is_ahead(last["at"], self._now)
+            is_same = last and lately and last["created"] == source.resource.get("creationTime")
+            is_kept = is_same and source.place not in recent
+            return last if is_kept else self._look(self._connection.table(source.place))
+
+        found = zip(sources, in_parallel(look, sources), strict=True)
+        looks = self._memory.behind = {str(source.place): new for source, new in found if new}
+        parts = sorted(f"{name} {new['size']} {new['modified']}" for name, new in looks.items())
+        if any(source.reads_the_clock for source in sources):
+            zone = self._table.partitioning.zone if self._table.partitioning else UTC
+            parts += [str(self._now.astimezone(each).date()) for each in (zone, UTC)]
+        modified = max(int(new["modified"]) for new in looks.values())
+        moving = {"lastModifiedTime": str(modified), "numBytes": digest_of(parts), "numRows": 0}
+        return {"schema": view.get("schema", {}), "type": "TABLE", **moving}
 
     def _is_too_soon(self) -> bool:
         wait = self._table.settings.bigquery.scan_every

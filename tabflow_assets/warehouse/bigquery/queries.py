@@ -6,7 +6,7 @@ Each name is replaced by SQL that gives the table's declared columns, and no oth
 import re
 import time
 from collections.abc import Callable, Collection, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import date
 from itertools import pairwise
@@ -34,6 +34,7 @@ from tabflow_assets.sql.lexer import tokenize
 from tabflow_assets.sql.quoting import quote_name, quote_type
 from tabflow_assets.sql.script import SqlError, split_script
 from tabflow_assets.sql.table_names import referenced_tables, replace_table_names
+from tabflow_assets.sql.views import expand_views
 from tabflow_assets.warehouse.bigquery.connection import (
     Connection,
     Marker,
@@ -150,13 +151,21 @@ class Queries:
         self._relations = {name: sql for name, (_, sql) in (stand_ins or {}).items()}
 
     def of_table(
-        self, table: Table, only: Mapping[str, Collection[PartitionKey]] | None = None
+        self,
+        table: Table,
+        only: Mapping[str, Collection[PartitionKey]] | None = None,
+        own: str | None = None,
     ) -> UserSql:
-        """`only` gives the days of some inputs outside which the query can use no row."""
+        """`only` gives the days of some inputs outside which the query can use no row.
+
+        `own` is the SQL that is read in place of the table itself.
+        """
         source = table.source
         assert isinstance(source, SqlSource)
 
         def pruned(upstream: Table) -> str:
+            if own and upstream.name == table.name:
+                return own
             whole, days = self._relation(upstream), (only or {}).get(upstream.name)
             if days is None:
                 return whole
@@ -165,6 +174,8 @@ class Queries:
         return user_sql(source.text, table.file(".sql"), source.functions, self._tables, pruned)
 
     def of_text(self, sql: str) -> UserSql:
+        with suppress(SqlError):  # Reported below, with its place.
+            sql = expand_views(sql, self._tables)
         return user_sql(sql, "The query", self._project.functions, self._tables, self._relation)
 
     @contextmanager

@@ -11,8 +11,9 @@ import time
 import uuid
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from dataclasses import replace
 from datetime import timedelta
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -74,7 +75,7 @@ from tabflow_assets.warehouse.bigquery.failures import (
 )
 from tabflow_assets.warehouse.bigquery.jobs import Jobs
 from tabflow_assets.warehouse.bigquery.ledger import Entries, Ledger, first_ledger
-from tabflow_assets.warehouse.bigquery.queries import Queries, UserSql, withheld
+from tabflow_assets.warehouse.bigquery.queries import Queries, UserSql, relation, withheld
 from tabflow_assets.warehouse.bigquery.results import (
     TEXT_IN_ARROW,
     dicts_of,
@@ -82,7 +83,7 @@ from tabflow_assets.warehouse.bigquery.results import (
     measuring_query,
     rows_by_day,
 )
-from tabflow_assets.warehouse.interface import Parameters, Rows, Stage, stray_row
+from tabflow_assets.warehouse.interface import STORED_DAYS, Parameters, Rows, Stage, stray_row
 
 _BYTES_PER_ROW_GROUP = 32 * 1024**2
 _FROM_LITERALS = {
@@ -499,9 +500,8 @@ class BigQueryStage(Stage):
         partition, first, last = self._table.partitioning, records[0].day, records[-1].day
         days = KeyRange(first, last) if first and last else None
         parameters = partition.parameters(days) if partition and days else {}
-        query = self._inputs.of_table(
-            self._table, self._table.days_to_open(records, by_events=True)
-        )
+        opened = self._table.days_to_open(records, by_events=True)
+        query = self._inputs.of_table(self._table, opened, self._own_days(records[0]))
         sql = self._staging.inserting(query, days, self._result)
         try:
             job = self._jobs.query("build", sql, parameters)
@@ -518,6 +518,27 @@ class BigQueryStage(Stage):
             raise cause from None
         rows = job.num_dml_affected_rows if len(records) == 1 else None
         self._counts |= {record.day: rows for record in records}
+
+    def _own_days(self, record: BuildRecord) -> str | None:
+        """SQL for the earlier days that a cumulative table reads: as staged, or else as stored."""
+        table, seen = self._table, record.inputs.get(self._table.name)
+        if not (table.is_cumulative and seen):
+            return None
+        days = set(seen.days or ())
+        sides = [
+            (self._staging.place.sql, days & self._counts.keys()),
+            (self._stored, days - self._counts.keys()),
+        ]
+        selects = (
+            f"SELECT {column_list(table.schema)} FROM {rows} WHERE {on_days(table, own)}"
+            for rows, own in sides
+            if own
+        )
+        return f"({' UNION ALL '.join(selects)})"
+
+    @cached_property
+    def _stored(self) -> str:
+        return relation(self._connection, self._table)
 
     def _learn_result(self, query: UserSql, parameters: Parameters) -> bool:
         """Whether the query's own types have only now become known."""
@@ -554,6 +575,8 @@ class BigQueryStage(Stage):
             first, last = parameters["start_date"], parameters["end_date"]
             days = {day for day in days if first <= day.value <= last}
         stand_ins = {self._table.name: (self._table, self._staging.relation(days))}
+        if STORED_DAYS in sql:
+            stand_ins[STORED_DAYS] = replace(self._table, name=STORED_DAYS), self._stored
         return Queries(self._connection, self._project, self._jobs, stand_ins).run(sql, parameters)
 
     def publish(self, records: Sequence[BuildRecord]) -> None:

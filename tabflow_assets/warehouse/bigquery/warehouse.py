@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager, contextmanager
 from datetime import datetime
 from functools import cache
 
-from tabflow_assets.core.errors import UsageError
+from tabflow_assets.core.errors import DataError, UsageError
 from tabflow_assets.core.migration import StoredTable
 from tabflow_assets.core.partitions import KeyRange, PartitionKey
 from tabflow_assets.core.project import Project
@@ -52,6 +52,7 @@ from tabflow_assets.warehouse.bigquery.results import (
     rows_of,
 )
 from tabflow_assets.warehouse.bigquery.stage import BigQueryStage
+from tabflow_assets.warehouse.bigquery.views import is_view, store_view
 from tabflow_assets.warehouse.interface import Parameters, Rows, Stage, Warehouse
 
 
@@ -132,6 +133,9 @@ class BigQueryWarehouse(Warehouse):
         if layout := _layout(ownership):
             # A migration may have run since this process read the project.
             require_safe(table, layout)
+        if table.is_view:
+            self.define_view(table)
+            return
         labels = owner_label(self.connection.settings)
         try:
             if ownership.stored is None:
@@ -155,6 +159,21 @@ class BigQueryWarehouse(Warehouse):
                 f"Correct {table.schema_file} or {table.file('.yaml')}."
             ) from None
 
+    def define_view(self, table: Table) -> None:
+        ownership, jobs = self._writable(table), Jobs(self.connection, table)
+        query = Queries(self.connection, self._project, jobs).of_table(table).query
+        if ownership.stored is None:
+            self.ledger(table.name).start(jobs, table)
+        labels = owner_label(self.connection.settings)
+        try:
+            store_view(self.connection, ownership.place, table, query, labels)
+        except Rejected as error:
+            raise DataError(f"{table.file('.sql')}: BigQuery refuses the view: {error}") from None
+
+    def publish_view(self, table: Table, record: BuildRecord) -> None:
+        self.prepare(table)
+        self.ledger(table.name).commit(Jobs(self.connection, table), [record])
+
     def update_records(self, table: Table, records: Sequence[BuildRecord]) -> None:
         if records:
             self._writable(table)
@@ -170,6 +189,10 @@ class BigQueryWarehouse(Warehouse):
 
     @contextmanager
     def read(self, table: Table, days: KeyRange | None) -> Iterator[Rows]:
+        if table.is_view:
+            with self.query(f"SELECT * FROM {table.name}") as rows:
+                yield Rows(table.schema, rows.batches)
+            return
         condition = on_every_day(table) if days is None else on_days(table, days)
         sql = f"SELECT * FROM {relation(self.connection, table)} WHERE {condition}"
         rows = rows_of(self.connection, Jobs(self.connection, table).query("read", sql))
@@ -225,5 +248,9 @@ def _layout(ownership: Ownership) -> StoredTable | None:
         return None
     differs = expiry_differs(table, stored)
     return StoredTable(
-        table.name, schema_of(stored), entries.head.day_column, expiry_differs=differs
+        table.name,
+        schema_of(stored),
+        entries.head.day_column,
+        is_view=is_view(stored),
+        expiry_differs=differs,
     )

@@ -43,6 +43,7 @@ class Layout:
     mixed: bool = False
     """Whether some days may have been written before a column was added."""
     every: Period = Period.DAY
+    is_view: bool = False
 
     @property
     def day_column(self) -> str | None:
@@ -52,7 +53,9 @@ class Layout:
         return column.name.lower() if column and is_day else None
 
     def as_stored(self, name: str, records: Records | None = None) -> StoredTable:
-        return StoredTable(name, self.schema, self.partition_column, records or {}, self.every)
+        return StoredTable(
+            name, self.schema, self.partition_column, records or {}, self.every, self.is_view
+        )
 
 
 class StoredDay(NamedTuple):
@@ -94,7 +97,13 @@ class TableFolder:
             stored = read_versioned(file.read_bytes(), LAYOUT_FORMAT, self.name)
             schema = schema_from_json(stored["schema"])
             every = Period(stored.get("every", Period.DAY))
-            return Layout(schema, stored["partition_column"], stored["mixed"], every)
+            return Layout(
+                schema,
+                stored["partition_column"],
+                stored["mixed"],
+                every,
+                stored.get("view", False),
+            )
         except FileNotFoundError:
             return None
         except _GARBLED:
@@ -109,6 +118,7 @@ class TableFolder:
             "partition_column": layout.partition_column,
             "every": layout.every,
             "mixed": layout.mixed,
+            "view": layout.is_view,
         }
         write_atomically(self.path / "table.json", json.dumps(stored, indent=1))
 

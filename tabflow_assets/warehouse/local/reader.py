@@ -22,6 +22,7 @@ from tabflow_assets.core.table import Table
 from tabflow_assets.sql.local.engine import connect, explain_failure, prepare
 from tabflow_assets.sql.local.translate import LocalQuery, translate
 from tabflow_assets.sql.table_names import referenced_tables
+from tabflow_assets.sql.views import expand_views, views_in
 from tabflow_assets.warehouse.interface import Parameters, Rows
 from tabflow_assets.warehouse.local.folder import Layout
 from tabflow_assets.warehouse.local.store import TableStore, declared_layout, scratch_folder
@@ -192,11 +193,27 @@ class Reader:
         self._layouts: dict[str, Layout] = {}
         self.snapshot = snapshot
 
-    def substitute(self, table: Table, folder: Path, labels: list[str]) -> None:
+    def substitute(
+        self, table: Table, folder: Path, labels: list[str], *, mixed: bool = False
+    ) -> None:
         """Lets these files stand for the table."""
-        layout = self._layouts[table.name] = declared_layout(table)
+        layout = self._layouts[table.name] = declared_layout(table, mixed=mixed)
         links = self.snapshot.link(table.name, folder, labels)
         self.snapshot.create_view(table.name, layout, links, labels)
+
+    def see_stored(self, table: Table, name: str) -> None:
+        """Opens the table's sound days under another name, with its declared columns."""
+        folder, damaged = self._store.folder(table.name), self._store.unreadable(table.name)
+        with self._store.file_lock(table.name):
+            labels = [label for label in folder.labels() if label not in damaged]
+            self.substitute(replace(table, name=name), folder.path, labels, mixed=True)
+
+    def see_own_days(self, table: Table, days: Collection[PartitionKey]) -> None:
+        """As `see_days`, with the declared columns, so that staged days can be linked in too."""
+        if table.name not in self._layouts:
+            self._open(table.name, days, declared=table.schema)
+        elif days:
+            self.see_days(table, days)
 
     def see_days(self, table: Table, days: Collection[PartitionKey]) -> None:
         """Opens only these days of the table, or adds them to those that were opened so."""
@@ -213,7 +230,9 @@ class Reader:
 
     def translate(self, sql: str, into: Table | None = None) -> LocalQuery:
         """Also opens the tables that the query reads, whose stored columns are what it sees."""
-        catalog = dict(self._project.schemas)
+        catalog, tables = dict(self._project.schemas), self._project.tables
+        owners = [*views_in(sql, tables), *([into] if into else [])]
+        sql = expand_views(sql, tables)
         for reference in referenced_tables(sql):
             if layout := self._open(reference.name):
                 catalog[reference.name] = layout.schema
@@ -221,7 +240,7 @@ class Reader:
             sql,
             catalog,
             functions=self._project.functions,
-            allow_unchecked=into is not None and into.settings.allow_unchecked_sql,
+            allow_unchecked=any(owner.settings.allow_unchecked_sql for owner in owners),
             into=into.schema if into else None,
         )
         for name in query.tables:
@@ -238,6 +257,8 @@ class Reader:
         return self._rows(query.sql, values, query.schema)
 
     def read(self, table: Table, days: KeyRange | None) -> Rows:
+        if table.is_view:
+            return self.query(f"SELECT * FROM {table.name}", {}, into=table)
         self._open(table.name, days, declared=table.schema)
         name = ".".join(map(quoted, table.name.split(".", 1)))
         return self._rows(f"SELECT * FROM {name}", {}, table.schema)

@@ -31,7 +31,7 @@ from tabflow_assets.core.schema import Column, ColumnType, Schema
 from tabflow_assets.core.table import SqlSource, Table
 from tabflow_assets.sql.local.translate import LocalQuery
 from tabflow_assets.sql.script import SqlError
-from tabflow_assets.warehouse.interface import Parameters, Rows, Stage, stray_row
+from tabflow_assets.warehouse.interface import STORED_DAYS, Parameters, Rows, Stage, stray_row
 from tabflow_assets.warehouse.local.folder import RECORD_KEY, TableFolder
 from tabflow_assets.warehouse.local.integrity import BLANK_CHECKSUM, CHECKSUM_KEY, seal
 from tabflow_assets.warehouse.local.reader import (
@@ -203,6 +203,7 @@ class LocalStage(Stage):
         self._cleanup = cleanup
         self._staged: dict[PartitionKey, BuildRecord] = {}
         self._with_nulls: set[str] = set()
+        self._own_days_seen: set[PartitionKey] = set()
 
     def add_rows(self, record: BuildRecord, batches: Iterable[pa.RecordBatch]) -> None:
         self._staged[record.day] = self._write(record, batches)
@@ -236,6 +237,8 @@ class LocalStage(Stage):
         with open_reader(self._project, self._store) as reader:
             reader.snapshot.keep_small()
             reader.substitute(self._table, self._folder, list(map(str, self._staged)))
+            if STORED_DAYS in sql:
+                self._see_stored(reader)
             yield reader.query(sql, parameters or {})
 
     def publish(self, records: Sequence[BuildRecord]) -> None:
@@ -263,6 +266,8 @@ class LocalStage(Stage):
         # So that one more day costs no more after years of history.
         for name, read in self._table.days_to_open(records).items():
             self._reader.see_days(self._project.tables[name], read)
+        if self._table.is_cumulative and (own := records[0].inputs.get(self._table.name)):
+            self._see_own_days(set(own.days or ()) - self._own_days_seen)
         partition, query = self._table.partitioning, self._query
         if not partition:
             batches = self._reader.snapshot.stream(query.sql, {}, self._schema)
@@ -279,6 +284,19 @@ class LocalStage(Stage):
                 raise stray_row(self._table, str(day or "NULL"), days)
             written[day] = self._write(by_day[day], map(itemgetter(1), run))
         return {day: written.get(day) or self._write(by_day[day], ()) for day in days}
+
+    def _see_stored(self, reader: Reader) -> None:
+        reader.see_stored(self._table, STORED_DAYS)
+
+    def _see_own_days(self, days: set[PartitionKey]) -> None:
+        """Days are staged in order, so one that is read as stored is never staged later."""
+        self._reader.see_own_days(self._table, self._as_stored(days - self._staged.keys()))
+        staged = [day.label for day in days & self._staged.keys()]
+        self._reader.snapshot.link(self._table.name, self._folder, staged)
+        self._own_days_seen |= days
+
+    def _as_stored(self, days: set[PartitionKey]) -> set[PartitionKey]:
+        return days
 
     def _write(self, record: BuildRecord, batches: Iterable[pa.RecordBatch]) -> BuildRecord:
         measurer = Measurer(self._table.schema, self._table.event_columns)
@@ -324,6 +342,15 @@ class ReplacementStage(LocalStage):
     ) -> None:
         super().__init__(project, store, table, folder, cleanup)
         self._target = target
+        if table.is_cumulative:
+            self._reader.substitute(table, folder, [])
+
+    def _see_stored(self, reader: Reader) -> None:
+        reader.substitute(replace(self._table, name=STORED_DAYS), self._folder, [])
+
+    def _as_stored(self, days: set[PartitionKey]) -> set[PartitionKey]:
+        """None, since all that is stored is being replaced."""
+        return set()
 
     def publish(self, records: Sequence[BuildRecord]) -> None:
         for record in records:

@@ -52,7 +52,7 @@ def _owned(folder: Path, *, wait: bool) -> Iterator[None]:
 
 
 def declared_layout(table: Table, *, mixed: bool = False) -> Layout:
-    return Layout(table.schema, table.day_column, mixed, table.partitioning.every)
+    return Layout(table.schema, table.day_column, mixed, table.partitioning.every, table.is_view)
 
 
 class TableStore:

@@ -117,6 +117,21 @@ class LocalWarehouse(Warehouse):
         with writing(table.name), self._store.file_lock(table.name):
             folder.write_layout(declared_layout(table, mixed=mixed))
 
+    def define_view(self, table: Table) -> None:
+        with writing(table.name), self._store.file_lock(table.name):
+            self._store.folder(table.name).write_layout(declared_layout(table))
+
+    def publish_view(self, table: Table, record: BuildRecord) -> None:
+        """Its record needs a file, which has no rows and which no query reads."""
+        from tabflow_assets.core.arrow import arrow_schema
+        from tabflow_assets.warehouse.local.stage import write_day
+        from tabflow_assets.warehouse.local.store import scratch_folder
+
+        self.prepare(table)
+        with writing(table.name), scratch_folder(self._store.scratch) as folder:
+            write_day(folder / "view", arrow_schema(table.schema), (), lambda: record)
+            self._store.publish(table.name, {record.day: (folder / "view", record)})
+
     @contextmanager
     def stage(self, table: Table, run_id: str) -> Iterator[Stage]:
         from tabflow_assets.warehouse.local.stage import LocalStage
