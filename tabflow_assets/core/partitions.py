@@ -235,6 +235,11 @@ class Periodic:
     def __bool__(self) -> Literal[True]:
         return True
 
+    @property
+    def is_one_value(self) -> bool:
+        """Whether the column has the same value throughout a partition."""
+        return self.every is Period.DAY and self.type is ColumnType.DATE
+
     def keys(self, now: datetime) -> KeyRange:
         """Up to `end`, so that a budget's days can be loaded ahead; with none, up to today."""
         if self.end is None:
