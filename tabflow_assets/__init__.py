@@ -9,7 +9,9 @@ if TYPE_CHECKING:
 
     from dagster import Definitions
 
-__all__ = ["build_definitions"]
+    from tabflow_assets.orchestration.component import TabflowProject
+
+__all__ = ["TabflowProject", "build_definitions"]
 
 
 def build_definitions(project: str | PathLike[str], env: str | None = None) -> Definitions:
@@ -18,3 +20,17 @@ def build_definitions(project: str | PathLike[str], env: str | None = None) -> D
     from tabflow_assets.orchestration.definitions import load_definitions
 
     return load_definitions(project, env)
+
+
+def __getattr__(name: str) -> object:
+    """Gives the component, whose base class is Dagster's, only to those who ask for it."""
+    if name != "TabflowProject":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from tabflow_assets.orchestration.component import TabflowProject
+
+    return TabflowProject
+
+
+def __dir__() -> list[str]:
+    """`dg` finds components by it."""
+    return sorted({*globals(), *__all__})

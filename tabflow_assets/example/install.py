@@ -1,16 +1,13 @@
 """Writes the example project, or a starter one, into a folder."""
 
 import json
-import os
-import tempfile
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from datetime import date
 from pathlib import Path
 
 from tabflow_assets.core.errors import UsageError
 from tabflow_assets.core.partitions import ONE_DAY
-from tabflow_assets.core.version import VERSION
 from tabflow_assets.example.data import write_landing
 
 _HERE = Path(__file__).parent
@@ -46,20 +43,6 @@ def install_starter(folder: Path, today: date) -> None:
                 "Name a new folder."
             )
         _write(folder, files)
-
-
-def shared_example() -> Path:
-    """A copy in the user's cache, for Dagster to load when no project is named."""
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "tabflow"
-    folder = cache / f"example-{VERSION}"
-    if not folder.exists():
-        cache.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=cache) as draft:
-            install_example(Path(draft, "example"))
-            # It fails only if another process was quicker.
-            with suppress(OSError):
-                Path(draft, "example").rename(folder)
-    return folder
 
 
 def _template(name: str) -> dict[str, str]:

@@ -1,10 +1,5 @@
-import runpy
-from pathlib import Path
-
 import dagster as dg
 import pandas as pd
-import pytest
-import yaml
 
 from tabflow_assets import build_definitions
 from tabflow_assets.core.partitions import KeyRange
@@ -123,15 +118,3 @@ def test_a_users_own_assets_take_tables_as_dataframes(sandbox):
     assert result.output_for_node("everything") == 6
     assert result.output_for_node("one_day") == [21, 30]
     assert {event.asset_key for event in result.get_asset_materialization_events()} == set(keys)
-
-
-@pytest.mark.parametrize(("has_project", "asset"), [(True, "orders"), (False, "server_log")])
-def test_the_workspace_loads_the_project_here_or_else_the_example(
-    sandbox, tmp_path, monkeypatch, has_project, asset
-):
-    define_shop(sandbox)
-    monkeypatch.chdir(sandbox.folder if has_project else tmp_path)
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
-    workspace = yaml.safe_load((Path(__file__).parents[2] / "workspace.yaml").read_text())
-    loaded = runpy.run_module(workspace["load_from"][0]["python_module"]["module_name"])
-    assert loaded["defs"].resolve_asset_graph().has(dg.AssetKey(["lake", asset]))
