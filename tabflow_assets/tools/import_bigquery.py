@@ -12,7 +12,7 @@ import yaml
 from tabflow_assets.core.bigquery import TableId
 from tabflow_assets.core.errors import UsageError
 from tabflow_assets.core.project import Project
-from tabflow_assets.core.schema import Schema, schema_to_json
+from tabflow_assets.core.schema import ColumnType, Schema, schema_to_json
 from tabflow_assets.core.table import LAYERS
 from tabflow_assets.engine.session import Session
 from tabflow_assets.tools.adopt import bigquery_warehouse
@@ -109,12 +109,15 @@ def _observed(table: Discovered, place: str) -> tuple[Schema, dict[str, Any]]:
 
 
 def _built(table: Discovered, place: str | None) -> tuple[Schema, dict[str, Any]]:
-    day = table.own_day_column
+    partition = None
+    if column := table.time_column:
+        partition = {"column": column.name, "start": table.first_day and table.first_day.value}
+        partition |= {"every": "month"} if table.is_monthly else {}
+        partition |= {"timezone": "UTC"} if column.type is ColumnType.TIMESTAMP else {}
     return schema_of(table.stored), {
         "description": table.stored.get("description"),
         "table": place,
-        "partition": day
-        and {"column": day.name, "start": table.first_day and table.first_day.value},
+        "partition": partition,
         "bigquery": table.options,
     }
 

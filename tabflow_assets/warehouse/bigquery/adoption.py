@@ -5,7 +5,7 @@ from datetime import datetime
 
 from tabflow_assets.core.records import BuildRecord, new_version
 from tabflow_assets.core.schema_changes import schema_changes
-from tabflow_assets.warehouse.bigquery.definition import daily_partition_field, partitioned_by
+from tabflow_assets.warehouse.bigquery.definition import partitioned_by, prunes_to_partitions
 from tabflow_assets.warehouse.bigquery.jobs import Jobs
 from tabflow_assets.warehouse.bigquery.ledger import Head
 from tabflow_assets.warehouse.bigquery.ownership import Ownership, owner_label
@@ -38,11 +38,11 @@ def obstacles(ownership: Ownership) -> Iterator[str]:
 
 
 def cautions(ownership: Ownership) -> Iterator[str]:
-    field, partition = daily_partition_field(ownership.stored or {}), ownership.table.partitioning
-    if partition and (field or "").lower() != partition.column.lower():
+    own = ownership.table.partitioning
+    if own and not prunes_to_partitions(ownership.stored or {}, own):
         yield (
-            f"{ownership.place} is not partitioned by the day of {partition.column}, so each build "
-            "will be billed for all of it."
+            f"{ownership.place} is not partitioned by the {own.every} of {own.column}, so each "
+            "build will be billed for all of it."
         )
 
 
@@ -55,7 +55,7 @@ def adopt_table(warehouse: BigQueryWarehouse, ownership: Ownership, now: datetim
     counts = (
         {} if table.is_view else rows_by_day(connection, jobs, "adopt", table, ownership.place.sql)
     )
-    known = entries.records if entries and entries.head.day_column == head.day_column else {}
+    known = entries.records if entries and entries.head._replace(place=head.place) == head else {}
     if not known:
         ledger.start(jobs, table)
     # A table that was moved, or lost its label, keeps the records that still fit it.

@@ -4,6 +4,7 @@ from datetime import timedelta
 from typing import Any
 
 from tabflow_assets.core.migration import DEPRECATED
+from tabflow_assets.core.partitions import Period, Periodic
 from tabflow_assets.core.schema import TYPE_NAMES, Schema, schema_from_json, schema_to_json
 from tabflow_assets.core.table import Table
 from tabflow_assets.sql.quoting import quote_name
@@ -30,10 +31,12 @@ def schema_of(stored: Resource) -> Schema:
     return schema_from_json([known(field) for field in stored_fields(stored)])
 
 
-def daily_partition_field(stored: Resource) -> str | None:
-    """The column by whose day BigQuery partitions the table."""
-    partitioning = stored.get("timePartitioning", {})
-    return partitioning.get("field") if partitioning.get("type", "DAY") == "DAY" else None
+def prunes_to_partitions(stored: Resource, own: Periodic) -> bool:
+    """Whether BigQuery can read or replace one of these partitions and touch no other."""
+    stored_by = stored.get("timePartitioning", {})
+    units = ("HOUR", "DAY", *(("MONTH",) if own.every is Period.MONTH else ()))
+    is_same_column = stored_by.get("field", "").lower() == own.column.lower()
+    return is_same_column and stored_by.get("type", "DAY") in units
 
 
 def is_empty(stored: Resource) -> bool:
@@ -63,7 +66,8 @@ def time_partitioning(table: Table) -> Resource:
     """The part of a table's resource that partitions it by its days, if it has any."""
     if not table.partitioning:
         return {}
-    return {"timePartitioning": {"type": "DAY", "field": table.partitioning.column}}
+    unit = "MONTH" if table.partitioning.every is Period.MONTH else "DAY"
+    return {"timePartitioning": {"type": unit, "field": table.partitioning.column}}
 
 
 def note_table(description: str) -> Resource:

@@ -111,6 +111,8 @@ def _json_columns(table: Table, first: StoredFile, storage: Storage) -> Schema |
         return None
     # BigQuery takes a time with no offset for UTC. Elsewhere, it is kept as text to be checked.
     in_utc = table.naive_zone is not None and table.naive_zone.key == "UTC"
+    if not in_utc and table.partitioning and table.partitioning.type is ColumnType.TIMESTAMP:
+        return None
     return relaxed(table.schema, () if in_utc else [ColumnType.TIMESTAMP])
 
 

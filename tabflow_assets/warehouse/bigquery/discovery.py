@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 
 from tabflow_assets.core.bigquery import TableId
 from tabflow_assets.core.errors import UsageError
-from tabflow_assets.core.partitions import PartitionKey
+from tabflow_assets.core.partitions import PARTITION_TYPES, PartitionKey
 from tabflow_assets.core.schema import TYPE_NAMES, Column, ColumnType, Schema, find_column
 from tabflow_assets.sql.quoting import quote_text
 from tabflow_assets.warehouse.bigquery.connection import Connection, Resource, in_parallel
@@ -46,21 +46,30 @@ class Discovered:
         return None if stored_fields(self.stored) else "it has no columns"
 
     @property
-    def own_day_column(self) -> Column | None:
-        """The DATE column that it is partitioned by."""
+    def time_column(self) -> Column | None:
+        """The DATE, DATETIME or TIMESTAMP column that it is partitioned by."""
         column = find_column(schema_of(self.stored), partitioned_by(self.stored) or "")
-        is_own = column and column.type is ColumnType.DATE and not self.place.name.endswith("*")
+        is_own = column and column.type in PARTITION_TYPES and not self.place.name.endswith("*")
         return column if is_own else None
+
+    @property
+    def own_day_column(self) -> Column | None:
+        column = self.time_column
+        return column if column and column.type is ColumnType.DATE else None
+
+    @property
+    def is_monthly(self) -> bool:
+        return self.stored.get("timePartitioning", {}).get("type") in ("MONTH", "YEAR")
 
     @property
     def unbuildable(self) -> str | None:
         """Why Tabflow could only read it, and not go on writing it."""
         if self.place.name.endswith("*"):
             return "daily shards can only be imported into the lake"
-        if (field := partitioned_by(self.stored)) and not self.own_day_column:
+        if (field := partitioned_by(self.stored)) and not self.time_column:
             return (
-                f"it is partitioned by {field}, which is no DATE column, so a build would replace "
-                "all of its history. It can be imported into the lake"
+                f"it is partitioned by {field}, which is no column of dates or times, so a build "
+                "would replace all of its history. It can be imported into the lake"
             )
         return None
 

@@ -15,11 +15,11 @@ from typing import Any, NamedTuple, TypedDict
 from tabflow_assets.core.backoff import is_ahead, wait_left
 from tabflow_assets.core.bigquery import TableId
 from tabflow_assets.core.errors import Refusal, TabflowError, Unobservable, UsageError
-from tabflow_assets.core.partitions import WHOLE, KeyRange, PartitionKey, describe_keys
+from tabflow_assets.core.partitions import WHOLE, KeyRange, PartitionKey, Period, describe_keys
 from tabflow_assets.core.records import BuildRecord, Records, digest_of
 from tabflow_assets.core.schema import ColumnType, find_column
 from tabflow_assets.core.table import Table
-from tabflow_assets.sql.expressions import date_literal, on_days
+from tabflow_assets.sql.expressions import day_of_row, on_days, start_literal
 from tabflow_assets.sql.quoting import quote_name, quote_text
 from tabflow_assets.state.cache import Cache
 from tabflow_assets.warehouse.bigquery.connection import Connection, Resource, in_parallel
@@ -132,6 +132,17 @@ def _with_losses(before: Days, found: Days) -> Days:
     return days
 
 
+def _of_shards(days: Days) -> Stamp:
+    """Of a week, a month or a whole table, from those of its shards in order."""
+    lost = [day for day, stamp in days.items() if stamp.gone]
+    return Stamp(
+        digest_of(stamp.version for stamp in days.values()),
+        sum(stamp.rows for stamp in days.values()),
+        max(stamp.changed_at for stamp in days.values()),
+        gone=f"has lost its shards of {describe_keys(lost)}" if lost else "",
+    )
+
+
 class Observer:
     """Serves one look. With `is_unattended`, a costly one may be put off."""
 
@@ -146,12 +157,13 @@ class Observer:
         self._place = connection.place_of(table)
         self._key = f"seen {table.name} {self._place}"
         days = table.partitioning
-        self._meaning = f"{days.column} {days.zone}" if days else ""
+        self._meaning = f"{days.column} {days.zone} {days.every}" if days else ""
 
     def records(self) -> Records:
         """Raises `Unobservable` if BigQuery will not say how the table stands."""
         table, now = self._table, self._now
-        stamps = self._observe()
+        every = table.partitioning.every
+        stamps = {day.within(every): stamp for day, stamp in self._observe().items()}
         if table.partitioning and table.settings.load and table.settings.load.if_missing == "empty":
             complete = (day for day in table.partitioning.keys(now) if table.is_over(day, now))
             stamps = dict.fromkeys(complete, _EMPTY) | stamps
@@ -212,17 +224,13 @@ class Observer:
         )
         found = {day: seen[shard.name] for day, (shard, _) in shards.items() if shard.name in seen}
         days = self._memory.days = _with_losses(self._memory.days, found)
-        if self._table.partitioning or not days:
+        own = self._table.partitioning
+        if own and own.every is Period.DAY:
             return days
-        ordered = [days[day] for day in sorted(days)]
-        lost = [day for day, stamp in days.items() if stamp.gone]
-        whole = Stamp(
-            digest_of(stamp.version for stamp in ordered),
-            sum(stamp.rows for stamp in ordered),
-            max(stamp.changed_at for stamp in ordered),
-            gone=f"has lost its shards of {describe_keys(lost)}" if lost else "",
-        )
-        return {WHOLE: whole}
+        groups: dict[PartitionKey, Days] = defaultdict(dict)
+        for day in sorted(days):
+            groups[own.key_of(day.value)][day] = days[day]
+        return {key: _of_shards(group) for key, group in groups.items()}
 
     def _look(self, stored: Resource | None) -> _ShardLook | None:
         if stored is None:
@@ -324,7 +332,8 @@ class Observer:
         memory = self._memory
         if (partitions := self._dated_partitions(stored)) is None:
             return self._from_rows(stored, None)
-        if stored["timePartitioning"].get("type", "DAY") in ("DAY", "HOUR"):
+        own_unit = self._table.partitioning.every.upper()
+        if stored["timePartitioning"].get("type", "DAY") in ("DAY", "HOUR", own_unit):
             return self._from_metadata(stored, partitions)
         versions = {id_: stamp.version for id_, stamp in partitions.items()}
         moved = {id_ for id_, _ in versions.items() ^ memory.periods.items()}
@@ -368,7 +377,8 @@ class Observer:
         spelling, step = _PERIODS[len(partition_id)]
         begins = datetime.strptime(partition_id, spelling)  # noqa: DTZ007
         if not 1 < begins.year < 9999:  # A stand-in for "never" or "unknown".
-            return KeyRange(PartitionKey.of(begins.date()), PartitionKey.of(begins.date()))
+            key = self._table.partitioning.key_of(begins.date())
+            return KeyRange(key, key)
         ends = datetime.strptime(f"{begins + step:{spelling}}".zfill(len(partition_id)), spelling)  # noqa: DTZ007
         last = self._day_at(stored, ends - timedelta.resolution)
         return KeyRange(self._day_at(stored, begins), last)
@@ -383,21 +393,22 @@ class Observer:
 
     def _from_rows(self, stored: Resource, only: Collection[PartitionKey] | None) -> Days:
         """Reads the declared columns of these days, or of all, and is billed for that."""
-        assert self._table.partitioning
-        day = f"_row.{quote_name(self._table.partitioning.column)}"
+        own = self._table.partitioning
+        assert own
         within = f" AND {on_days(self._table, only)}" if only else ""
         sql = (
-            f"SELECT {day} AS day, COUNT(*) AS total, "
+            f"SELECT {day_of_row(self._table, '_row')} AS day, COUNT(*) AS total, "
             "SUM(CAST(FARM_FINGERPRINT(TO_JSON_STRING(_row)) AS NUMERIC)) AS content "
             f"FROM {stored_relation(self._table, self._place, stored)} AS _row "
-            f"WHERE {day} >= {date_literal(self._table.partitioning.start)}{within} GROUP BY 1"
+            f"WHERE _row.{quote_name(own.column)} >= {start_literal(own.start, own)}{within} "
+            "GROUP BY 1"
         )
         job = Jobs(self._connection, self._table).query("observe", sql)
         rows, changed_at = dicts_of(self._connection, job), _stamp(stored).changed_at
         self._memory.scanned_at = self._now.timestamp()
         self._memory.scanned_bytes = job.total_bytes_billed or 0
         return {
-            PartitionKey.of(row["day"]): Stamp(
+            own.key_of(row["day"]): Stamp(
                 digest_of([str(row["content"])]), row["total"], changed_at
             )
             for row in rows

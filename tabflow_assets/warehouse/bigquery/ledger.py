@@ -18,7 +18,7 @@ from typing import NamedTuple, Self
 from tabflow_assets.core.backoff import Backoff
 from tabflow_assets.core.bigquery import TableId
 from tabflow_assets.core.errors import TabflowError, TransientError
-from tabflow_assets.core.partitions import PartitionKey
+from tabflow_assets.core.partitions import PartitionKey, Period
 from tabflow_assets.core.records import BuildRecord, Records
 from tabflow_assets.core.stored import read_versioned
 from tabflow_assets.core.table import Table
@@ -53,15 +53,17 @@ class Head(NamedTuple):
 
     place: TableId
     day_column: str | None
+    every: Period
 
     @classmethod
     def of(cls, table: Table, connection: Connection) -> Self:
-        return cls(connection.place_of(table), table.day_column)
+        return cls(connection.place_of(table), table.day_column, table.partitioning.every)
 
     @classmethod
     def from_json(cls, text: str) -> Self:
         stored = read_versioned(text, LEDGER_FORMAT, "a table's ledger")
-        return cls(TableId(*stored["place"]), stored["day_column"])
+        every = Period(stored.get("every", Period.DAY))
+        return cls(TableId(*stored["place"]), stored["day_column"], every)
 
     def to_json(self) -> str:
         return json.dumps({"format": LEDGER_FORMAT, "day": _HEAD, **self._asdict()})

@@ -47,7 +47,7 @@ from tabflow_assets.warehouse.bigquery.definition import (
 )
 from tabflow_assets.warehouse.bigquery.expiry import with_expired_days
 from tabflow_assets.warehouse.bigquery.jobs import Jobs
-from tabflow_assets.warehouse.bigquery.ledger import Head, Ledger
+from tabflow_assets.warehouse.bigquery.ledger import Ledger
 from tabflow_assets.warehouse.bigquery.ownership import bears_our_label, owner_label
 from tabflow_assets.warehouse.bigquery.protections import (
     materialized_views_of,
@@ -368,7 +368,7 @@ class BigQueryMigrator(Migrator):
                 require_copyable(self._connection, jobs, origin, source)
             warehouse.writer.claim()
             new.start(jobs, table)
-            head = Head(place, entries.head.day_column)
+            head = entries.head._replace(place=place)
             new.commit(jobs, list(entries.records.values()), new_head=head)
             try:
                 self._move(jobs, source, origin, place)
@@ -425,7 +425,9 @@ class BigQueryMigrator(Migrator):
         if (stored := self._ours(place)) is None:
             return None
         records = with_expired_days(entries.records, stored, self._warehouse.now())
-        return StoredTable(name, schema_of(stored), entries.head.day_column, records)
+        return StoredTable(
+            name, schema_of(stored), entries.head.day_column, records, entries.head.every
+        )
 
     def _require_whole(self, jobs: Jobs, table: Table, place: TableId, ledger: Ledger) -> None:
         """Counts what has arrived in the table that is about to replace the stored one."""

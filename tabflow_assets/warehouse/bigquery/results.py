@@ -65,13 +65,12 @@ def rows_by_day(
     connection: Connection, jobs: Jobs, step: str, table: Table, relation: str
 ) -> dict[PartitionKey, int]:
     """A day with no rows is absent."""
-    day = quote_name(table.partitioning.column) if table.partitioning else "NULL"
     sql = (
-        f"SELECT day, COUNT(*) AS total FROM (SELECT {day} AS day FROM {relation} "
-        f"WHERE {on_every_day(table)}) GROUP BY day ORDER BY day"
+        f"SELECT day, COUNT(*) AS total FROM (SELECT {day_of_row(table)} AS day "
+        f"FROM {relation} AS t WHERE {on_every_day(table)}) GROUP BY day ORDER BY day"
     )
     return {
-        PartitionKey.of(row["day"]): row["total"]
+        table.partitioning.key_of(row["day"]): row["total"]
         for row in dicts_of(connection, jobs.query(step, sql))
     }
 

@@ -31,7 +31,7 @@ from tabflow_assets.core.errors import (
     as_failure,
 )
 from tabflow_assets.core.files import StoredFile
-from tabflow_assets.core.partitions import KeyRange, PartitionKey
+from tabflow_assets.core.partitions import KeyRange, PartitionKey, Periodic
 from tabflow_assets.core.project import Project
 from tabflow_assets.core.records import BuildRecord, Measures
 from tabflow_assets.core.schema import (
@@ -46,10 +46,12 @@ from tabflow_assets.core.schema import (
 from tabflow_assets.core.table import Table
 from tabflow_assets.sql.expressions import (
     column_list,
-    date_literal,
+    date_of,
+    lies_in,
     on_days,
     relaxed,
     select_list,
+    start_literal,
 )
 from tabflow_assets.sql.quoting import quote_name, quote_type
 from tabflow_assets.storage.root import FileChanged, Storage
@@ -337,7 +339,10 @@ class StagingTable:
             loaded = own.enter_context(self._temporary(load.schema, {}))
             rows = self._jobs.load(load.uris, load.kind, load.schema, loaded)
             vet(loaded)
-            given = {self._table.day_column: date_literal(day)} if self._table.day_column else {}
+            own = self._table.partitioning
+            given = {own.column: start_literal(day, own)} if own else {}
+            if own and not own.is_one_value and find_column(load.schema, own.column):
+                given[own.column] = f"COALESCE({quote_name(own.column)}, {given[own.column]})"
             columns = select_list(self._table.schema, load.schema, given=given)
             if columns == select_list(self._table.schema, load.schema, _from_text, given):
                 with self._guard:
@@ -358,7 +363,7 @@ class StagingTable:
         given = retyped_columns(schema, result or self._result_with_records(query, days))
         if partition and days:
             day = given.get(partition.column, quote_name(partition.column))
-            given[partition.column] = _only_within(day, days)
+            given[partition.column] = _only_within(day, days, partition)
         return query.inserted(self._insert(), select_list(schema, schema, given=given))
 
     def _result_with_records(self, query: UserSql, days: KeyRange | None) -> Schema:
@@ -406,9 +411,9 @@ def _from_text(value: str, column: Column) -> str:
     return _FROM_TEXT[column.type].format(value)
 
 
-def _only_within(day: str, days: KeyRange) -> str:
-    within = f"{day} BETWEEN {date_literal(days.first)} AND {date_literal(days.last)}"
-    stray = f"CONCAT('{STRAY_ROW} ', COALESCE(CAST({day} AS STRING), 'NULL'))"
+def _only_within(day: str, days: KeyRange, partitioning: Periodic) -> str:
+    within, shown = lies_in(day, days, partitioning), date_of(day, partitioning)
+    stray = f"CONCAT('{STRAY_ROW} ', COALESCE(CAST({shown} AS STRING), 'NULL'))"
     return f"IF({within}, {day}, ERROR({stray}))"
 
 

@@ -251,6 +251,7 @@ def _layout(ownership: Ownership) -> StoredTable | None:
         table.name,
         schema_of(stored),
         entries.head.day_column,
+        every=entries.head.every,
         is_view=is_view(stored),
         expiry_differs=differs,
     )

@@ -52,6 +52,30 @@ def test_adoption_keeps_rows_and_policy_tags_and_rebuilds_nothing(existing):
     assert table.labels["team"] == "sales"
 
 
+def test_a_table_that_is_partitioned_by_the_month_of_a_time_is_observed_and_adopted(site):
+    site.client.create_dataset(site.dataset("lake"))
+    table = bigquery.Table(f"acme-data.{site.dataset('lake')}.orders")
+    table.schema = [bigquery.SchemaField("ts", "TIMESTAMP"), bigquery.SchemaField("id", "INT64")]
+    table.time_partitioning = bigquery.TimePartitioning("MONTH", field="ts")
+    site.client.create_table(table)
+    site.sql("INSERT {lake}.orders VALUES ('2026-01-31 23:59:59', 100), ('2026-02-03 01:00:00', 7)")
+    months = {"column": "ts", "every": "month", "start": "2026-01-01", "end": "2026-02-28"}
+    columns, theirs = "ts TIMESTAMP, id INT64", f"{site.dataset('lake')}.orders"
+    site.table("lake.orders", columns, external=theirs, partition=months)
+    assert site.status()["tables"]["lake.orders"]["current"] == ["2026-01-01", "2026-02-01"]
+
+    load, direct = {"from": "landing/orders/{date:%Y-%m}/*"}, {"direct_load": "always"}
+    site.define_orders(columns, load=load, partition=months, bigquery=direct)
+    with site.session() as session:
+        assert plan_adoption(session, ()).warnings == []
+    assert adopted(site) == {"lake.orders": 2}
+    assert site.built() == {}
+
+    site.deliver("orders/2026-02/a.jsonl", '{"ts": "2026-02-28T12:00:00Z", "id": 8}\n')
+    assert site.run()["tables"]["lake.orders"]["built"] == ["2026-02-01"]
+    assert site.rows("lake.orders") == [("2026-01-31T23:59:59Z", 100), ("2026-02-28T12:00:00Z", 8)]
+
+
 def test_a_table_whose_columns_differ_is_not_adopted(existing):
     existing.define_orders("day DATE, id STRING")
 
