@@ -5,6 +5,7 @@ Each rule follows the page of BigQuery's documentation that it names.
 
 import json
 import re
+import threading
 from collections import Counter
 from datetime import UTC, datetime, timedelta
 from urllib.parse import urlsplit
@@ -28,6 +29,7 @@ class BigQueryRules:
         self._clock = clock
         self._written = {}
         self._bills = {}
+        self._loading = threading.Lock()
         self.bytes_per_value = 0
         """Far above the true 8, it lets a few rows stand for a large table."""
         self.billed = Counter()
@@ -39,6 +41,15 @@ class BigQueryRules:
             return self._create(request)
         if request.job and "query" in request.job["configuration"]:
             return self._query(request)
+        if request.job:
+            with self._loading:  # The emulator fails some loads that overlap.
+                reply = request.forward()
+                job = request.job["jobReference"]
+                while reply.ok and reply.json()["status"]["state"] != "DONE":
+                    reply = requests.get(
+                        f"{self._api}/{job['projectId']}/jobs/{job['jobId']}", timeout=60
+                    )
+            return reply.status_code, reply.json()
         if request.method == "GET" and path.rpartition("/")[2] in self._bills:
             return self._with_bill(request.forward(), self._bills[path.rpartition("/")[2]])
         if self.bytes_per_value and request.method == "GET" and re.search("/tables/[^/]+$", path):
@@ -146,14 +157,13 @@ class BigQueryRules:
             filters = list(_filters_on(node, field)) if field else []
             if isinstance(statement, exp.Delete) and filters and "clustering" not in table:
                 continue
-            rows = table["numRows"]
-            if filters:
-                where = " AND ".join(f"({condition})" for condition in filters)
-                ((rows,),) = self._rows(f"SELECT COUNT(*) FROM `{name}` WHERE {where}", parameters)
+            if node.name.startswith("records-"):  # They are as small as they seem.
+                tables += 1
+                continue
+            where = " AND ".join(f"({condition})" for condition in filters) or "TRUE"
+            ((rows,),) = self._rows(f"SELECT COUNT(*) FROM `{name}` WHERE {where}", parameters)
             width = len(columns if takes_all or node.alias.lower() in named else columns & named)
-            # Build records are as small as they seem.
-            each = 100 if node.name.startswith("records-") else self.bytes_per_value
-            size, tables = size + int(rows) * width * each, tables + 1
+            size, tables = size + int(rows) * width * self.bytes_per_value, tables + 1
         return max(size, tables * LEAST_BILLED)
 
     def _table(self, name):

@@ -24,7 +24,7 @@ def writing_bytes(
     rows = {day: r.rows for day, r in ownership.records.items() if not r.gone}
     total, size, replaced = int(stored.get("numRows", 0)), int(stored.get("numBytes", 0)), 0
     if total and rows:
-        width, usual = size / total, total / len(rows)
+        width, usual = size / total, sum(rows.values()) / len(rows)
         new = int(width * sum(rows.get(day, usual) for day in days))
         # A DELETE is free only where it removes whole partitions of a table that is not clustered.
         if (

@@ -60,6 +60,7 @@ class Jobs:
         sql: str,
         values: Values | None = None,
         on_submit: Callable[[str], None] = lambda job_id: None,
+        attempts: int = _ATTEMPTS,
     ) -> bigquery.QueryJob:
         config = self._query_config(sql, values or {})
         if limit := self._settings.maximum_bytes_billed:
@@ -73,21 +74,23 @@ class Jobs:
             on_submit(request["job_id"])
             return self._connection.client.query(sql, config, job_retry=None, **request)
 
-        return self._run(step, config, submit)
+        return self._run(step, config, submit, attempts)
 
-    def dry_run(self, sql: str, values: Values) -> int:
+    def dry_run(self, sql: str, values: Values, location: str | None = None) -> int:
         """The bytes that the query would read. It raises if the query cannot run at all."""
-        return self._planned(sql, values).total_bytes_processed or 0
+        return self._planned(sql, values, location).total_bytes_processed or 0
 
     def result_columns(self, sql: str, values: Values) -> Schema:
         """Of a query, by a dry run."""
         fields = [field.to_api_repr() for field in self._planned(sql, values).schema or ()]
         return schema_of({"schema": {"fields": fields}})
 
-    def _planned(self, sql: str, values: Values) -> bigquery.QueryJob:
+    def _planned(self, sql: str, values: Values, location: str | None = None) -> bigquery.QueryJob:
         config = self._query_config(sql, values)
         config.dry_run, config.use_query_cache = True, False
-        submit = partial(self._connection.client.query, location=self._connection.location)
+        submit = partial(
+            self._connection.client.query, location=location or self._connection.location
+        )
         return self._connection.call(partial(submit, sql, config, job_retry=None))
 
     def load(self, source: Path | Sequence[str], kind: str, schema: Schema, into: TableId) -> int:
@@ -149,6 +152,7 @@ class Jobs:
         step: str,
         config: bigquery.QueryJobConfig | bigquery.LoadJobConfig,
         submit: Callable[..., Job],
+        attempts: int = _ATTEMPTS,
     ) -> Job:
         config.labels = self._labels | {"tabflow_step": step}
         config.job_timeout_ms = max(1, int(self._settings.job_timeout.total_seconds() * 1000))
@@ -161,7 +165,7 @@ class Jobs:
             if not (error := job.error_result):
                 return job
             reason = reason_of_job(error)
-            if reason not in TRANSIENT_REASONS or attempt == _ATTEMPTS:
+            if reason not in TRANSIENT_REASONS or attempt == attempts:
                 raise failure(reason, error.get("message", reason), self._link(job))
             time.sleep(next(waits))
             attempt += 1

@@ -11,7 +11,9 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
+
+from google.cloud.bigquery import SchemaField
 
 from tabflow_assets.core.backoff import Backoff
 from tabflow_assets.core.bigquery import TableId
@@ -46,6 +48,7 @@ from tabflow_assets.warehouse.bigquery.definition import (
     stored_fields,
 )
 from tabflow_assets.warehouse.bigquery.expiry import with_expired_days
+from tabflow_assets.warehouse.bigquery.failures import Rejected
 from tabflow_assets.warehouse.bigquery.jobs import Jobs
 from tabflow_assets.warehouse.bigquery.ledger import Ledger
 from tabflow_assets.warehouse.bigquery.ownership import bears_our_label, owner_label
@@ -402,7 +405,7 @@ class BigQueryMigrator(Migrator):
         if ownership.stored is None:
             gone = ownership.entries is not None and ownership.entries.records
             return [f"{ownership.place} was deleted, so it will be built again."] if gone else []
-        found = int(ownership.stored.get("numRows", 0))
+        found = self._rows_in(ownership.place, ownership.stored)
         # Rows and records change in one transaction, so the same revision means the same rows.
         if self._warehouse.ledger(table.name).read() != ownership.entries:
             return []
@@ -453,6 +456,20 @@ class BigQueryMigrator(Migrator):
                 f"{old} has {found['source']:,} rows, and its copy {new} has {found['copy']:,}, "
                 "so it was not deleted."
             )
+
+    def _rows_in(self, place: TableId, stored: Resource) -> int:
+        """Starts no job, and fetches no row."""
+
+        def count(**request: Any) -> int:
+            fields = [SchemaField.from_api_repr(stored_fields(stored)[0])]
+            rows = self._connection.client.list_rows(reference(place), fields, 0, **request)
+            next(rows.pages)
+            return int(rows.total_rows or 0)
+
+        try:
+            return self._connection.call(count)
+        except (Refusal, Rejected):  # Under row access policies, or fine-grained DML.
+            return int(stored["numRows"])
 
     def _ours(self, place: TableId) -> Resource | None:
         stored = self._connection.table(place)

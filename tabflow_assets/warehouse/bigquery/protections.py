@@ -64,7 +64,9 @@ def require_copyable(connection: Connection, jobs: Jobs, place: TableId, stored:
         is_filtered = None  # Only an owner may list them, but any query's statistics tell.
     tagged = [field["name"] for field in fields if _has(field, "policyTags")]
     applied = (
-        _probe(connection, jobs, place, stored, tagged) if tagged or is_filtered is None else {}
+        statistics_of_reading(connection, jobs, place, stored, tagged)
+        if tagged or is_filtered is None
+        else {}
     )
     if is_filtered or applied.get("rowLevelSecurityStatistics", {}).get("rowLevelSecurityApplied"):
         raise UsageError(
@@ -85,7 +87,7 @@ def _has(field: dict[str, Any], *keys: str) -> bool:
     return is_set or any(_has(inner, *keys) for inner in field.get("fields", []))
 
 
-def _probe(
+def statistics_of_reading(
     connection: Connection, jobs: Jobs, place: TableId, stored: Resource, columns: list[str]
 ) -> Resource:
     """The statistics of a query of these columns. The clock keeps it out of BigQuery's cache."""

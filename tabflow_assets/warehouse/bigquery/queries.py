@@ -283,23 +283,34 @@ def _derived_day(table: Table, stored: Resource) -> dict[str, str]:
 
 
 def _shards_relation(connection: Connection, table: Table, place: TableId) -> str:
-    def select(source: TableId, stored: Resource, day: str) -> str:
-        given = {table.partitioning.column: day} if table.partitioning else {}
-        columns = select_list(table.schema, schema_of(stored), given=given)
-        return f"SELECT {columns} FROM {source.sql}"
-
     listing = connection.tables_in(*place[:2])
     shards = {day: shard for day, (shard, _) in shards_in(listing, place).items()}
     if len(shards) > MOST_NAMED_SHARDS and (
         model := _wildcard_model(connection, table, place, listing, shards[max(shards)])
     ):
-        whole = select(place, model, "SAFE.PARSE_DATE('%Y%m%d', _TABLE_SUFFIX)")
-        first, last = f"{min(shards):%Y%m%d}", f"{max(shards):%Y%m%d}"
-        daily = f"_TABLE_SUFFIX BETWEEN '{first}' AND '{last}' AND LENGTH(_TABLE_SUFFIX) = 8"
-        return f"({whole} WHERE {daily})"
+        return wildcard_relation(table, place, model, list(shards))
     found = zip(shards.items(), in_parallel(connection.table, shards.values()), strict=True)
-    selects = [select(shard, stored, date_literal(day)) for (day, shard), stored in found if stored]
+    selects = [
+        _from_shards(table, shard, stored, date_literal(day))
+        for (day, shard), stored in found
+        if stored
+    ]
     return f"({' UNION ALL '.join(selects)})" if selects else no_rows(table.schema)
+
+
+def wildcard_relation(
+    table: Table, place: TableId, model: Resource, days: Collection[PartitionKey]
+) -> str:
+    """The shards of these days, read as if each had the model's columns."""
+    whole = _from_shards(table, place, model, "SAFE.PARSE_DATE('%Y%m%d', _TABLE_SUFFIX)")
+    first, last = f"{min(days):%Y%m%d}", f"{max(days):%Y%m%d}"
+    daily = f"_TABLE_SUFFIX BETWEEN '{first}' AND '{last}' AND LENGTH(_TABLE_SUFFIX) = 8"
+    return f"({whole} WHERE {daily})"
+
+
+def _from_shards(table: Table, source: TableId, stored: Resource, day: str) -> str:
+    given = {table.partitioning.column: day} if table.partitioning else {}
+    return f"SELECT {select_list(table.schema, schema_of(stored), given=given)} FROM {source.sql}"
 
 
 def _wildcard_model(

@@ -444,6 +444,7 @@ class BigQueryStage(Stage):
         self._unrunnable: DataError | None = None
         self._result: Schema = ()
         self._first_ledger: Entries | None = None
+        self._days_loaded_directly = 0
 
     @contextmanager
     def opened(self) -> Iterator["BigQueryStage"]:
@@ -480,7 +481,9 @@ class BigQueryStage(Stage):
         self, days: Sequence[tuple[BuildRecord, Sequence[StoredFile]]]
     ) -> set[PartitionKey]:
         in_parallel(lambda day: self._try_direct_load(*day), days)
-        return {record.day for record, _ in days if record.day in self._counts}
+        loaded = {record.day for record, _ in days if record.day in self._counts}
+        self._days_loaded_directly += len(loaded)
+        return loaded
 
     def _try_direct_load(self, record: BuildRecord, files: Sequence[StoredFile]) -> None:
         with suppress(Rejected, AccessDenied, FileChanged, _InDoubt):
@@ -600,7 +603,8 @@ class BigQueryStage(Stage):
         self._first_ledger = None
 
     def facts(self) -> dict[str, str | int]:
-        return self._jobs.facts()
+        direct = self._days_loaded_directly
+        return self._jobs.facts() | ({"days_loaded_directly": direct} if direct else {})
 
     def _load_spooled(self) -> None:
         with self._loading:

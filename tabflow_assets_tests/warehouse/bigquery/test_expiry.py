@@ -76,8 +76,7 @@ def test_an_expired_day_is_not_loaded_and_empties_nothing_and_comes_back_if_it_m
     assert site.sql("SELECT n FROM {mart}.total") == [(33,)]
 
 
-@pytest.mark.parametrize("remembered", [True, False])
-def test_a_shard_that_is_gone_empties_its_readers_only_if_that_is_accepted(site, remembered):
+def test_a_shard_that_is_gone_empties_its_readers_only_if_that_is_accepted(site):
     site.client.create_dataset(site.dataset("warehouse"))
     source, days = f"{site.dataset('warehouse')}.orders_*", DAYS | {"end": "2026-01-01"}
     site.table("lake.orders", "day DATE, id INT64", external=source, partition=days)
@@ -87,11 +86,10 @@ def test_a_shard_that_is_gone_empties_its_readers_only_if_that_is_accepted(site,
     site.built()
 
     site.sql("DROP TABLE {warehouse}.orders_20260101")
-    if not remembered:
-        site = site.teammate()
-    assert "is gone, so it keeps its rows" in str(site.why("mart.ids", "2026-01-01"))
-    if remembered:
-        assert days_in(site.run(force=True), "built") == {}
-        assert site.sql("SELECT id FROM {mart}.ids") == [(1,)]
-        site.run("mart.ids", first="2026-01-01", last="2026-01-01", accept_loss=True)
-        assert (site.sql("SELECT id FROM {mart}.ids"), site.built()) == ([], {})
+    # A machine that never saw the shard can tell as much from the reader's record.
+    assert "is gone, so it keeps its rows" in str(site.teammate().why("mart.ids", "2026-01-01"))
+    assert days_in(site.run(force=True), "built") == {}
+    assert site.sql("SELECT id FROM {mart}.ids") == [(1,)]
+
+    site.run("mart.ids", first="2026-01-01", last="2026-01-01", accept_loss=True)
+    assert (site.sql("SELECT id FROM {mart}.ids"), site.built()) == ([], {})
