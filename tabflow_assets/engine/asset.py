@@ -35,7 +35,14 @@ from tabflow_assets.core.records import BuildRecord, Failure, Records
 from tabflow_assets.core.request import Request
 from tabflow_assets.core.schema import Schema
 from tabflow_assets.core.status import Caveat, Caveats, State
-from tabflow_assets.engine.results import AssetResult, Notice, PartitionResult, Reporter, Summary
+from tabflow_assets.engine.results import (
+    AssetResult,
+    Notice,
+    PartitionResult,
+    Reporter,
+    Staged,
+    Summary,
+)
 
 if TYPE_CHECKING:
     from tabflow_assets.engine.session import Session
@@ -89,6 +96,11 @@ class PartitionPlan:
     @property
     def has_work(self) -> bool:
         return self.is_tried or self.action in (Action.UPDATE, Action.CHECK)
+
+    def is_built(self, records: Records) -> bool:
+        """Whether it has been built at some time, and still has what that gave."""
+        has_result = self.state in (State.CURRENT, State.PROVISIONAL, State.OUTDATED, State.FROZEN)
+        return has_result or self.key in records or self.done_at is not None
 
     @property
     def is_exceptional(self) -> bool:
@@ -169,6 +181,8 @@ class Presentation:
     """For each column, the assets and columns that it is computed from."""
     checks: Mapping[str, str] = field(default_factory=dict)
     """What each check promises, by name."""
+    warning_checks: Container[str] = ()
+    """Those that hold nothing back."""
     outside_deps: Sequence[str] = ()
     """Assets of other projects that it follows."""
     longest_silence: timedelta | None = None
@@ -256,8 +270,14 @@ class Asset(ABC, Generic[Observed, Planned]):
         """One plan for each key, in order. It does no I/O."""
 
     @abstractmethod
-    def execute(self, step: Step, plans: Sequence[Planned]) -> Iterator[PartitionResult]:
-        """Carries out the plans' actions, and yields a result for each partition that it tries."""
+    def execute(self, step: Step, plans: Sequence[Planned]) -> Iterator[PartitionResult | Staged]:
+        """Carries out the plans' actions, and yields a result for each partition that it tries.
+
+        One that stages its partitions first yields each batch of them, to be published.
+        """
+
+    def check_stored(self, step: Step, keys: Sequence[PartitionKey]) -> None:
+        """Runs its checks on what these partitions hold now, and puts that in the step's result."""
 
     # What it stores and reads.
 

@@ -1,7 +1,7 @@
 """What came of a run, of each asset in it and of each partition, and who hears of it."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
@@ -45,6 +45,34 @@ class PartitionResult:
     """A `DataError` stands until something changes. Any other is tried again."""
     postponed: bool = False
     """Whether it is to be observed and planned once more, after others have had the lock."""
+
+
+@dataclass
+class Staged:
+    """Partitions that have passed their checks, and that no reader sees until they are published.
+
+    An asset yields it under its write lock, and goes on once whoever takes it has called `publish`.
+    """
+
+    keys: Sequence[PartitionKey]
+    commit: Callable[[], None]
+    is_published: bool = False
+    error: Exception | None = None
+
+    def publish(self) -> None:
+        """A failure is kept for the asset, where it fails these partitions alone."""
+        try:
+            self.commit()
+        except Exception as error:
+            self.error = error
+        else:
+            self.is_published = True
+
+    def handed_over(self) -> Iterator["Staged"]:
+        """Yields itself, and then raises unless it was published."""
+        yield self
+        if not self.is_published:
+            raise self.error or TabflowError("it was staged, but nothing published it")
 
 
 @dataclass

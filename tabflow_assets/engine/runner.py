@@ -1,7 +1,7 @@
 """One run. Each step locks its asset, observes, plans again, executes, records and reports."""
 
 import threading
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from typing import Any
@@ -23,7 +23,7 @@ from tabflow_assets.engine.plan import (
     select,
     updated_caveats,
 )
-from tabflow_assets.engine.results import AssetResult, Reporter, Reporters, RunReport
+from tabflow_assets.engine.results import AssetResult, Reporter, Reporters, RunReport, Staged
 from tabflow_assets.engine.session import Session
 
 _UNREACHED = "the run ended before it got there"
@@ -51,6 +51,7 @@ class Runner:
         self._reached: set[str] = set()
         self._awaited: dict[str, set[str]] = {}
         self._offered: set[str] = set()
+        self._job_reasons: dict[str, str] = {}
         self._skipped: list[AssetResult] = []
         self._queues: dict[type[QueuedAsset[Any, Any]], JobQueue] = {}
 
@@ -83,7 +84,16 @@ class Runner:
         self._start_ready_jobs()
 
     def run_step(self, name: str, run_id: str) -> AssetResult:
-        """Never raises for a bad partition, which would stop all that follows it."""
+        """The whole step, with each batch published as soon as it has passed its checks."""
+        for staged in self.stage_step(name, run_id):
+            staged.publish()
+        return self.report.results[name]
+
+    def stage_step(self, name: str, run_id: str) -> Generator[Staged, None, None]:
+        """The step, which pauses at each batch for its caller to publish. `report` has the result.
+
+        It never raises for a bad partition, which would stop all that follows it.
+        """
         session = self.session
         result = self.report.results[name] = self._new_result(name)
         step = Step(session, self.request, self.reporters, run_id, result, session.now())
@@ -91,7 +101,7 @@ class Runner:
             keys = self._keys_in_play(name)
             while keys:
                 with session.locks.writing(name), self.reporters.holding_lock(name):
-                    keys = self._work_on(step, name, keys)
+                    keys = yield from self._work_on(step, name, keys)
         except TabflowError as error:
             result.error = str(error)
         self.reporters.ended(result)
@@ -100,7 +110,10 @@ class Runner:
             for awaited in self._awaited.values():
                 awaited.discard(name)
             self._start_ready_jobs()
-        return result
+
+    def has_reached(self, name: str) -> bool:
+        """Whether the asset's step has run to its end."""
+        return name in self._reached
 
     def finish_jobs(self, names: Sequence[str]) -> Iterator[AssetResult]:
         """Starts those of these queued assets that are due, and yields each result as it comes."""
@@ -108,6 +121,8 @@ class Runner:
         skipped, self._skipped = self._skipped, []
         for results in (skipped, *(queue.finish() for queue in self._queues.values())):
             for result in results:
+                if result.done:
+                    result.metadata["because"] = self._job_reasons[result.name]
                 self.report.results[result.name] = result
                 self._reached.add(result.name)
                 self.reporters.ended(result)
@@ -130,7 +145,9 @@ class Runner:
                 keys = plan.assets[name].keys_to(Action.RUN, Action.REFUSE)
                 self.report.results[name].waiting.update(dict.fromkeys(keys, _UNREACHED))
 
-    def _work_on(self, step: Step, name: str, keys: Sequence[PartitionKey]) -> list[PartitionKey]:
+    def _work_on(
+        self, step: Step, name: str, keys: Sequence[PartitionKey]
+    ) -> Generator[Staged, None, list[PartitionKey]]:
         """One turn under the lock. Returns the keys that are still to do."""
         session, result = self.session, step.result
         # Planned from what is stored now, since another run may have done the work meanwhile.
@@ -156,6 +173,9 @@ class Runner:
         postponed = []
         try:
             for outcome in own.asset.execute(step, own.unsettled):
+                if isinstance(outcome, Staged):
+                    yield outcome
+                    continue
                 key = outcome.key
                 if outcome.postponed:
                     postponed.append(key)
@@ -231,6 +251,7 @@ class Runner:
         plan = self._plan_again({name: [WHOLE] for name in new})
         self._offered.update(new)
         due = [name for name in new if plan.assets[name].keys_to(Action.RUN)]
+        self._job_reasons |= {name: plan.assets[name].partitions[0].reason for name in due}
         self._skipped += [
             self._new_result(name, plan.assets[name].partitions) for name in new if name not in due
         ]

@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from datetime import datetime, timedelta
 
-from tabflow_assets.core.errors import TabflowError
+from tabflow_assets.core.errors import TabflowError, TransientError
 from tabflow_assets.core.incidents import SENSOR_STOPPED, Issue, IssueKind, Subject
 from tabflow_assets.core.partitions import WHOLE
 from tabflow_assets.core.project import Project
@@ -170,6 +170,8 @@ def tick_ended(session: Session, tick: Tick, *, ui_url: str | None) -> None:
 
 def project_invalid(session: Session, error: Exception | None) -> None:
     """None says that the project has been read, and is valid."""
+    with suppress(TransientError):
+        Incidents(session.state).remember("invalid", str(error or ""))
     if error is None:
         _notify(session, Observation(session.now(), is_well=lambda subject: subject == _INVALID))
     else:

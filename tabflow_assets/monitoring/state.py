@@ -12,7 +12,7 @@ from tabflow_assets.core.incidents import Incident, IssueKind, Subject
 from tabflow_assets.core.partitions import PartitionKey
 from tabflow_assets.state.database import LockBusy, Row, StateStore
 
-Mark = Literal["ui_url", "heartbeat_at", "sensor"]
+Mark = Literal["ui_url", "heartbeat_at", "sensor", "invalid"]
 
 
 class Incidents:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
 from functools import cached_property
@@ -21,6 +21,7 @@ from tabflow_assets.assets.table.staleness import (
     limits_of,
     plan_table,
 )
+from tabflow_assets.assets.table.stored_checks import check_stored
 from tabflow_assets.assets.table.watch import run_watches, watch_stamps
 from tabflow_assets.core.errors import DataError, Refusal, TabflowError, Unobservable, as_failure
 from tabflow_assets.core.export import handoff_folder
@@ -46,7 +47,7 @@ from tabflow_assets.engine.asset import (
     Presentation,
     Step,
 )
-from tabflow_assets.engine.results import Notice, PartitionResult
+from tabflow_assets.engine.results import Notice, PartitionResult, Staged
 from tabflow_assets.engine.scheduler import FEW_PARTITIONS
 from tabflow_assets.engine.session import Session
 from tabflow_assets.project.personal import PersonalValues
@@ -156,7 +157,7 @@ class TableAsset(Asset[ObservedDay, TablePlan]):
             decide = _decide_view
         return CheckedTables(table, context, decide).decide if table.check_reads else decide
 
-    def execute(self, step: Step, plans: Sequence[TablePlan]) -> Iterator[PartitionResult]:
+    def execute(self, step: Step, plans: Sequence[TablePlan]) -> Iterator[PartitionResult | Staged]:
         session = step.session
         if updated := [p.next_record for p in plans if p.next_record and not p.is_tried]:
             session.warehouse.update_records(self.table, updated)
@@ -169,7 +170,7 @@ class TableAsset(Asset[ObservedDay, TablePlan]):
         )
         while due:
             batch, due = due[:size], due[size:]
-            results = list(self._build(step, batch))
+            results = yield from self._build(step, batch)
             # What follows a failed or unchanged day is planned again, and a long backfill lets
             # today's build go first.
             is_broken_off = self.is_sequential and any(r.error or r.postponed for r in results)
@@ -191,6 +192,9 @@ class TableAsset(Asset[ObservedDay, TablePlan]):
             discard_split_rows(session, self.table)
         if is_done:
             run_watches(step, self.table)
+
+    def check_stored(self, step: Step, keys: Sequence[PartitionKey]) -> None:
+        check_stored(step, self.table, keys)
 
     def _arrivals(
         self, session: Session, keys: Sequence[PartitionKey]
@@ -234,12 +238,14 @@ class TableAsset(Asset[ObservedDay, TablePlan]):
         in_bulk = source is None or (isinstance(source, SqlSource) and not source.per_day_reason)
         return session.warehouse.days_per_stage if in_bulk else _SLOW_DAYS_PER_STAGE
 
-    def _build(self, step: Step, plans: Sequence[TablePlan]) -> Iterator[PartitionResult]:
+    def _build(
+        self, step: Step, plans: Sequence[TablePlan]
+    ) -> Generator[Staged, None, list[PartitionResult]]:
         # Only now, since a run with nothing to build never pays for Arrow.
         from tabflow_assets.assets.table.materialization import materialization_of
 
         try:
-            results = materialization_of(step, self.table).write(plans)
+            results = yield from materialization_of(step, self.table).write(plans)
         except Exception as error:
             results = {
                 plan.key: PartitionResult(plan.key, error=as_failure(error)) for plan in plans
@@ -248,11 +254,12 @@ class TableAsset(Asset[ObservedDay, TablePlan]):
             result = results[plan.key]
             step.tries[plan.key] += isinstance(result.error, FileChanged)
             if isinstance(result.error, FileChanged) and step.tries[plan.key] < _MOST_LOOKS:
-                yield PartitionResult(plan.key, postponed=True)
-            else:
+                results[plan.key] = PartitionResult(plan.key, postponed=True)
+            elif result.error:
                 if isinstance(result.error, Refusal):
                     plan.attempt += limits_of(self.project)
-                yield _failed(plan, result.error) if result.error else result
+                results[plan.key] = _failed(plan, result.error)
+        return [results[plan.key] for plan in plans]
 
     def widened(self, session: Session) -> Partitioning | None:
         own, written = self.table.partitioning, self.table.settings.partition

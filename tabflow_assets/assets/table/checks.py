@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from datetime import date
-from typing import cast
+from typing import Protocol, cast
 
 from tabflow_assets.core.errors import DataError, UsageError, count
 from tabflow_assets.core.partitions import KeyRange, PartitionKey, consecutive_ranges
@@ -22,21 +22,25 @@ from tabflow_assets.sql.lexer import Kind, tokenize
 from tabflow_assets.sql.quoting import quote_name, quote_text
 from tabflow_assets.sql.table_names import referenced_tables
 from tabflow_assets.sql.views import expand_views
-from tabflow_assets.warehouse.interface import Parameters, Rows, Stage
+from tabflow_assets.warehouse.interface import Parameters, Rows
 
 _WITHHELD = "the query failed on its rows. The message is withheld, since the query reads personal"
 # Each example costs a query.
 _MOST_EXAMPLES = 3
 SCHEMA_CHECK = "schema"
-CUSTOM_DESCRIPTION = "Its query finds no rows."
-_DESCRIPTIONS = {
-    SCHEMA_CHECK: "Every value has its column's type, and REQUIRED columns are filled.",
-    "unique": "No two rows of a day share these columns.",
-    "unique_ever": "No two rows of any days share these columns.",
-    "references": "These columns hold only values that the columns which they refer to have.",
-    "accepted_values": "These columns hold only the listed values.",
-    "min_rows": "A complete day has at least this many rows.",
-}
+
+
+class CheckedRows(Protocol):
+    """What checks need of a `Stage`. The table's name in a query stands for the rows to check."""
+
+    @property
+    def rows_pass(self) -> bool: ...
+
+    def may_hold_null(self, column: str) -> bool: ...
+
+    def query(
+        self, sql: str, parameters: Parameters | None = None
+    ) -> AbstractContextManager[Rows]: ...
 
 
 def withheld_text(project: Project, sql: str, functions: Iterable[str]) -> str | None:
@@ -168,17 +172,31 @@ class CustomCheck:
 
 def check_descriptions(table: Table) -> dict[str, str]:
     """What each of its checks promises, by name."""
-    checks = table.settings.checks
-    declared = {
-        "unique": checks.unique,
-        "unique_ever": checks.unique_ever,
-        "references": checks.references,
-        "accepted_values": checks.accepted_values,
-        "min_rows": table.min_rows,
+    checks, every = table.settings.checks, table.partitioning.every
+    within, complete = (
+        (f" of a {every}", f"A complete {every}") if table.partitioning else ("", "It")
+    )
+    required = ", ".join(column.name for column in table.schema if column.required)
+    accepted = (
+        f"{name} is one of {', '.join(own)}" for name, own in checks.accepted_values.items()
+    )
+    referred = (f"{name} is in {target}" for name, target in checks.references.items())
+    descriptions = {
+        SCHEMA_CHECK: "Every value has its column's type."
+        + f" These columns are never NULL: {required}." * bool(required),
+        "unique": checks.unique and f"No two rows{within} share ({', '.join(checks.unique)}).",
+        "unique_ever": checks.unique_ever
+        and f"No two rows of the whole table share ({', '.join(checks.unique_ever)}).",
+        "references": checks.references and f"Unless it is NULL, {'; '.join(referred)}.",
+        "accepted_values": checks.accepted_values and f"Unless it is NULL, {'; '.join(accepted)}.",
+        "min_rows": table.min_rows and f"{complete} has at least {count(table.min_rows, 'row')}.",
     }
-    names = [SCHEMA_CHECK, *(name for name, setting in declared.items() if setting)]
-    custom = dict.fromkeys(map(custom_name, checks.custom), CUSTOM_DESCRIPTION)
-    return {name: _DESCRIPTIONS[name] for name in names} | custom
+    custom = {custom_name(name): custom_description(sql) for name, sql in checks.custom.items()}
+    return {name: str(text) for name, text in descriptions.items() if text} | custom
+
+
+def custom_description(sql: str) -> str:
+    return f"This query finds no rows:\n\n````sql\n{sql.strip()}\n````"
 
 
 def checked_as(
@@ -192,7 +210,7 @@ def checked_as(
 
 def run_checks(
     project: Project,
-    stage: Stage,
+    stage: CheckedRows,
     table: Table,
     records: Mapping[PartitionKey, BuildRecord],
     *,
@@ -229,7 +247,7 @@ class _RowRule:
     example: str = "CAST(NULL AS STRING)"
 
 
-def any_rule_broken(stage: Stage, table: Table, *, decoded: bool) -> str:
+def any_rule_broken(stage: CheckedRows, table: Table, *, decoded: bool) -> str:
     """The condition on a row `t` under which `run_checks` has anything to say of it."""
     rules = _row_rules(stage, table, decoded=decoded)
     conditions = filter(None, [*(rule.broken_when for rule in rules), _repeats_a_key(table)])
@@ -247,7 +265,7 @@ def _repeats_a_key(table: Table) -> str | None:
     return f"COUNT(*) OVER (PARTITION BY {', '.join(dict.fromkeys(keys))}) > 1"
 
 
-def _row_rules(stage: Stage, table: Table, *, decoded: bool) -> list[_RowRule]:
+def _row_rules(stage: CheckedRows, table: Table, *, decoded: bool) -> list[_RowRule]:
     unsure = [c for c in table.schema if c.fields or c.repeated or stage.may_hold_null(c.name)]
     required = [] if decoded else _required_rules(table, tuple(unsure), "t", "")
     return [*required, *_accepted_value_rules(table)]
@@ -291,7 +309,7 @@ def _accepted_value_rules(table: Table) -> Iterator[_RowRule]:
 
 
 def _broken_rules(
-    stage: Stage, table: Table, rules: Sequence[_RowRule]
+    stage: CheckedRows, table: Table, rules: Sequence[_RowRule]
 ) -> Iterator[tuple[str, Notice]]:
     if not rules:
         return
@@ -311,7 +329,7 @@ def _broken_rules(
                 yield rule.check, Notice(day, f"{rule.complaint} {where}. {rule.fix}")
 
 
-def _repeated_keys(stage: Stage, table: Table) -> Iterator[Notice]:
+def _repeated_keys(stage: CheckedRows, table: Table) -> Iterator[Notice]:
     columns = [table.column(name) for name in table.settings.checks.unique]
     keys = {f"t.{quote_name(column.name)}": None for column in columns}
     repeats = (
@@ -329,7 +347,7 @@ def _repeated_keys(stage: Stage, table: Table) -> Iterator[Notice]:
         )
 
 
-def _by_day(stage: Stage, sql: str) -> list[tuple[PartitionKey, dict[str, object]]]:
+def _by_day(stage: CheckedRows, sql: str) -> list[tuple[PartitionKey, dict[str, object]]]:
     with stage.query(sql) as rows:
         return [(PartitionKey.of(cast(date, row["day"])), row) for row in rows.as_dicts()]
 

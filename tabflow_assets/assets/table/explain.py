@@ -38,7 +38,7 @@ def presentation(project: Project, table: Table) -> Presentation:
         "dagster/table_name": table.name,
         f"{days.every}s": f"by {days.column}, in {days.zone.key}" if days else None,
         "kind": _kind(table),
-        "files": settings.load and settings.load.path,
+        "file pattern": settings.load and settings.load.path,
         "runs once per day": source.per_day_reason if isinstance(source, SqlSource) else None,
     }
     text = source.text if source else ""
@@ -67,6 +67,7 @@ def presentation(project: Project, table: Table) -> Presentation:
         if lineage
         else None,
         checks=check_descriptions(table) | watch_descriptions(table),
+        warning_checks=watch_descriptions(table),
         outside_deps=[export] if export and export not in project.exports else [],
         longest_silence=silence,
     )

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator
 from datetime import date
 from typing import cast
 
-from tabflow_assets.assets.table.checks import example_of, such_as
+from tabflow_assets.assets.table.checks import CheckedRows, example_of, such_as
 from tabflow_assets.core.errors import count
 from tabflow_assets.core.partitions import PartitionKey, describe_keys
 from tabflow_assets.core.project import Project
@@ -13,12 +13,12 @@ from tabflow_assets.core.table import Table
 from tabflow_assets.engine.results import Notice
 from tabflow_assets.sql.expressions import day_of_row, on_days, on_every_day
 from tabflow_assets.sql.quoting import quote_name
-from tabflow_assets.warehouse.interface import STORED_DAYS, Stage
+from tabflow_assets.warehouse.interface import STORED_DAYS
 
 Days = Collection[PartitionKey]
 
 
-def repeated_ever(stage: Stage, table: Table, staged: Days, stored: Days) -> list[Notice]:
+def repeated_ever(stage: CheckedRows, table: Table, staged: Days, stored: Days) -> list[Notice]:
     """Some staged days that repeat a key, and none only if no day does.
 
     A stored day keeps its key, and else the earliest staged one. A day that fails keeps its old
@@ -76,7 +76,7 @@ def _groupable(column: Column) -> str:
 
 
 def missing_references(
-    project: Project, stage: Stage, table: Table, staged: Days, stored: Days
+    project: Project, stage: CheckedRows, table: Table, staged: Days, stored: Days
 ) -> Iterator[Notice]:
     """The staged days with a value, other than NULL, that the column they refer to lacks."""
     for name, target in table.settings.checks.references.items():

@@ -1,10 +1,10 @@
 """How a table's rows are kept, and the one write path: stage, check, publish."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Generator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import pyarrow as pa
 
@@ -35,12 +35,15 @@ from tabflow_assets.engine.results import (
     CheckResult,
     Notice,
     PartitionResult,
+    Staged,
 )
 from tabflow_assets.engine.scheduler import FEW_PARTITIONS
 from tabflow_assets.project.personal import PersonalValues
 from tabflow_assets.warehouse.interface import Stage
 
 _MOST_FILES_SHOWN = 10
+Writing = Generator[Staged, None, dict[PartitionKey, PartitionResult]]
+"""Yields the days that are ready to be published, and then returns what came of each day."""
 
 
 class Materialization(ABC):
@@ -50,7 +53,7 @@ class Materialization(ABC):
         self.step, self.session, self.table = step, step.session, table
 
     @abstractmethod
-    def write(self, plans: Sequence[TablePlan]) -> dict[PartitionKey, PartitionResult]:
+    def write(self, plans: Sequence[TablePlan]) -> Writing:
         """Builds these days, and returns what came of each. A bad day fails alone."""
 
     def noted(self, record: BuildRecord) -> BuildRecord:
@@ -78,17 +81,20 @@ def staged_materialization(step: Step, table: Table) -> "ReplacePartitions":
 class View(Materialization):
     """Only its query is stored, and a record whose version changes whenever its rows may have."""
 
-    def write(self, plans: Sequence[TablePlan]) -> dict[PartitionKey, PartitionResult]:
+    def write(self, plans: Sequence[TablePlan]) -> Writing:
         (plan,), table, now = plans, self.table, self.session.now()
         assert isinstance(table.source, SqlSource)
         record = self.noted(new_record(table, plan, self.step.request, new_version(), now))
         read = sorted(seen.digest for seen in record.inputs.values())
         clock = now.isoformat() if table.source.clock_zones else ""
         content = VIEW_CONTENT + digest_of([table.fingerprint, clock, record.without, *read])
-        self.session.locks.require_held(table.name)
         record = record.with_rows(Measures(0, content, {}), plan.record)
-        self.session.warehouse.publish_view(table, record)
+        yield from Staged([plan.key], partial(self.publish, record)).handed_over()
         return {plan.key: PartitionResult(plan.key)}
+
+    def publish(self, record: BuildRecord) -> None:
+        self.session.locks.require_held(self.table.name)
+        self.session.warehouse.publish_view(self.table, record)
 
 
 class ReplacePartitions(Materialization):
@@ -98,12 +104,13 @@ class ReplacePartitions(Materialization):
         """The table that a stage for these days is to be opened with."""
         return self.table
 
-    def write(self, plans: Sequence[TablePlan]) -> dict[PartitionKey, PartitionResult]:
+    def write(self, plans: Sequence[TablePlan]) -> Writing:
         warehouse = self.session.warehouse
         warehouse.prepare(self.table)
         with warehouse.stage(self.staged_as(plans), self.step.run_id) as stage:
             staging, passed = self.stage_and_check(stage, plans)
-            self.publish(staging, passed)
+            keys = [record.day for record in passed]
+            yield from Staged(keys, partial(self.publish, staging, passed)).handed_over()
         failed = {day: PartitionResult(day, error=error) for day, error in staging.errors.items()}
         failed |= {day: PartitionResult(day, postponed=True) for day in staging.postponed}
         return failed | {r.day: PartitionResult(r.day, r.rows, _metadata(r)) for r in passed}

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from datetime import date, datetime
 from typing import cast
 
-from tabflow_assets.assets.table.checks import CUSTOM_DESCRIPTION, CustomCheck, project_for_checks
+from tabflow_assets.assets.table.checks import CustomCheck, custom_description, project_for_checks
 from tabflow_assets.assets.table.drift import Drift, DriftReview, review_whole
 from tabflow_assets.assets.table.profiles import MOST_VALUES, Profile, Profiles, group_of
 from tabflow_assets.core.errors import TabflowError
@@ -22,10 +22,9 @@ from tabflow_assets.sql.quoting import quote_name
 
 _PREFIX = "watch_"
 _DESCRIPTIONS = {
-    "new_values": "These columns hold no value that earlier days lacked.",
-    "volume_by": "Each value of these columns has its usual rows for the weekday.",
-    "nulls": "These columns are NULL no more often than usual.",
-    "lateness": "Files come no later than they used to.",
+    "new_values": "These columns hold no value that earlier days lacked: {}.",
+    "volume_by": "Each value of these columns has its usual rows for the weekday: {}.",
+    "nulls": "These columns are NULL no more often than usual: {}.",
 }
 Counts = dict[PartitionKey, tuple[str, Profile | None]]
 """By day: its stamp, and its profile unless counting failed."""
@@ -33,10 +32,13 @@ Counts = dict[PartitionKey, tuple[str, Profile | None]]
 
 def watch_descriptions(table: Table) -> dict[str, str]:
     """What each of its watches promises, by its name among the table's checks."""
-    return {
-        _PREFIX + name: _DESCRIPTIONS.get(name, CUSTOM_DESCRIPTION)
-        for name in table.settings.watch.names
+    watch = table.settings.watch
+    texts = {
+        name: text.format(", ".join(getattr(watch, name))) for name, text in _DESCRIPTIONS.items()
     }
+    texts["lateness"] = "Files come no later than they used to."
+    texts |= {custom_name(name): custom_description(sql) for name, sql in watch.custom.items()}
+    return {_PREFIX + name: texts[name] for name in watch.names}
 
 
 def watch_stamps(
