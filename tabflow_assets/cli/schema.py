@@ -35,7 +35,7 @@ def command_schema_infer(
         typer.Option(metavar="lake.NAME", help="Write this new table's schema and settings."),
     ] = None,
     encoding: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Of the samples; detected if absent.")
+        str | None, typer.Option(metavar="NAME", help="Of the samples, if not UTF-8.")
     ] = None,
     project: ProjectOption = HERE,
     env: EnvOption = None,
@@ -50,14 +50,12 @@ def command_schema_infer(
     import yaml
 
     from tabflow_assets.core.schema import schema_to_json
-    from tabflow_assets.ingest.infer import draft_settings, draft_table
-    from tabflow_assets.tools.samples import find_samples
+    from tabflow_assets.tools.samples import draft_table, find_samples
 
     targets = _new_files(project, table) if table else None
     name = f"lake.{targets[1].stem if targets else 'NAME'}"
-    with find_samples(path, project, env) as (files, open_file):
-        draft = draft_table(name, files, open_file, _checked_encoding(encoding))
-    settings = draft_settings(draft, [file.path for file in files])
+    with find_samples(path, project, env) as samples:
+        draft, settings = draft_table(name, samples, _checked_encoding(encoding))
     settings_text = yaml.safe_dump(settings, allow_unicode=True, sort_keys=False)
     if targets is None:
         print_json(schema_to_json(draft.schema))

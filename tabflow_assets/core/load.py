@@ -3,9 +3,9 @@
 import codecs
 import re
 from datetime import timedelta
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field, StrictBool, model_validator
 
 from tabflow_assets.core.settings import Duration, Names, Settings, ZoneName
 
@@ -18,6 +18,11 @@ _RECORDED_KEYS = {"duplicates"}
 
 # Files that are said to be in these are nearly always in Microsoft's supersets of them.
 _SUPERSETS = {"shift_jis": "cp932", "gb2312": "gbk", "euc_kr": "cp949", "utf-8-sig": "utf-8"}
+_FORMATS_OF_KEYS = {
+    **dict.fromkeys(("separator", "quote", "escape"), ("csv",)),
+    **dict.fromkeys(("header", "footer"), ("csv", "xlsx")),
+    "comment": ("csv", "xlsx", "json", "ltsv", "lines"),
+}
 _OTHER_NAMES = {"windows-31j": "cp932", "utf-8-bom": "utf-8"}
 
 
@@ -33,13 +38,16 @@ def known_encoding(name: str) -> str:
 
 
 def _whole_date_format(text: str) -> str:
-    text = text.replace("%-", "%").replace("%F", "%Y-%m-%d").replace("%T", "%H:%M:%S")
+    if text in ("%s", "%Q"):
+        return text
+    for short, whole in {"%-": "%", "%F": "%Y-%m-%d", "%T": "%H:%M:%S", "%Z": "%z"}.items():
+        text = text.replace(short, whole)
     codes = re.findall("%(.?)", text.replace("%%", ""))
     used = set(codes)
     if unknown := used - set("YymbBdjaAHIpMSfz"):
         raise ValueError(
             f'"%{min(unknown)}" cannot be used in a date format. '
-            "Choose from: %Y %y %m %b %B %d %j %a %A %H %I %p %M %S %f %z"
+            "Choose from: %Y %y %m %b %B %d %j %a %A %H %I %p %M %S %f %z, or %s or %Q alone"
         )
     has_day = "j" in used or ("d" in used and used & set("mbB"))
     if not has_day or not used & set("Yy") or len(used) < len(codes):
@@ -52,9 +60,40 @@ def _whole_date_format(text: str) -> str:
     return text
 
 
+def _one_character(text: str) -> str:
+    if len(text) != 1 or text in "\r\n\0":
+        raise ValueError('this must be one character. Write a tab as "\\t", in double quotes')
+    return text
+
+
+def _quote(text: str) -> str:
+    if not text.isascii():
+        raise ValueError('this must be an ASCII character, or "" for no quoting')
+    return text and _one_character(text)
+
+
+def _markers(value: object) -> object:
+    """Checked here, so that a mistake gives one message and not one for each allowed form."""
+    for own in value.values() if isinstance(value, dict) else [value]:
+        texts = own if isinstance(own, list | tuple) else [own]
+        if not all(type(text) in (str, int, float) for text in texts):
+            raise ValueError('write a list of texts, like [NA, "null"], or {score: [NA]} by column')
+    return value
+
+
+def _label_or_flag(value: object) -> object:
+    if isinstance(value, list | dict):
+        raise ValueError("write the label of the totals, like Total, or else true or false")
+    return value
+
+
+_Character = Annotated[str, AfterValidator(_one_character)]
+_LineStart = Annotated[str, Field(min_length=1)]
+
+
 class Load(Settings):
-    path: str = Field(alias="from", description="The files: a storage root, then a pattern.")
-    format: Literal["csv", "json", "parquet", "xlsx"] | None = Field(
+    path: str = Field(alias="from", description="The files: a storage root or ./, then a pattern.")
+    format: Literal["csv", "json", "parquet", "xlsx", "avro", "ltsv", "lines"] | None = Field(
         None, description="By default, from the extension."
     )
     wait_for: str | None = Field(None, description="A marker that the day's folder must hold.")
@@ -72,15 +111,27 @@ class Load(Settings):
     )
     may_lack: Names = Field((), description="Columns that a file may lack, though others had them.")
     encoding: Annotated[str, AfterValidator(known_encoding)] | None = Field(
-        None, description="By default, detected."
+        None, description="Of files with no byte-order mark. By default, UTF-8."
     )
-    null_values: Names = Field((), description="Cells that mean NULL, beside the empty one.")
+    header: bool = Field(True, description="With false, columns come in the schema's order.")
+    separator: _Character | None = Field(None, description="By default , ; | or a tab.")
+    quote: Annotated[str, AfterValidator(_quote)] | None = Field(
+        None, description='What values are quoted with; "" for no quoting.'
+    )
+    escape: _Character | None = Field(None, description="As in MySQL's and PostgreSQL's text.")
+    comment: _LineStart | None = Field(None, description="Lines that start so are skipped.")
+    footer: _LineStart | None = Field(None, description="The table ends at a line that starts so.")
+    null_values: Annotated[Names | dict[str, Names], BeforeValidator(_markers)] = Field(
+        (), description="Cells that mean NULL, beside the empty one: a list, or one by column."
+    )
     columns: dict[str, str] = Field({}, description="Header in the file to column.")
     date_format: Annotated[str, AfterValidator(_whole_date_format)] | None = Field(
         None, description="Needed where dates are ambiguous."
     )
     timezone: ZoneName | None = Field(None, description="Of timestamps without an offset.")
-    totals_row: str | None = Field(None, description="A last row that starts so is left out.")
+    totals_row: Annotated[StrictBool | str | None, BeforeValidator(_label_or_flag)] = Field(
+        None, description="The label of totals to leave out; true for any; false if there are none."
+    )
     unknown_columns: Literal["fail", "warn"] = Field(
         "fail", description="With warn, the declared columns are loaded."
     )
@@ -93,6 +144,19 @@ class Load(Settings):
     )
     handoff: bool = Field(False, description="`from` is another domain's export.")
 
+    @model_validator(mode="after")
+    def _has_a_dialect_that_fits(self) -> Self:
+        for key in sorted(self.model_fields_set & _FORMATS_OF_KEYS.keys()):
+            if self.format not in (None, *_FORMATS_OF_KEYS[key]):
+                raise ValueError(f"{key} has no use in {self.format} files. Remove it")
+        quote = '"' if self.quote is None else self.quote
+        signs = [sign for sign in (self.separator, quote, self.escape) if sign]
+        if len(set(signs)) < len(signs) or (not self.separator and set(signs) & set(",;\t|")):
+            raise ValueError(
+                "separator, quote and escape must differ. A doubled quote needs no escape"
+            )
+        return self
+
     @property
     def counts_copies(self) -> bool:
         """Whether every file counts, whatever the others hold."""
@@ -102,4 +166,6 @@ class Load(Settings):
         """The settings that can alter rows. Defaults are left out, so new keys outdate nothing."""
         implied = {"format"} if f".{self.format}" in self.path.lower().split("/")[-1] else set()
         left_out = _ARRIVAL_KEYS | _TOLERANCE_KEYS | _RECORDED_KEYS | implied
+        # The usual quote, when written, only lets through values that look like whole rows.
+        left_out |= {"quote"} if self.quote == '"' else set()
         return self.model_dump(mode="json", exclude_defaults=True, exclude=left_out)

@@ -19,6 +19,7 @@ from tabflow_assets.state.failures import Failures
 from tabflow_assets.state.notifications import Notifications
 from tabflow_assets.state.sqlite import SqliteState
 from tabflow_assets.storage.local import LocalRoot
+from tabflow_assets.storage.pattern import PROJECT_ROOT
 from tabflow_assets.storage.root import Root, Storage
 from tabflow_assets.warehouse.catalog import Catalog
 from tabflow_assets.warehouse.interface import Warehouse
@@ -98,7 +99,8 @@ class Session:
 
     @cached_property
     def storage(self) -> Storage:
-        return Storage(self.project.environment.storage, self._connect_root)
+        locations = {**self.project.environment.storage, PROJECT_ROOT: "."}
+        return Storage(locations, self._connect_root)
 
     @cached_property
     def warehouse(self) -> Warehouse:

@@ -87,20 +87,20 @@ class Conformer:
         return pc.coalesce(values, first)
 
     def _column(self, raw: RawRows, column: Column, faults: dict[int, Fault]) -> Array:
-        values = raw.columns.get(column.name)
+        values, spelling = raw.columns.get(column.name), raw.spelling.of(column)
         if values is None:
             values = pa.nulls(raw.size)
         if isinstance(values, list):
-            return self._carefully(values, column, raw.spelling, faults)
-        converted = convert_column(values, column, raw.spelling)
+            return self._carefully(values, column, spelling, faults)
+        converted = convert_column(values, column, spelling)
         if converted is not None:
             return converted
         if not pa.types.is_string(values.type):
-            return self._carefully(python_values(values), column, raw.spelling, faults)
+            return self._carefully(python_values(values), column, spelling, faults)
         # Oddly spelt columns are mostly dates and small numbers, which repeat.
         encoded = values.dictionary_encode(null_encoding="encode")
         bad: dict[int, Fault] = {}
-        distinct = self._carefully(encoded.dictionary.to_pylist(), column, raw.spelling, bad)
+        distinct = self._carefully(encoded.dictionary.to_pylist(), column, spelling, bad)
         for index, code in enumerate(encoded.indices.to_pylist() if bad else ()):
             if code in bad:
                 faults.setdefault(index, bad[code])

@@ -17,7 +17,8 @@ from tabflow_assets.ingest.copies import Copies, Place
 from tabflow_assets.ingest.faults import Fault
 from tabflow_assets.ingest.formats.csv_file import read_csv
 from tabflow_assets.ingest.formats.json_file import read_json
-from tabflow_assets.ingest.formats.source import OpenFile, Reading, SourceFile
+from tabflow_assets.ingest.formats.line_files import read_lines, read_ltsv
+from tabflow_assets.ingest.formats.source import LeftOut, OpenFile, Reading, SourceFile
 from tabflow_assets.ingest.formats.unpack import open_sources
 from tabflow_assets.ingest.names import Names
 from tabflow_assets.ingest.overlap import Overlap, Overlaps
@@ -78,6 +79,7 @@ class Delivery:
         self.columns: set[str] = set()
         """In lower case, the declared columns that any file with rows had."""
         self._lacks: dict[tuple[str, str], Lack] = {}
+        self.left_out = LeftOut()
         self.has_copies = False
         self.copied_files: dict[str, str] = {}
         """The digest of each file that is another one packed differently, and that other's."""
@@ -100,7 +102,7 @@ class Delivery:
         """The same from the start, for a caller that may close it early."""
         self._reset()
         names = Names(self._table, self._load, self._warn)
-        reading = Reading(self._table, self._load, names, self._warn)
+        reading = Reading(self._table, self._load, names, self._warn, self.left_out)
         conformer = Conformer(self._table, self._day, names, self._warn)
         has_rows = False
         for file in self._files:
@@ -176,7 +178,7 @@ class Delivery:
         try:
             for number, raw in enumerate(_read(source, reading)):
                 batch, faults = conformer.conform(raw)
-                if source.format == "json":
+                if source.format in ("json", "ltsv"):
                     self._note_keys(batch)
                 elif not number:
                     self._note_columns(file, source, raw)
@@ -208,15 +210,14 @@ class Delivery:
 
 
 def _read(source: SourceFile, reading: Reading) -> Iterator[RawRows]:
-    # The last two are imported on demand, since their libraries are slow to load.
-    if source.format == "csv":
-        return read_csv(source, reading)
-    if source.format == "json":
-        return read_json(source, reading)
+    # These three are imported on demand, since their libraries are slow to load.
     if source.format == "parquet":
-        from tabflow_assets.ingest.formats.parquet_file import read_parquet
-
-        return read_parquet(source, reading)
-    from tabflow_assets.ingest.formats.workbook import read_workbook
-
-    return read_workbook(source, reading)
+        from tabflow_assets.ingest.formats.parquet_file import read_parquet as read
+    elif source.format == "avro":
+        from tabflow_assets.ingest.formats.avro_file import read_avro as read
+    elif source.format == "xlsx":
+        from tabflow_assets.ingest.formats.workbook import read_workbook as read
+    else:
+        texts = {"csv": read_csv, "json": read_json, "ltsv": read_ltsv, "lines": read_lines}
+        return texts[source.format](source, reading)
+    return read(source, reading)

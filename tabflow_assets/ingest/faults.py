@@ -1,9 +1,10 @@
 """What can be wrong with a value, a row or a file, and how it is worded."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 
-from tabflow_assets.core.errors import DataError
+from tabflow_assets.core.errors import DataError, TabflowError
 
 REDELIVER = "Correct the file and deliver it again."
 _LONGEST_SHOWN = 60
@@ -58,6 +59,20 @@ class Fault(Exception):
             place.append(f"column {quoted(self.column)}")
         body = "\n".join(filter(None, [self.cause, self.fix, note]))
         return DataError(f"{', '.join(place)}:\n  " + body.replace("\n", "\n  "))
+
+
+@contextmanager
+def reporting_damage(subject: str) -> Iterator[None]:
+    """For the libraries of binary formats, which let through whatever their own layers raise."""
+    try:
+        yield
+    except (Fault, TabflowError, MemoryError):
+        raise
+    except Exception:
+        raise Fault(
+            f"The {subject} is cut off or damaged.",
+            "Deliver it again, whole. If it was still being written, have it renamed into place.",
+        ) from None
 
 
 def quoted(text: str) -> str:

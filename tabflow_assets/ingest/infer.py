@@ -1,44 +1,42 @@
-"""Drafts a lake table's schema and settings from sample files, and tries the draft on them."""
+"""Drafts a lake table's columns, and the settings for reading them, from sample files."""
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import count, islice
-from pathlib import PurePosixPath
+from functools import partial
+from itertools import chain, count, islice
 from typing import Any
-from zoneinfo import ZoneInfo
 
 import pyarrow as pa
 
 from tabflow_assets.core.errors import DataError
 from tabflow_assets.core.files import StoredFile
-from tabflow_assets.core.partitions import WHOLE
-from tabflow_assets.core.schema import Column, ColumnMode, ColumnType, Schema, find_column
+from tabflow_assets.core.load import Load
+from tabflow_assets.core.schema import Column, ColumnMode, ColumnType, Schema
 from tabflow_assets.core.table import Table
 from tabflow_assets.core.table_settings import TableSettings
-from tabflow_assets.ingest.delivery import Delivery
-from tabflow_assets.ingest.faults import Fault, quoted
-from tabflow_assets.ingest.formats import csv_syntax
-from tabflow_assets.ingest.formats.csv_syntax import Dialect
-from tabflow_assets.ingest.formats.encodings import UnknownEncoding
-from tabflow_assets.ingest.formats.header import Row, filled, is_blank
+from tabflow_assets.ingest.faults import Fault, quoted, reporting_damage
+from tabflow_assets.ingest.formats.avro_file import avro_batches
+from tabflow_assets.ingest.formats.csv_file import SEPARATORS, Dialect, csv_blocks
+from tabflow_assets.ingest.formats.grid import Grid
+from tabflow_assets.ingest.formats.header import Header, has_only_names, is_value
 from tabflow_assets.ingest.formats.json_syntax import Document, Record, is_json_lines, line_records
+from tabflow_assets.ingest.formats.line_files import ltsv_records
 from tabflow_assets.ingest.formats.parquet_file import parquet_batches
-from tabflow_assets.ingest.formats.source import OpenFile, SourceFile
+from tabflow_assets.ingest.formats.source import OpenFile, Reading, SourceFile
 from tabflow_assets.ingest.formats.text import Text
-from tabflow_assets.ingest.formats.totals import totals_label
 from tabflow_assets.ingest.formats.unpack import open_sources
-from tabflow_assets.ingest.formats.workbook import Workbook
+from tabflow_assets.ingest.formats.workbook import Workbook, evened, sheet_blocks
 from tabflow_assets.ingest.limits import MAX_TITLE_ROWS
-from tabflow_assets.ingest.names import folded
+from tabflow_assets.ingest.names import Names, folded
+from tabflow_assets.ingest.rows import Cells, Row, filled, is_blank
 from tabflow_assets.ingest.values.guess import column_name, guess_column
 from tabflow_assets.ingest.values.numbers import readings
 from tabflow_assets.ingest.values.spelling import Spelling
 
 MOST_FILES = 20
 _MOST_ROWS = 100_000
-_DAY = re.compile(r"(?<!\d)(20\d\d)([-/_]?)(0[1-9]|1[0-2])\2(0[1-9]|[12]\d|3[01])(?!\d)")
 _STATED_TYPES: list[tuple[Any, ColumnType]] = [
     (pa.types.is_boolean, ColumnType.BOOL),
     (pa.types.is_integer, ColumnType.INT64),
@@ -56,7 +54,7 @@ _STATED_TYPES: list[tuple[Any, ColumnType]] = [
     (lambda t: "json" in str(t), ColumnType.JSON),
 ]
 _NULL_WORDS = frozenset(
-    ["NA", "N/A", "n/a", "#N/A", "NULL", "null", "None", "NaN", "nan", "\\N", "-", "--", " --"]
+    ["NA", "N/A", "n/a", "#N/A", "NULL", "null", "None", "NaN", "nan", "\\N", "-", "--"]
 )
 _DATE_FORMATS = [
     *(
@@ -66,6 +64,7 @@ _DATE_FORMATS = [
         for order in (("%d", "%m"), ("%m", "%d"))
     ),
     *("%d %b %Y", "%d-%b-%Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y", "%d/%b/%Y:%H:%M:%S %z"),
+    "[%d/%b/%Y:%H:%M:%S %z]",
 ]
 _ENOUGH = 2000
 
@@ -78,10 +77,10 @@ class Sample:
     """By header or key, in the file's order."""
     stated: dict[str, Column] = field(default_factory=dict)
     """Where the format records its own types."""
-    is_json: bool = False
+    load: dict[str, Any] = field(default_factory=dict)
+    """The settings under which it was read."""
     separator: str | None = None
-    totals_row: str | None = None
-    sheet: str | None = None
+    is_json: bool = False
 
 
 @dataclass
@@ -93,35 +92,51 @@ class Draft:
     """What a person must decide or check."""
 
 
-def draft_table(
-    name: str, files: Sequence[StoredFile], open_file: OpenFile, encoding: str | None = None
-) -> Draft:
+def draft_columns(files: Sequence[StoredFile], open_file: OpenFile, encoding: str | None) -> Draft:
     """Every column is NULLABLE, since no sample can show that one is never empty."""
     draft = Draft(load={"encoding": encoding} if encoding else {})
-    if len(files) > MOST_FILES:
-        draft.notes.append(f"{MOST_FILES} of the {len(files)} files were read, evenly spread.")
-        files = [files[n * (len(files) - 1) // (MOST_FILES - 1)] for n in range(MOST_FILES)]
+    first: dict[str, str] = {}
+    values: dict[str, list[object]] = defaultdict(list)
     rows = _MOST_ROWS // len(files)
     samples = [sample for file in files for sample in _samples(file, open_file, encoding, rows)]
-    values = _merged(samples)
+    for sample in samples:
+        draft.load |= sample.load
+        for key, own in sample.values.items():
+            values[first.setdefault(folded(key), key)] += own
     if not values:
         raise DataError(f"{files[0].path} has no columns. Give a sample with a header and rows.")
-    spelling = _settle_spelling(samples, list(values.values()), draft)
+    is_json = all(sample.is_json for sample in samples)
+    spelling = Spelling(decimal_mark=None, find_decimal_mark=lambda: ".", is_json=is_json)
+    nulls = _null_values(values, spelling)
+    values = {
+        key: [v for v in own if str(v).strip() not in nulls.get(key, ())]
+        for key, own in values.items()
+    }
+    spelling = _settle_spelling(samples, list(values.values()), spelling, draft)
     stated = {folded(key): column for s in samples for key, column in s.stated.items()}
     columns = [
         stated.get(folded(key)) or guess_column(key, values[key], spelling) for key in values
     ]
     _name_columns(columns, draft)
-    for key in ("totals_row", "sheet"):
-        if found := next(filter(None, (getattr(sample, key) for sample in samples)), None):
-            draft.load[key] = found
+    if nulls:
+        named = zip(draft.schema, values, strict=True)
+        draft.load["null_values"] = {
+            column.name: nulls[key] for column, key in named if key in nulls
+        }
+    if draft.load.get("header") is False:
+        draft.notes.append(
+            "The first row looks like data, so the columns go by position. Name them."
+        )
+    elif all(column.type is ColumnType.STRING for column in columns) and samples[0].separator:
+        draft.notes.append(
+            "The first row was taken for a header. If it is data, set header: false."
+        )
     draft.notes += [
         f"{quoted(column.name)} has times with no UTC offset. If they are instants, declare it "
         "as TIMESTAMP and set load.timezone."
         for column in draft.schema
         if column.type is ColumnType.DATETIME
     ]
-    draft.notes += _trial_load(name, draft, files, open_file)
     return draft
 
 
@@ -129,40 +144,24 @@ def _samples(
     file: StoredFile, open_file: OpenFile, encoding: str | None, rows: int
 ) -> Iterator[Sample]:
     try:
-        # The trial load gives the warnings.
         with open_sources(file, open_file, None) as found:
             for source in islice(found, MOST_FILES):
-                yield take_sample(source, encoding, rows)
+                yield _take_sample(source, encoding, rows)
     except Fault as fault:
-        if isinstance(fault, UnknownEncoding):
-            fault.fix = UnknownEncoding.advice("--encoding")
+        fault.fix = fault.fix.replace("load.encoding", "--encoding")
         raise fault.as_error(file.path) from None
 
 
-def _merged(samples: Sequence[Sample]) -> dict[str, list[object]]:
-    """The values of all samples by column, under the first spelling of each name."""
-    first: dict[str, str] = {}
-    values: dict[str, list[object]] = {}
-    for sample in samples:
-        for key, own in sample.values.items():
-            values.setdefault(first.setdefault(folded(key), key), []).extend(own)
-    return values
-
-
 def _settle_spelling(
-    samples: Sequence[Sample], columns: list[list[object]], draft: Draft
+    samples: Sequence[Sample], columns: list[list[object]], spelling: Spelling, draft: Draft
 ) -> Spelling:
-    separators = {sample.separator for sample in samples}
-    marks = decimal_marks(columns)
-    mark = "," if marks == {","} else "."
-    if mark == "," and separators & {",", None}:
-        draft.load["decimal_mark"] = mark
-    is_json = all(sample.is_json for sample in samples)
-    spelling = Spelling(decimal_mark=None, find_decimal_mark=lambda: mark, is_json=is_json)
-    if nulls := null_values(columns, spelling):
-        draft.load["null_values"] = nulls
-        spelling = replace(spelling, null_values=frozenset(nulls))
-    formats = date_formats(columns, spelling)
+    numbers = [[readings(text.strip()) for text in _texts(own)[:_ENOUGH]] for own in columns]
+    marks = {mark for own in numbers if all(own) for ways in own if len(ways) == 1 for mark in ways}
+    # Tomorrow's file may show nothing.
+    if marks == {","} or (marks == {"."} and {s.separator for s in samples} - {",", None}):
+        draft.load["decimal_mark"] = mark = marks.pop()
+        spelling = replace(spelling, find_decimal_mark=lambda: mark)
+    formats = _date_formats(columns, spelling)
     if len(formats) == 1:
         draft.load["date_format"] = formats[0]
     elif formats:
@@ -190,80 +189,28 @@ def _name_columns(columns: Sequence[Column], draft: Draft) -> None:
         draft.notes.append("Give each column_N a real name, in the schema and in load.columns.")
 
 
-def _trial_load(
-    name: str, draft: Draft, files: Sequence[StoredFile], open_file: OpenFile
-) -> list[str]:
-    settings = TableSettings.model_validate({"load": {"from": "", **draft.load}})
-    table = Table(name, draft.schema, settings, naive_zone=ZoneInfo("UTC"))
-    delivery = Delivery(table, WHOLE, files, open_file)
-    try:
-        rows = sum(map(len, delivery.batches()))
-    except DataError as error:
-        return [f"The samples do not load with this draft yet: {error}"]
-    return [*delivery.warnings, f"All {rows:,} rows of the samples load with this draft."]
-
-
-def draft_settings(draft: Draft, paths: Sequence[str]) -> dict[str, Any]:
-    """The table's YAML. Where the paths name days, the draft also gains its partition column."""
-    days = [found for path in paths if (found := _DAY.search(path))]
-    if len(days) < len(paths):
-        return {"load": {"from": _pattern(paths), **draft.load}}
-    gap = days[0][2]
-    token = "{date}" if gap == "-" else f"{{date:%Y{gap}%m{gap}%d}}"
-    pattern = _pattern([_DAY.sub("\0", path) for path in paths]).replace("\0", token)
-    start = min("-".join(day.group(1, 3, 4)) for day in days)
-    partition = {"column": _partition_column(draft), "start": start}
-    return {"load": {"from": pattern, **draft.load}, "partition": partition}
-
-
-def _partition_column(draft: Draft) -> str:
-    for column in draft.schema:
-        if column.sql_type == ColumnType.DATE and column.name.lower() in ("day", "date", "dt"):
-            draft.notes.append(f'"{column.name}" must agree with the day in each path.')
-            return column.name
-    name = "file_day" if find_column(draft.schema, "day") else "day"
-    added = Column(
-        name, ColumnType.DATE, ColumnMode.REQUIRED, description="The day in the file's path"
-    )
-    draft.schema = (added, *draft.schema)
-    draft.notes.append(
-        f'"{name}" is filled from each path. If the rows already state that day, partition by '
-        "their column instead, and it will be checked."
-    )
-    return name
-
-
-def _pattern(paths: Sequence[str]) -> str:
-    """The paths' common form, with * for each folder or name that varies."""
-    split = [path.split("/") for path in paths]
-    *folders, _ = (parts[0] if len(set(parts)) == 1 else "*" for parts in zip(*split, strict=False))
-    if len(set(map(len, split))) > 1:
-        folders.append("**")
-    names = {parts[-1] for parts in split}
-    endings = {"".join(PurePosixPath(name).suffixes[-2:]) for name in names}
-    ending = endings.pop() if len(endings) == 1 else ""
-    if all("\0" in name for name in names):
-        name = names.pop() if len(names) == 1 else f"*\0*{ending}"
-    elif len(names) == 1 and "\0" not in paths[0]:
-        name = names.pop()
-    else:
-        name = f"*{ending}"
-    return "/".join([*folders, name])
-
-
-def take_sample(source: SourceFile, encoding: str | None, most_rows: int) -> Sample:
-    if source.format == "parquet":
-        fields = [f for batch in islice(parquet_batches(source), 1) for f in batch.schema]
+def _take_sample(source: SourceFile, encoding: str | None, most_rows: int) -> Sample:
+    if source.format in ("parquet", "avro"):
+        from_avro = map(pa.RecordBatch.from_pylist, avro_batches(source))
+        with reporting_damage("file"):
+            batches = parquet_batches(source) if source.format == "parquet" else from_avro
+            fields = [field for batch in islice(batches, 1) for field in batch.schema]
         return Sample(
             {f.name: [] for f in fields}, {f.name: _stated(f.name, f.type) for f in fields}
         )
     if source.format == "xlsx":
         return _sample_workbook(Workbook(source.stream), most_rows)
-    # The trial load that follows repeats any warning.
-    text = Text(source.stream, encoding, warn=lambda message: None)
-    return (
-        _sample_json(text, most_rows) if source.format == "json" else _sample_csv(text, most_rows)
-    )
+    text = Text(source.stream, encoding)
+    if source.format == "json":
+        lines = chain.from_iterable(map(line_records, text.blocks(None)))
+        records = lines if is_json_lines(text) else Document(text).records()
+        return Sample(_by_key(islice(records, most_rows)), is_json=True)
+    if source.format == "ltsv" or re.match(
+        rb"([\w.-]+:[^\t\n]*\t)+[\w.-]+:.*\n[\w.-]+:", text.peek(1)
+    ):
+        records = chain.from_iterable(map(ltsv_records, text.blocks(None)))
+        return Sample(_by_key(islice(records, most_rows)), load={"format": "ltsv"})
+    return _sample_csv(source, text, encoding, most_rows)
 
 
 def _stated(name: str, kind: Any) -> Column:
@@ -282,38 +229,47 @@ def _stated(name: str, kind: Any) -> Column:
     )
 
 
-def _sample_json(text: Text, most_rows: int) -> Sample:
+def _by_key(records: Iterable[Record]) -> dict[str, list[object]]:
     values: dict[str, list[object]] = defaultdict(list)
-    for record in islice(_json_records(text), most_rows):
-        if isinstance(record.value, Fault):
-            record.value.line = record.origin.line
-            raise record.value
-        for key, value in record.value.items() if isinstance(record.value, dict) else ():
+    for origin, members in records:
+        if isinstance(members, Fault):
+            members.line = origin.line
+            raise members
+        for key, value in members.items() if isinstance(members, dict) else ():
             values[key].append(value)
-    return Sample(values, is_json=True)
+    return values
 
 
-def _json_records(text: Text) -> Iterator[Record]:
-    if not is_json_lines(text):
-        yield from Document(text).records()
-    while block := text.take():
-        yield from line_records(block)
+def _sample_csv(source: SourceFile, text: Text, encoding: str | None, most_rows: int) -> Sample:
+    """Under the first way of quoting that reads the whole file."""
+    head, faults = text.peek(1), []
+    ways: list[dict[str, Any]] = [{}, *[{"escape": "\\"}] * (b'\\"' in head)]
+    ways += [{"quote": ""}] * (not re.match(rb'(.*\n)?"[^"\n]*"[,;|\t]', head))
+    if re.search(rb"\t\\N\s", head):
+        ways.insert(0, {"escape": "\\", "quote": ""})
 
+    def blocks(dialect: Dialect, grid: Grid) -> Iterator[Cells]:
+        with source.reopen() as stream:
+            yield from csv_blocks(Text(stream, encoding), dialect, grid)
 
-def _sample_csv(text: Text, most_rows: int) -> Sample:
-    heads = {s: list(csv_syntax.first_rows(text, Dialect(s))) for s in csv_syntax.SEPARATORS}
-    separator = max(heads, key=lambda separator: _regularity(heads[separator]))
-    if not heads[separator]:
-        return Sample({})
-    header = _likely_header(heads[separator])
-    dialect = csv_syntax.padded_like(header, separator)
-    header = next(row for row in csv_syntax.first_rows(text, dialect) if row.line >= header.line)
-    csv_syntax.skip_to_data(text, header.line, dialect)
-    rows: list[Row] = []
-    while len(rows) < most_rows and (block := text.take()):
-        rows += csv_syntax.split_carefully(block, dialect, text)
-    values, totals = _columns(header, rows)
-    return Sample(values, separator=separator, totals_row=totals)
+    for way in ways:
+        load = Load.model_validate({"from": "", **way})
+        heads = {s: list(Dialect(s, load).first_rows(text)) for s in SEPARATORS + "\x01"}
+        separator = max(heads, key=lambda separator: _regularity(heads[separator]))
+        if not (rows := heads[separator]):
+            return Sample({})
+        if ".log" in source.name and _regularity(rows)[0] < len(rows) * 0.9:
+            return Sample({"line": []}, load={"format": "lines"})
+        dialect = Dialect(separator, load).padded_like(_likely_header(rows) or rows[0])
+        way |= {} if separator in SEPARATORS else {"separator": separator}
+        try:
+            sample = _sample_grid(
+                list(dialect.first_rows(text)), partial(blocks, dialect), most_rows
+            )
+            return replace(sample, load=way | sample.load, separator=separator)
+        except Fault as fault:
+            faults.append(fault)
+    raise faults[0]
 
 
 def _regularity(rows: Sequence[Row]) -> tuple[int, int]:
@@ -322,70 +278,93 @@ def _regularity(rows: Sequence[Row]) -> tuple[int, int]:
     return max(((count, width) for width, count in widths.items()), default=(0, 0))
 
 
-def _likely_header(rows: Sequence[Row]) -> Row:
-    """The first row that names as many columns as any row fills; a first one may be unnamed."""
+def _likely_header(rows: Sequence[Row]) -> Row | None:
+    """The first row of names that has only titles above it. None if data comes first."""
     width = _regularity(rows)[1]
-    regular = [row for row in rows if len(row.cells) >= width]
-    most = min(width or 1, max(len(filled(row.cells)) for row in regular))
-    return next(row for row in regular if len(filled(row.cells)) + is_blank(row.cells[0]) >= most)
+    most = max(len(filled(row.cells)) for row in rows if len(row.cells) >= width)
+    full = [
+        r for r in rows if len(r.cells) >= width and len(filled(r.cells)) * 2 > min(most, width)
+    ]
+    for index, row in enumerate(full):
+        below = [other.cells for other in full[index + 1 :]]
+        years = [str(cell) for cell in row.cells if re.fullmatch(r"(19|20)\d\d", str(cell))]
+        names = [cell for cell in filled(row.cells) if len(years) < 2 or str(cell) not in years]
+        # A value may come again in its column, whereas a name comes again with all the others.
+        alike = (
+            sum(a == b and not is_blank(a) for a, b in zip(row.cells, c, strict=False))
+            for c in below
+        )
+        is_repeated = any(0 < count < len(names) for count in alike)
+        is_late = index and not (below and (row.after_gap or not any(map(has_only_names, below))))
+        if has_only_names(names) and not (is_repeated or is_late or _NULL_WORDS & {*names}):
+            return row
+        # A title is a label and its value.
+        if len(filled(row.cells)) > 2 or is_value(row.cells[0]) or index > 9:
+            break
+    return None
 
 
 def _sample_workbook(book: Workbook, most_rows: int) -> Sample:
     sheets = {sheet: list(islice(book.rows(sheet), most_rows)) for sheet in book.visible}
-    sheets = {sheet: rows for sheet, rows in sheets.items() if rows}
-    if not sheets:
+    if not (sheets := {sheet: rows for sheet, rows in sheets.items() if rows}):
         return Sample({})
     sheet = max(sheets, key=lambda sheet: len(sheets[sheet]))
-    first = sheets[sheet][: MAX_TITLE_ROWS + 1]
-    width = max(len(row.cells) for row in first)
-    even = [row._replace(cells=[*row.cells, *[None] * (width - len(row.cells))]) for row in first]
-    header = _likely_header(even)
-    values, totals = _columns(header, [row for row in sheets[sheet] if row.line > header.line])
-    return Sample(values, totals_row=totals, sheet=sheet if len(sheets) > 1 else None)
+    first = evened(sheets[sheet][: MAX_TITLE_ROWS + 1])
+    sample = _sample_grid(first, partial(sheet_blocks, book, sheet), most_rows, spare=1)
+    return replace(sample, load=sample.load | ({"sheet": sheet} if len(sheets) > 1 else {}))
 
 
-def _columns(header: Row, rows: list[Row]) -> tuple[dict[str, list[object]], str | None]:
-    totals = totals_label(rows[-1].cells) if len(rows) > 1 else None
-    data = rows[:-1] if totals else rows
-    values = {
-        str(name).strip(): [row.cells[at] for row in data if at < len(row.cells)]
-        for at, name in enumerate(header.cells)
-        if not is_blank(name)
-    }
-    return values, totals
+def _sample_grid(
+    first: list[Row], blocks: Callable[[Grid], Iterator[Cells]], most_rows: int, spare: int = 0
+) -> Sample:
+    """Reads the rows as a table of texts would, so that no totals or footer decide a type."""
+    row, load = _likely_header(first), dict[str, Any]()
+    names = [f"column_{number + 1}" for number in range(_regularity(first)[1] or 1)]
+    if row:
+        names = ["" if is_blank(cell) else str(cell).strip() for cell in row.cells]
+    else:
+        load["header"] = False
+    positions = {name: at for at, name in enumerate(names) if name}
+    lenient = {"from": "", "totals_row": True, "unknown_columns": "warn", **load}
+    schema = tuple(Column(name, ColumnType.STRING) for name in positions)
+    table, warnings = Table("lake.NAME", schema, TableSettings()), list[str]()
+    settings = Load.model_validate(lenient)
+    reading = Reading(table, settings, Names(table, settings, warnings.append), lambda _: None)
+    grid = Grid(
+        Header(row.line + row.lines if row else 1, names + [""] * spare, positions), reading
+    )
+    values: dict[str, list[object]] = {name: [] for name in positions}
+    for raw in grid.raw_rows(blocks(grid), partial(blocks, grid), reading.spelling):
+        for name, column in raw.columns.items():
+            own = column[: max(0, most_rows - len(values[name]))]
+            cells = own if isinstance(own, list) else own.to_pylist()
+            values[name] += [cell for at, cell in enumerate(cells) if at not in raw.faults]
+    load |= {"totals_row": reading.left_out.label or True} if reading.left_out.totals else {}
+    return Sample(values, load=load | ({"unknown_columns": "warn"} if warnings else {}))
 
 
 def _texts(values: Sequence[object]) -> list[str]:
     return list(dict.fromkeys(value for value in values if type(value) is str and value.strip()))
 
 
-def decimal_marks(columns: Sequence[Sequence[object]]) -> set[str]:
-    """The marks that the columns of numbers give evidence of."""
-    marks: set[str] = set()
-    for values in columns:
-        found = [
-            readings(text.strip()) for text in _texts(values)[:_ENOUGH] if text not in _NULL_WORDS
-        ]
-        if all(found):
-            marks.update(mark for ways in found if len(ways) == 1 for mark in ways)
-    return marks
+def _null_values(columns: dict[str, list[object]], spelling: Spelling) -> dict[str, list[str]]:
+    """By column, and only among numbers or dates: among other words, NA may be Namibia."""
+    found = {}
+    for key, values in columns.items():
+        words = _NULL_WORDS.intersection(text.strip() for text in _texts(values))
+        rest = [value for value in values if str(value).strip() not in words] if words else []
+        if words and (not _is_text(rest, spelling) or _date_formats([rest], spelling)):
+            found[key] = sorted(words)
+        elif "\\N" in words:
+            found[key] = ["\\N"]
+    return found
 
 
-def null_values(columns: Sequence[Sequence[object]], spelling: Spelling) -> list[str]:
-    """Only words that stand among numbers or dates: among other words, NA may be Namibia."""
-    found: set[str] = set()
-    for values in columns:
-        if words := _NULL_WORDS.intersection(_texts(values)):
-            rest = guess_column("", values, replace(spelling, null_values=words))
-            found |= set() if rest.type is ColumnType.STRING else words
-    return sorted(found)
-
-
-def date_formats(columns: Sequence[Sequence[object]], spelling: Spelling) -> list[str]:
+def _date_formats(columns: Sequence[Sequence[object]], spelling: Spelling) -> list[str]:
     """Every format that fits all the columns of dates that need one."""
     fitting: list[str] = []
     for values in columns:
-        given = [text for text in _texts(values) if text not in spelling.null_values][:_ENOUGH]
+        given = _texts(values)[:_ENOUGH]
         if not given or not re.search(r"\d", given[0]) or not _is_text(given, spelling):
             continue
         own = [f for f in _DATE_FORMATS if not _is_text(given, replace(spelling, date_format=f))]

@@ -1,6 +1,5 @@
 """Reads the text, the YAML and the variables of a project's files."""
 
-import codecs
 import io
 import os
 import re
@@ -33,9 +32,8 @@ def read_text(folder: Path, file: str) -> str:
         raise refusal(file, None, f"it cannot be read: {error.strerror}.") from None
     if len(data) > LARGEST_FILE:
         raise refusal(file, None, f"it is over {LARGEST_FILE >> 20} MB, a project file's limit.")
-    is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
-        text = data.decode("utf-16" if is_utf16 else "utf-8-sig")
+        text = data.decode("utf-8-sig")
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise refusal(file, line, "this is not UTF-8 text. Save the file as UTF-8.") from None

@@ -27,7 +27,7 @@ from tabflow_assets.project.drafts import TableDraft
 from tabflow_assets.project.files import KeyPath
 from tabflow_assets.project.impact import direct_readers, exported_columns
 from tabflow_assets.project.queries import QueryReader
-from tabflow_assets.storage.pattern import PathPattern
+from tabflow_assets.storage.pattern import PROJECT_ROOT, PathPattern
 
 Faults: TypeAlias = Iterator[tuple[KeyPath, str]]
 
@@ -63,6 +63,8 @@ def path_faults(
         return
     if roots is not None and pattern.root not in roots:
         hint = suggestion(pattern.root, roots) or " Add it under `storage` in tabflow.yaml."
+        if pattern.root == PROJECT_ROOT:
+            hint = " Only a lake table's own files may be in the project. Name a storage root."
         yield at, f'"{pattern.root}" is not a storage root of this environment.{hint}'
     if every and not pattern.dated:
         yield at, "the table is partitioned, so the path needs {date}, as in dt={date}/."
@@ -130,6 +132,8 @@ def _lake_faults(settings: TableSettings, roots: Mapping[str, str] | None) -> Fa
     known_roots = (
         None if settings.external and load.path.split("/")[0] not in (roots or ()) else roots
     )
+    if load.path.startswith(f"{PROJECT_ROOT}/") and not (load.handoff or settings.extract):
+        known_roots = None
     faults_of = folder_faults if load.handoff else path_faults
     every = settings.partition.every if settings.partition else None
     if every and "{date" not in load.path and not (load.handoff or settings.extract):
@@ -181,6 +185,11 @@ def _marker_faults(at: KeyPath, marker: str | None, every: Period | None) -> Fau
 
 
 def _column_faults(settings: TableSettings, schema: Schema, schema_file: str) -> Faults:
+    if settings.load and settings.load.format == "lines":
+        day = settings.partition.column.lower() if settings.partition else None
+        if [column.sql_type for column in schema if column.name.lower() != day] != ["STRING"]:
+            fault = f"each line is one text, so {schema_file} must have one STRING column"
+            yield ("load", "format"), f"{fault}, and no other but the partition column."
     for at, name, needs_scalar in _named_columns(settings):
         column = _field_at(schema, name) if at[0] == "personal" else find_column(schema, name)
         if column is None:
@@ -207,6 +216,9 @@ def _named_columns(settings: TableSettings) -> Iterator[tuple[KeyPath, str, bool
         yield ("load", "columns", header), name, False
     for index, name in enumerate(settings.load.may_lack if settings.load else ()):
         yield ("load", "may_lack", index), name, False
+    markers = settings.load.null_values if settings.load else ()
+    for name in markers if isinstance(markers, dict) else ():
+        yield ("load", "null_values", name), name, False
     for name in settings.checks.accepted_values:
         yield ("checks", "accepted_values", name), name, True
     for name in settings.checks.references:

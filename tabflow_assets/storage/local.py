@@ -130,7 +130,8 @@ class LocalRoot(Root):
             path = f"{folder}/{entry.name}"
             if entry.name.startswith(DRAFT_PREFIX):
                 remove_if_abandoned(Path(entry.path))
-            if not path.startswith(prefix):
+            # No wildcard matches a project's .git, .venv or .tabflow, which are large.
+            if not path.startswith(prefix) or (path.startswith("./.") and prefix == "./"):
                 continue
             if entry.is_file():
                 yield self._printable(path), entry

@@ -7,6 +7,9 @@ from os.path import commonprefix
 
 from tabflow_assets.core.partitions import WHOLE, KeyRange, PartitionKey, Period
 
+PROJECT_ROOT = "."
+"""The name of the project's own folder, which every environment can read."""
+
 _DATE = re.compile(r"\{date(?::([^{}]+))?\}")
 _TOKEN = re.compile(r"(\{date(?::[^{}]+)?\}|\*\*/|\*|\?)")
 _DIRECTIVES = {
@@ -35,7 +38,7 @@ class PathPattern:
         self.text = text
         self.root = text.partition("/")[0]
         self.dated = _DATE.search(text) is not None
-        if "/" not in text or {"", ".", ".."} & set(text.split("/")):
+        if "/" not in text or {"", ".", ".."} & set(text.removeprefix("./").split("/")):
             raise ValueError(
                 f'"{text}" must be a storage root and then files under it, like landing/ads/*.csv'
             )

@@ -30,5 +30,5 @@ def test_a_written_draft_loads_its_samples_and_is_never_overwritten(sandbox):
 def test_samples_may_lie_in_a_storage_root(sandbox):
     sandbox.configure(storage={"inbox": "./elsewhere"})
     sandbox.write("elsewhere/ads/a.csv", REPORT)
-    assert "from: inbox/ads/a.csv" in sandbox.cli("schema", "infer", "inbox/ads").stderr
+    assert "from: inbox/ads/*.csv" in sandbox.cli("schema", "infer", "inbox/ads").stderr
     assert "No file matches" in sandbox.cli("schema", "infer", "inbox/none", exit_code=2).stderr

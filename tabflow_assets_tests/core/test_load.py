@@ -21,7 +21,12 @@ def test_every_name_of_shift_jis_means_the_one_that_windows_writes(name):
         ({"date_format": "dd/mm/yyyy"}, "the year, the month and the day"),
         ({"date_format": "%d/%M/%Y"}, "the year, the month and the day"),
         ({"date_format": "%d/%m/%Y %H:%m"}, "each once"),
-        ({"date_format": "%d/%m/%Y %H:%M %Z"}, "%Z"),
+        ({"date_format": "%d/%m/%Y %s"}, "%s or %Q alone"),
+        ({"separator": "\\t"}, "one character"),
+        ({"separator": "|", "quote": "|"}, "must differ"),
+        ({"escape": '"'}, "must differ"),
+        ({"format": "json", "header": False}, "no use in json"),
+        ({"null_values": {"a": [["NA"]]}}, "by column"),
         ({"date_format": "%d/%m/%Y %I:%M"}, "12-hour clock"),
     ],
 )
@@ -32,3 +37,8 @@ def test_a_setting_that_would_misread_files_is_refused(keys, cause):
 
 def test_only_settings_that_can_alter_rows_count_towards_a_definition():
     assert load(wait_for="_SUCCESS", decimal_mark=",").result_settings() == {"decimal_mark": ","}
+    assert load(quote='"', header=True).result_settings() == {}
+    assert load(null_values=["NA", 0], totals_row="").result_settings() == {
+        "null_values": ["NA", "0"],
+        "totals_row": "",
+    }

@@ -3,6 +3,7 @@
 import io
 import zipfile
 
+import fastavro
 import openpyxl
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -19,6 +20,14 @@ def zipped(members):
 def parquet(**arrays):
     out = io.BytesIO()
     pq.write_table(pa.table(arrays), out)
+    return out.getvalue()
+
+
+def avro(fields, rows, codec="null"):
+    out = io.BytesIO()
+    declared = [{"name": name, "type": kind} for name, kind in fields.items()]
+    records = [dict(zip(fields, row, strict=True)) for row in rows]
+    fastavro.writer(out, {"type": "record", "name": "Row", "fields": declared}, records, codec)
     return out.getvalue()
 
 

@@ -103,7 +103,6 @@ def test_a_frame_with_nothing_in_it_is_an_empty_day():
         ("DATE", pd.to_datetime(["2025-11-02 00:00", "2025-11-02 10:00"]), "time of day"),
         ("TIMESTAMP", pd.to_datetime([None, "2025-11-02"]), "tz_localize"),
         ("TIMESTAMP", [NOON, NOON.replace(tzinfo=None)], "no UTC offset"),
-        ("TIMESTAMP", pd.to_datetime([0, 1], utc=True), "microsecond"),
     ],
 )
 def test_a_value_that_does_not_fit_is_refused_by_row(kind, values, cause):

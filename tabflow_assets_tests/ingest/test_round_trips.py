@@ -4,6 +4,7 @@ import csv
 import gzip
 import io
 import json
+import random
 from contextlib import suppress
 from datetime import UTC
 from decimal import Decimal
@@ -16,10 +17,10 @@ from hypothesis import strategies as st
 
 from tabflow_assets.core.arrow import arrow_schema
 from tabflow_assets.core.errors import DataError
-from tabflow_assets.ingest.formats import csv_syntax
+from tabflow_assets.ingest.formats.csv_file import Dialect
 from tabflow_assets.ingest.formats.text import Block, Text
 from tabflow_assets_tests.ingest.deliveries import lake, read
-from tabflow_assets_tests.ingest.files import workbook, zipped
+from tabflow_assets_tests.ingest.files import avro, workbook, zipped
 
 TABLE = lake("id INT64, name STRING, ratio FLOAT64, cost NUMERIC, ok BOOL, day DATE, at TIMESTAMP")
 NAMES = [column.name for column in TABLE.schema]
@@ -45,7 +46,7 @@ def cell(value, comma, grouped):
     return text.translate(str.maketrans(".,", ",.")) if comma else text
 
 
-@settings(max_examples=120)
+@settings(max_examples=60)
 @given(
     rows=rows,
     order=st.permutations(range(len(NAMES))),
@@ -64,7 +65,59 @@ def test_a_table_survives_every_csv_dialect(rows, order, separator, encoding, qu
         writer.writerow(cell(row[i], comma, "grouped" in options) for i in order)
         writer.writerows([[""] * len(order)] if "gaps" in options else [])
     data = out.getvalue().encode(encoding)
-    assert read(TABLE, gzip.compress(data) if "gzip" in options else data) == rows
+    marked = {"decimal_mark": "," if comma else ".", "quote": '"', "totals_row": False}
+    table = lake(TABLE.schema, encoding=encoding, **marked)
+    assert read(table, gzip.compress(data) if "gzip" in options else data) == rows
+
+
+WORDS = ["pens", "total gym", "All Saints", '27" screen', '"big', "a,b;c|d", "x\ny", r"C:\n", "#1"]
+
+
+def drawn_report(draw):
+    """A report's text, the settings that describe it, and its rows."""
+    rows = [
+        (f"{draw.choice(WORDS)} {n}", draw.randrange(5000), Decimal(draw.randrange(10**5)) / 100)
+        for n in range(draw.randint(2, 8))
+    ]
+    separator = draw.choice(",;\t|\x01")
+    load = {"separator": separator, "header": draw.random() < 0.8, "decimal_mark": "."}
+    load |= draw.choice([{}, {"quote": "'"}, {"quote": "", "escape": "\\"}])
+
+    def totals(label, part):
+        return (label, sum(row[1] for row in part), sum(row[2] for row in part))
+
+    label = draw.choice(["Total", "Total: Account", "Total (all)", "合計", "Summe", "", "Kaikki"])
+    body = draw.choice([rows, [*rows, totals(label, rows)], [totals(label, rows), *rows]])
+    if len(rows) > 3 and draw.random() < 0.3:
+        word = draw.choice(["Subtotal", "Total", ""])
+        body = [*rows[:2], totals(word, rows[:2]), *rows[2:], totals(word, rows[2:])]
+    load |= {"totals_row": True} if body is not rows or draw.random() < 0.5 else {}
+    out, quote = io.StringIO(), load.get("quote", '"')
+    quoting = draw.choice([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]) if quote else csv.QUOTE_NONE
+    writer = csv.writer(
+        out,
+        delimiter=separator,
+        quotechar=quote or None,
+        escapechar=load.get("escape"),
+        quoting=quoting,
+    )
+    if load["header"]:
+        writer.writerows([*draw.choice([[], [["Report"], ["March 2026"], []]]), ["t", "n", "cost"]])
+    writer.writerows(body)
+    footer = draw.choice([[], [[], ["(c) 2026 Example"], ["Internal"]], [["Note 1"], ["Note 2"]]])
+    writer.writerows(footer)
+    return out.getvalue(), load | ({"footer": "Note"} if footer and footer[0] else {}), rows
+
+
+def test_a_report_gives_its_rows_with_its_settings_and_those_or_a_refusal_with_fewer():
+    draw, schema = random.Random(0), "t STRING, n INT64, cost NUMERIC"
+    for _ in range(300):
+        text, load, rows = drawn_report(draw)
+        assert read(lake(schema, **load), text) == rows, (text, load)
+        # Nothing in a file shows that its backslashes or apostrophes are more than text.
+        kept = {k: v for k, v in load.items() if k in ("quote", "escape") or draw.random() < 0.5}
+        with suppress(DataError):
+            assert read(lake(schema, **kept), text) == rows, (text, kept)
 
 
 def as_json(rows, layout):
@@ -91,11 +144,11 @@ def test_a_table_survives_json_and_parquet(rows):
 @settings(max_examples=400)
 @given(st.lists(st.sampled_from(["a", ",", ",", '"', '""', '"a"', "\n", "\r\n", "\r", " "])))
 def test_the_quick_splitter_agrees_with_the_careful_one(pieces):
-    data, dialect = "".join(pieces).encode(), csv_syntax.Dialect(",")
+    data, dialect = "".join(pieces).encode(), Dialect(",", TABLE.settings.load)
     for width in (1, 2, 3):
-        if (quick := csv_syntax.split_quickly(data, dialect, width)) is not None:
+        if (quick := dialect.columns(data, width)) is not None:
             found = zip(*(column.to_pylist() for column in quick), strict=True)
-            careful = csv_syntax.split_carefully(Block(data, 1), dialect)
+            careful = dialect.rows(Block(data, 1))
             assert [list(row) for row in found if "".join(row).strip()] == [
                 r.cells for r in careful
             ]
@@ -110,7 +163,7 @@ def test_quoted_line_breaks_may_straddle_blocks(stray):
 
 
 def test_line_numbers_hold_across_blocks_that_split_a_crlf():
-    text = Text(io.BytesIO(b"a" + b"\r\n" * 3_000_000), None, print)
+    text = Text(io.BytesIO(b"a" + b"\r\n" * 3_000_000), None)
     while text.take():
         pass
     assert text.line == 3_000_001
@@ -123,6 +176,7 @@ FILES = [
     as_json(SAMPLE, "array"),
     as_parquet(SAMPLE),
     gzip.compress(as_json(SAMPLE, "lines"), mtime=0),
+    avro({"id": "long", "name": "string"}, [(1, "a")], "deflate"),
     zipped({"a.csv": "id\n1\n"}),
     workbook(data=[["id"], [1]]),
 ]

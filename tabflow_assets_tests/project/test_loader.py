@@ -96,7 +96,6 @@ def test_a_fault_names_its_file_and_its_fix(shop, path, content, said):
     [
         lambda text: codecs.BOM_UTF8 + text.encode(),
         lambda text: text.replace("\n", "\r\n").encode(),
-        lambda text: text.encode("utf-16"),
     ],
 )
 def test_files_read_the_same_however_an_editor_saved_them(shop, save):

@@ -1,77 +1,168 @@
-"""Fits the rows of a CSV file or a sheet to their header."""
+"""Fits the rows of a CSV file or a sheet to their header, and leaves out totals and footers."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain, pairwise
 
 from tabflow_assets.core.errors import count
 from tabflow_assets.ingest.faults import Fault, quoted
-from tabflow_assets.ingest.formats.cells import Cells, cell_key
-from tabflow_assets.ingest.formats.header import Header, Row, is_blank
+from tabflow_assets.ingest.formats.header import Header, has_only_names
 from tabflow_assets.ingest.formats.source import Reading
-from tabflow_assets.ingest.formats.totals import without_totals
+from tabflow_assets.ingest.formats.totals import Totals
+from tabflow_assets.ingest.limits import MAX_TITLE_ROWS
 from tabflow_assets.ingest.names import folded
-from tabflow_assets.ingest.rows import RawRows, RowOrigin
+from tabflow_assets.ingest.rows import Cells, RawRows, Row, RowOrigin, filled, is_blank
 from tabflow_assets.ingest.values.spelling import Spelling
 
 
-def gather(rows: Sequence[Row], header: Header) -> Cells:
-    """Rows of the wrong width are padded or cut, and marked as faulty."""
-    width = len(header.names)
-    narrowest = max(position for position, name in enumerate(header.names) if name) + 1
-    keys = [folded(name) for name in header.names]
-    first = next(position for position, key in enumerate(header.names) if key)
-    faults, even = {}, []
-    for index, row in enumerate(rows):
-        cells = [*row.cells[:width], *[""] * (width - len(row.cells))]
-        if not narrowest <= len(row.cells) <= width:
-            faults[index] = _wrong_width(len(row.cells), header)
-        elif cell_key(cells[first]) == keys[first] and [*map(cell_key, cells)] == keys:
-            faults[index] = Fault(
-                "The header is repeated here, as happens when files are joined.",
-                "Deliver the files separately, or remove this row.",
+def _key(cell: object) -> str:
+    # Long cells are not names, and would only fill the cache of folded names.
+    return "" if cell is None else folded(str(cell)[:1000]).strip('"')
+
+
+@dataclass(frozen=True)
+class Grid:
+    header: Header
+    reading: Reading
+
+    def gather(self, source: Iterable[Row]) -> tuple[Cells | None, bool]:
+        """The rows above `load.footer`, with faults for misfits, and whether that was reached."""
+        names, width = self.header.names, len(self.header.names)
+        named = [position for position, name in enumerate(names) if name]
+        keys, first = [*map(_key, names)], named[0]
+        rows, even, faults, has_ended = [], [], {}, False
+        for index, row in enumerate(source):
+            if has_ended := self._starts_footer(row):
+                self.reading.left_out.footer_line = row.line
+                break
+            cells = [*row.cells[:width], *[""] * (width - len(row.cells))]
+            if not named[-1] < len(row.cells) <= width:
+                faults[index] = self._wrong_width(row)
+                # Google Analytics labels its totals beyond the last column.
+                cells[0] = cells[0] or row.cells[-1]
+            elif _key(cells[first]) == keys[first] and [*map(_key, cells)] == keys:
+                faults[index] = self._repeated_header()
+            rows.append(row)
+            even.append(cells)
+        gaps = {index for index, row in enumerate(rows) if row.after_gap}
+        for index in sorted((gaps | faults.keys()) - {0}):
+            self._refuse_second_table(rows[index : index + 20])
+        columns = [list(column) for column in zip(*even, strict=True)]
+        found = Cells(columns, lambda at: RowOrigin(rows[at].line, rows[at].text), faults, gaps)
+        return found if rows else None, has_ended
+
+    def _starts_footer(self, row: Row) -> bool:
+        if not (footer := self.reading.load.footer):
+            return False
+        first, *others = (str(cell).lstrip() for cell in filled(row.cells))
+        # "Notebook,3" is no "Note".
+        is_other_word = re.fullmatch(r"\w\w", first[len(footer) - 1 :][:2], re.ASCII)
+        if others and is_other_word and len(row.cells) == len(self.header.names):
+            return False
+        return first.startswith(footer) or row.text.startswith(footer)
+
+    def _footer_advice(self) -> str:
+        verb = "change" if self.reading.load.footer else "set"
+        return f"{verb} load.footer in {self.reading.settings_file} to the start of this line."
+
+    def _wrong_width(self, row: Row) -> Fault:
+        names, found = self.header.names, len(row.cells)
+        whose = "the header" if self.reading.load.header else "the table"
+        cause = f"The row has {count(found, 'field')}, but {whose} has {len(names)}."
+        fix = "Put quotes around values that hold the separator, and deliver it again."
+        if found < len(names):
+            cause += f" It is short from column {quoted(names[found])} on."
+            fix = "The file may be cut off: deliver it again, whole."
+        return Fault(cause, f"{fix} If the table ends above this row, {self._footer_advice()}")
+
+    def _repeated_header(self) -> Fault:
+        if not self.reading.load.header:
+            return Fault("This row is a header.", "Remove load.header.", rejectable=False)
+        cause = "The header is repeated here, as happens when files or several tables are joined."
+        return Fault(cause, "Deliver the files separately, or remove this row.")
+
+    def _refuse_second_table(self, rows: Sequence[Row]) -> None:
+        """The rows start after an empty row, or with one that does not fit."""
+        head, *body = [row for row in rows if len(filled(row.cells)) > 1] or rows
+        if len(filled(head.cells)) < 2 or not has_only_names(head.cells):
+            return
+        if len(head.cells) != len(self.header.names):
+            is_table = bool(body) and len(body[0].cells) == len(head.cells)
+        else:
+            known = sum(self.reading.names.find(str(c)) is not None for c in filled(head.cells))
+            misfit = self.header.typed_cells(head.cells, self.reading) is None
+            # A bad row, or a header that is only repeated, has a fault of its own.
+            is_table = rows[0].after_gap and (known > 0 or (misfit and bool(body)))
+            is_table = is_table and [*map(_key, head.cells)] != [*map(_key, self.header.names)]
+        if is_table:
+            raise Fault(
+                "The file holds several tables, and another one starts here.",
+                f"Deliver one table a file. To load only the first, {self._footer_advice()}",
+                line=rows[0].line,
             )
-        even.append(cells)
-    columns = [list(column) for column in zip(*even, strict=True)]
-    return Cells(columns, lambda index: RowOrigin(rows[index].line, rows[index].text), faults)
 
+    def raw_rows(
+        self, blocks: Iterable[Cells], again: Callable[[], Iterable[Cells]], spelling: Spelling
+    ) -> Iterator[RawRows]:
+        """`again` gives the same blocks from the start."""
+        spelling = replace(spelling, null_values=spelling.null_values | {""})
+        totals, left_out = Totals(self.header, self.reading, again), self.reading.left_out
+        for cells, following in pairwise(chain(blocks, [None])):
+            assert cells is not None
+            notes = cells.size if following else self._first_note(cells)
+            dropped, faults = totals.sort_out(cells, notes, is_last=not following)
+            left_out.totals += len(dropped)
+            footer = self._footer(cells, notes, dropped | faults.keys()) - dropped
+            left_out.notes += len(footer)
+            cells = replace(cells, faults=cells.faults | faults).without(dropped | footer)
+            columns = {name: cells.columns[at] for name, at in self.header.positions.items()}
+            if cells.size:
+                faults = self._unnamed_values(cells) | cells.faults
+                yield RawRows(cells.size, columns, spelling, cells.origin, faults)
 
-def _wrong_width(found: int, header: Header) -> Fault:
-    expected = len(header.names)
-    cause = f"The row has {count(found, 'field')}, but the header has {expected}."
-    if found > expected:
-        return Fault(
-            cause, "Put quotes around values that hold the separator, and deliver it again."
-        )
-    return Fault(
-        f"{cause} It is short from column {quoted(header.names[found])} on.",
-        "The file may be cut off: deliver it again, whole. If this is a last row of totals or "
-        "a footer, set load.totals_row to the text that it starts with.",
-    )
-
-
-def raw_rows(
-    blocks: Iterable[Cells], header: Header, reading: Reading, spelling: Spelling
-) -> Iterator[RawRows]:
-    spelling = replace(spelling, null_values=spelling.null_values | {""})
-    for cells in without_totals(blocks, reading):
-        faults = _unnamed_values(cells, header, reading) | cells.faults
-        columns = {name: cells.columns[position] for name, position in header.positions.items()}
-        yield RawRows(cells.size, columns, spelling, cells.origin, faults)
-
-
-def _unnamed_values(cells: Cells, header: Header, reading: Reading) -> dict[int, Fault]:
-    for position in (position for position, name in enumerate(header.names) if not name):
-        values = cells.values(position)
-        used = (at for at, cell in enumerate(values) if not is_blank(cell))
-        index = next((at for at in used if at not in cells.faults), None)
-        if index is not None and reading.names.drops_unknown:
-            reading.names.leave_out(f"number {position + 1}")
-        elif index is not None:
-            fault = Fault(
-                f"Field {position + 1} has a value, but no name in the header.",
-                f"Name it and declare it in {reading.table.schema_file}, or set "
-                f"load.unknown_columns to warn in {reading.settings_file} to load without it.",
-                rejectable=False,
+    def _first_note(self, cells: Cells) -> int:
+        """Where the last rows begin that each have one cell, and no value of a typed column."""
+        start, has_columns = cells.size, len(filled(self.header.names)) > 1
+        while has_columns and start > max(0, cells.size - MAX_TITLE_ROWS):
+            row = cells.row(start - 1)
+            is_data = start - 1 not in cells.faults and (
+                self.header.typed_cells(row, self.reading)
+                or not re.search(r"[^\W\d]", "".join(row))
             )
-            return {index: fault}
-    return {}
+            if is_data or len(filled(row)) > 1:
+                break
+            start -= 1
+        return start
+
+    def _footer(self, cells: Cells, notes: int, totals: set[int]) -> set[int]:
+        """The one-cell rows at the end that follow an empty row or a row of totals."""
+        # Where empty rows also stand among the data, one more says nothing.
+        is_spaced = any(0 < gap < notes and gap not in totals for gap in cells.gaps)
+        for index in range(notes, cells.size):
+            is_short = index in cells.faults
+            if index - 1 in totals or (
+                index in cells.gaps and (is_short or (index and not is_spaced))
+            ):
+                if not is_short:
+                    self.reading.warn(f"from line {cells.origin(index).line} on it is a footer.")
+                return set(range(index, cells.size))
+        return set()
+
+    def _unnamed_values(self, cells: Cells) -> dict[int, Fault]:
+        reading = self.reading
+        for position in (position for position, name in enumerate(self.header.names) if not name):
+            used = (at for at, c in enumerate(cells.texts[position].to_pylist()) if not is_blank(c))
+            index = next((at for at in used if at not in cells.faults), None)
+            if index is not None and reading.names.drops_unknown:
+                reading.names.leave_out(f"number {position + 1}")
+            elif index is not None:
+                lack = "no name in the header" if reading.load.header else "no column"
+                fault = Fault(
+                    f"Field {position + 1} has a value, but {lack}.",
+                    f"Name it and declare it in {reading.table.schema_file}, or set "
+                    f"load.unknown_columns to warn in {reading.settings_file} to load without it.",
+                    rejectable=False,
+                )
+                return {index: fault}
+        return {}

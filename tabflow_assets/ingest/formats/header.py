@@ -1,39 +1,67 @@
 """Finds the header among the first rows of a CSV file or a sheet."""
 
+import re
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, replace
 
 from tabflow_assets.core.schema import ColumnType
 from tabflow_assets.ingest.faults import BadValue, Fault, quoted
 from tabflow_assets.ingest.formats.source import Reading
 from tabflow_assets.ingest.limits import MAX_TITLE_ROWS
 from tabflow_assets.ingest.names import Names
+from tabflow_assets.ingest.rows import Row, filled, is_blank
 from tabflow_assets.ingest.values.scalars import PARSERS
 
-
-class Row(NamedTuple):
-    line: int
-    cells: Sequence[object]
-    text: str
+_VALUE = re.compile(r"^\W*\d[\d.,' ]*\W*$|\d[-/.:年]\w+[-/.:月]\d|\w@\w+\.|://|^[{\[]\"|^\\N$")
 
 
-def is_blank(cell: object) -> bool:
-    # Old DOS programs end a file with Ctrl-Z.
-    return cell is None or (isinstance(cell, str) and cell.strip() in ("", "\x1a"))
+def is_value(cell: object) -> bool:
+    """Whether it is a number, a date, an address or the like, and so hardly a name."""
+    return type(cell) is not str or bool(_VALUE.search(cell[:200]))
 
 
-def filled(cells: Sequence[object]) -> list[object]:
-    return [cell for cell in cells if not is_blank(cell)]
+def has_only_names(cells: Sequence[object]) -> bool:
+    names = filled(cells)
+    return not any(map(is_value, names)) and len(set(names)) == len(names)
 
 
 @dataclass(frozen=True)
 class Header:
-    line: int
+    data_line: int
+    """The first line below it."""
     names: list[str]
     """Empty for a column that has no name."""
     positions: dict[str, int]
     """Of each declared column that is present."""
+
+    def typed_cells(self, cells: Sequence[object], reading: Reading) -> int | None:
+        """How many cells hold a value of a type other than text. None if one does not fit."""
+        typed = [
+            (str(cell).strip() if isinstance(cell, str) else cell, column)
+            for column in reading.table.schema
+            if (at := self.positions.get(column.name, len(cells))) < len(cells)
+            and column.type not in (ColumnType.STRING, ColumnType.RECORD)
+            and not (column.repeated or is_blank(cell := cells[at]))
+            and cell not in reading.spelling.of(column).null_values
+        ]
+        spelling = replace(reading.spelling, decimal_mark=None, find_decimal_mark=lambda: ".")
+        try:
+            return len([PARSERS[column.type](cell, column, spelling) for cell, column in typed])
+        except BadValue:
+            return None
+
+
+def positional_width(rows: Sequence[Row], reading: Reading) -> tuple[int, list[str]]:
+    """How well rows with no header fit the schema, from 0 to 2, and the names of their cells."""
+    width = Counter(len(row.cells) for row in rows).most_common(1)[0][0]
+    names = [column.name for column in reading.table.schema]
+    optional = {name.lower() for name in reading.load.may_lack}
+    undated = [name for name in names if name.lower() != (reading.table.day_column or "").lower()]
+    for layout in (names, undated):
+        if width <= len(layout) and all(name.lower() in optional for name in layout[width:]):
+            return 2, layout[:width]
+    return int(width > len(names)), names + [""] * (width - len(names))
 
 
 def best_header(rows: Sequence[Row], names: Names) -> tuple[int, int]:
@@ -51,6 +79,9 @@ def best_header(rows: Sequence[Row], names: Names) -> tuple[int, int]:
 
 def read_header(rows: Sequence[Row], reading: Reading) -> Header:
     """From a file's first rows, of which none is blank."""
+    if not reading.load.header:
+        names = positional_width(rows, reading)[1]
+        return Header(1, names, {name: at for at, name in enumerate(names) if name})
     known, index = best_header(rows, reading.names)
     if not known:
         raise _no_header(rows[0], reading)
@@ -65,8 +96,7 @@ def read_header(rows: Sequence[Row], reading: Reading) -> Header:
         return [row.cells[named[at]] for row in rows[index + 1 :] if named[at] < len(row.cells)]
 
     try:
-        found = reading.names.match([names[at] for at in named], samples, reading.spelling)
-        reading.require_columns(found)
+        found = reading.match_columns([names[at] for at in named], samples)
     except Fault as fault:
         fault.line = line
         raise
@@ -74,9 +104,11 @@ def read_header(rows: Sequence[Row], reading: Reading) -> Header:
         # The faults of rows name a column by its header.
         find = reading.names.find
         names = [n if not n or find(n) else f"number {at}" for at, n in enumerate(names, 1)]
-    header = Header(line, names, {name: named[at] for name, at in found.items()})
+    header = Header(
+        line + rows[index].lines, names, {name: named[at] for name, at in found.items()}
+    )
     for row in rows[:index]:
-        _check_is_title(row, header, reading)
+        _check_is_title(row, header, line, reading)
     return header
 
 
@@ -104,34 +136,24 @@ def _no_header(first: Row, reading: Reading) -> Fault:
     expected = ", ".join(column.name for column in table.schema[:10])
     return Fault(
         f"No header names a column of {table.name} ({expected}).{seen}",
-        "Deliver a header row, separated by commas, semicolons, tabs or bars. If it uses other "
-        f"names, declare them in {table.schema_file} or map them in load.columns; "
-        "if they look garbled, set load.encoding.",
+        "If the file has no header, set load.header to false. If it uses other names, declare "
+        f"them in {table.schema_file} or map them in load.columns. If they run together or look "
+        "garbled, check load.separator and load.encoding.",
         line=first.line,
     )
 
 
-def _check_is_title(row: Row, header: Header, reading: Reading) -> None:
+def _check_is_title(row: Row, header: Header, line: int, reading: Reading) -> None:
     """What stands above the header is skipped, so it had better not be data."""
     width = len(filled(header.names))
     if len(filled(row.cells)) * 2 <= width or not width <= len(row.cells) <= len(header.names):
         return
-    typed = [
-        (row.cells[at], column)
-        for column in reading.table.schema
-        if (at := header.positions.get(column.name, len(row.cells))) < len(row.cells)
-        and column.type not in (ColumnType.STRING, ColumnType.RECORD)
-        and not is_blank(row.cells[at])
-    ]
-    try:
-        for cell, column in typed:
-            PARSERS[column.type](cell, column, reading.spelling)
-    except BadValue:
+    if (typed := header.typed_cells(row.cells, reading)) is None:
         return
     # Two cells are more likely a label and its value.
     if typed and len(filled(row.cells)) > 2:
         raise Fault(
-            f"This looks like a row of data, but it stands above the header on line {header.line}.",
+            f"This looks like a row of data, but it stands above the header on line {line}.",
             "Put the header first, or remove this row, and deliver the file again.",
             line=row.line,
         )

@@ -141,7 +141,8 @@ def _wire_type(column: Column, samples: Sequence[object], names: Names, prefix: 
         fields = _wire_fields(column.fields, samples, names, f"{prefix}{column.name}.")
         kind = pa.struct(list(fields.values()))
     elif not any(type(sample) is str for sample in samples):
-        kind = _UNQUOTED.get(column.type, kind)
+        is_epoch = column.type is ColumnType.TIMESTAMP and any(type(s) is int for s in samples)
+        kind = pa.int64() if is_epoch else _UNQUOTED.get(column.type, kind)
     return pa.list_(kind) if column.repeated else kind
 
 

@@ -9,48 +9,40 @@ from tabflow_assets.ingest.faults import Fault
 from tabflow_assets.ingest.formats.json_arrow import ArrowLines
 from tabflow_assets.ingest.formats.json_syntax import Document, Record, is_json_lines, line_records
 from tabflow_assets.ingest.formats.source import Reading, SourceFile
-from tabflow_assets.ingest.formats.text import Block, Text
+from tabflow_assets.ingest.formats.text import Text
 from tabflow_assets.ingest.rows import RawRows
 from tabflow_assets.ingest.values.arrays import Array, strings
 from tabflow_assets.ingest.values.spelling import Spelling
 
 
 def read_json(source: SourceFile, reading: Reading) -> Iterator[RawRows]:
-    text = Text(source.stream, reading.load.encoding, reading.warn)
+    text, shown = Text(source.stream, reading.load.encoding), reading.names.shown
     spelling = replace(reading.spelling, is_json=True)
-    arrow = ArrowLines(reading, spelling)
     if not is_json_lines(text):
-        for records in _batched(Document(text, reading.names.shown).records()):
-            yield _as_lines(records, arrow) or _carefully(records, reading, spelling)
+        yield from keyed_rows(Document(text, shown).records(), reading, spelling)
         return
-    while block := text.take():
-        if block.data.isspace():
-            continue
+    arrow = ArrowLines(reading, spelling)
+    for block in text.blocks(reading.load.comment):
         if rows := arrow.read(block, text.line - block.line):
             yield rows
         else:
-            for records in _batched(line_records(block, reading.names.shown)):
-                yield _carefully(records, reading, spelling)
+            yield from keyed_rows(line_records(block, shown), reading, spelling)
 
 
-def _batched(records: Iterable[Record]) -> Iterator[list[Record]]:
+def keyed_rows(
+    records: Iterable[Record], reading: Reading, spelling: Spelling
+) -> Iterator[RawRows]:
+    """For formats in which each record names its own columns."""
     batch: list[Record] = []
     size = 0
     for record in records:
         batch.append(record)
         size += len(record.origin.text)
         if size >= limits.BLOCK_BYTES or len(batch) >= limits.BLOCK_ROWS:
-            yield batch
+            yield _carefully(batch, reading, spelling)
             batch, size = [], 0
     if batch:
-        yield batch
-
-
-def _as_lines(records: Sequence[Record], arrow: ArrowLines) -> RawRows | None:
-    """Arrow parses the records a second time faster than Python would convert them."""
-    data = b"\n".join(record.origin.text.encode().translate(None, b"\r\n") for record in records)
-    rows = arrow.read(Block(data, 1), len(records) - 1)
-    return rows and replace(rows, origin=lambda index: records[index].origin)
+        yield _carefully(batch, reading, spelling)
 
 
 def _carefully(records: Sequence[Record], reading: Reading, spelling: Spelling) -> RawRows:

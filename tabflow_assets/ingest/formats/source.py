@@ -1,8 +1,8 @@
 """One file's content, and what a format needs to know to read it."""
 
-from collections.abc import Callable, Container
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import IO, BinaryIO, TypeAlias
 
 from tabflow_assets.core.files import StoredFile
@@ -30,7 +30,17 @@ class SourceFile:
 
     @property
     def unit(self) -> str:
-        return "line" if self.format in ("csv", "json") else "row"
+        return "row" if self.format in ("parquet", "avro", "xlsx") else "line"
+
+
+@dataclass
+class LeftOut:
+    """The rows below a header that were not taken for data."""
+
+    totals: int = 0
+    label: str | None = None
+    notes: int = 0
+    footer_line: int | None = None
 
 
 @dataclass(frozen=True)
@@ -39,6 +49,7 @@ class Reading:
     load: Load
     names: Names
     warn: Callable[[str], None]
+    left_out: LeftOut = field(default_factory=LeftOut)
 
     @property
     def spelling(self) -> Spelling:
@@ -48,9 +59,11 @@ class Reading:
     def settings_file(self) -> str:
         return self.table.file(".yaml")
 
-    def require_columns(self, present: Container[str]) -> None:
-        """For formats that list their columns once, before any row."""
-        table = self.table
+    def match_columns(
+        self, names: Sequence[str], samples: Callable[[int], Sequence[object]]
+    ) -> dict[str, int]:
+        """The position of each declared column, in a format that lists its columns once."""
+        table, present = self.table, self.names.match(names, samples, self.spelling)
         filled_in = table.partitioning.column.lower() if table.partitioning else None
         for column in table.schema:
             if column.required and column.name not in present and column.name.lower() != filled_in:
@@ -60,3 +73,6 @@ class Reading:
                     f"as NULLABLE in {table.schema_file}.",
                     column=column.name,
                 )
+        if not present:
+            raise Fault(f"The file has no column of {table.name}.")
+        return present

@@ -1,69 +1,325 @@
-"""The row of totals that reports end with."""
+"""Tells rows of totals from rows of data, by their labels, their empty cells and their sums."""
 
 import math
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from enum import IntEnum
+from functools import lru_cache
+
+import pyarrow as pa
 
 from tabflow_assets.ingest.faults import Fault, quoted
-from tabflow_assets.ingest.formats.cells import Cells, cell_key
-from tabflow_assets.ingest.formats.header import is_blank
+from tabflow_assets.ingest.formats.header import Header, is_value
 from tabflow_assets.ingest.formats.source import Reading
 from tabflow_assets.ingest.names import folded
+from tabflow_assets.ingest.rows import Cells
+from tabflow_assets.ingest.values.arrays import pc
 from tabflow_assets.ingest.values.numbers import readings
 
-_LABEL = re.compile(
-    r"((grand )?totals?|合 ?計|総 ?計|総合計|合计|总计|합계|gesamt|summe|totale|totaal) ?(:.*)?"
+_WORDS = (
+    "total(?:s|e|es|i|t)?|tota[au][lx]|gesamt(?:summe|ergebnis)?|insgesamt|summe|suma|razem|celkem|"
+    "toplam|итого|всего|[合総总總小集][ \u3000]?[計计]|総合計|[합총소]계"
 )
+_PREFIX = "(?:grand |sub[- ]?|sous-|zwischen)"
+_HINTS = "all|overall|sum|summary|全体|すべて|計"
+_KEY_NAME = re.compile(r"(?i:(^|[\W_])(id|no|rank|code|year|month)$)|[a-z]I[dD]$")
+_RATIO_NAME = re.compile(r"(?i)(^|[\W_])(ctr|cv?r|cp[acmv]|rate|ratio|avg|average|per)(\b|_)|[%率]")
+_NEARBY = 30
 
 
-def totals_label(row: Iterable[object]) -> str | None:
-    """The word, if the row starts with one that usually means totals."""
-    label = _LABEL.fullmatch(_first_cell(row))
-    return label[1] if label else None
+class _Sum(IntEnum):
+    """How well a row's figures agree with those of a run of rows next to it."""
+
+    NONE = 0
+    EXCEEDS = 1
+    REPEATS = 2
+    """The run is one row, or has no figures, or goes on in another block."""
+    ADDS_UP = 3
+    BEYOND_CHANCE = 4
 
 
-def _first_cell(row: Iterable[object]) -> str:
-    return cell_key(next((cell for cell in row if not is_blank(cell)), None))
+@lru_cache(maxsize=4096)
+def _figure(text: str, mark: str = "") -> float | None:
+    """A number, with any currency. Without a mark, 1.234 and 1,234 are both whole."""
+    found = readings(text.strip(" $€£¥￥円"))
+    return float(found.get(mark) or max(found.values(), key=abs)) if found else None
 
 
-def without_totals(blocks: Iterable[Cells], reading: Reading) -> Iterator[Cells]:
-    """A row is left out only if `load.totals_row` says so."""
-    last, count = None, 0
-    for cells in blocks:
-        if last is not None:
-            yield last
-        last, count = cells, count + cells.size
-    if last is None:
-        return
-    end = last.size - 1
-    row = [last.values(position, end)[0] for position in range(len(last.columns))]
-    declared = reading.load.totals_row
-    if declared and _first_cell(row).startswith(folded(declared)):
-        faults = {index: fault for index, fault in last.faults.items() if index != end}
-        last = replace(last, columns=[column[:end] for column in last.columns], faults=faults)
-    elif declared is None and count > 1 and (label := totals_label(row)):
-        last = _suspected(last, label, reading, is_whole_file=count == last.size)
-    if last.size:
-        yield last
+@dataclass
+class Totals:
+    """Judges one file's blocks in order. A row is left out only if `load.totals_row` is set."""
+
+    header: Header
+    reading: Reading
+    again: Callable[[], Iterable[Cells]]
+    is_first: bool = True
+    has_found: bool = False
+
+    def sort_out(
+        self, cells: Cells, end: int, *, is_last: bool
+    ) -> tuple[set[int], dict[int, Fault]]:
+        """The rows to leave out, and those to refuse. From `end` on, rows have one cell."""
+        setting, file = self.reading.load.totals_row, self.reading.settings_file
+        if setting in ("", False):
+            return set(), {}
+        search = _Search(self, cells, end, is_last)
+        found, doubtful = search.find()
+        self.is_first, self.has_found = False, self.has_found or bool(found)
+        covered = found if setting is True else found & search.hinted if setting else set()
+        label = next((search.labels[at][1] for at in sorted(found & search.labels.keys())), None)
+        label = label if found <= search.hinted and not self.reading.table.personal else None
+        self.reading.left_out.label = self.reading.left_out.label or label
+        value = quoted(label) if label and not setting else "true"
+        unsure = Fault(
+            "The row is labelled like a row of totals, but does not add up the rows above it.",
+            f"If it is totals, remove it. If no row is, change load.totals_row in {file} to false.",
+            rejectable=False,
+        )
+        sure = Fault(
+            "This looks like a row of totals, which would be counted on top of the other rows.",
+            f"In {file}, {'change' if setting else 'set'} load.totals_row to {value} to leave out "
+            "all such rows, or to false if they are data.",
+            rejectable=False,
+        )
+        faults = dict.fromkeys(doubtful, unsure if setting else sure)
+        return covered, faults | dict.fromkeys(found - covered, sure)
 
 
-def _suspected(cells: Cells, label: str, reading: Reading, *, is_whole_file: bool) -> Cells:
-    fix = (
-        f"In {reading.settings_file}, set load.totals_row to {quoted(label)} to leave it out, "
-        'or to "" if it is data.'
-    )
-    columns = (cells.values(position) for position in range(len(cells.columns)))
-    if is_whole_file and not any(map(_ends_in_its_sum, columns)):
-        reading.warn(f"the last row is labelled like a row of totals, and was loaded. {fix}")
-        return cells
-    fault = Fault("The last row looks like a row of totals, which would double every sum.", fix)
-    return replace(cells, faults=cells.faults | {cells.size - 1: fault})
+class _Search:
+    def __init__(self, file: Totals, cells: Cells, end: int, is_last: bool) -> None:
+        self._file, self._cells, self._end, self._is_last = file, cells, end, is_last
+        setting = file.reading.load.totals_row
+        self._declared = folded(setting) if isinstance(setting, str) else None
+        # The middle of a large file is only searched for labels, until it has shown totals.
+        self._is_thorough = file.is_first or is_last or file.has_found
+        self.labels: dict[int, tuple[int, str, str]] = {}
+        """Each labelled row's column, its word, and the sign that follows the word."""
+        self._worded: dict[bool, set[int]] = defaultdict(set)
+        """Rows with a cell that merely starts with such a word, and those that end with one."""
+        self._find_labels()
+        self.hinted = set(self.labels).union(*self._worded.values())
+        self._edges = [end - 1] * (is_last and end > 0) + [0] * (file.is_first and end > 0)
+        self._sample = [at for at in range(min(end, _NEARBY)) if at not in self.labels]
+        self._marks: dict[int, str] = {}
+        """The columns of figures that can be added, each with its decimal mark if that shows."""
+        self._keys: list[int] = []
+
+    def _find_labels(self) -> None:
+        cells, own = self._cells, [re.escape(self._declared)] if self._declared else []
+        words = "|".join([*own, _WORDS])
+        label = re.compile(rf"[\W_]*({_PREFIX})?({words})(?: g[eé]n[eé]ral)? ?(?:([-:(_])(.*)|\W*)")
+        rule = rf"(?i)^[-\pZ\s*#=\[【]*{_PREFIX}?(?:{words}|{_HINTS})"
+        rule += rf"|(?:[ _](?:{words})|計)\W*$" * self._is_thorough
+        # Numbers and dates sort before letters.
+        positions = [at for at, c in enumerate(cells.texts) if pc.max(c).as_py() >= "A"]
+        positions = sorted({0, *positions}) if self._is_thorough else positions
+        if not positions:
+            return
+        texts = pa.concat_arrays([cells.texts[at] for at in positions])
+        hits = pc.indices_nonzero(pc.match_substring_regex(texts, rule))
+        for hit, text in zip(hits.to_pylist(), texts.take(hits).to_pylist(), strict=True):
+            at, index, key = positions[hit // cells.size], hit % cells.size, folded(text[:200])
+            # What starts with the declared label and cannot be a row is the report's own line.
+            is_own_line = own and key.startswith(self._declared or "") and index in cells.faults
+            if (found := label.fullmatch(key)) or is_own_line:
+                word = re.search(f"(?i){words}", text)
+                sign = "sub" if not found or found[1] else found[3] or ""
+                self.labels.setdefault(index, (at, word[0] if word else text.strip(), sign))
+            elif re.match(rf"({words}|{_HINTS})\b", key):
+                self._worded[True].add(index)
+            elif re.search(f"({words}|計)\\W*$", key):
+                self._worded[False].add(index)
+
+    def _sort_columns(self) -> None:
+        for at, name in enumerate(self._file.header.names):
+            texts = [t for row in self._sample or self._edges if (t := self._text(at, row))]
+            figures = [figure for text in texts if (figure := _figure(text)) is not None]
+            is_counter = at == 0 and figures[:3] == [1, 2, 3] and len(self._cells.texts) > 1
+            if not name or _RATIO_NAME.search(name) or any(t.endswith("%") for t in texts):
+                continue
+            if _KEY_NAME.search(name) or is_counter or len(figures) * 2 < len(texts):
+                self._keys.append(at)
+            else:
+                shown = (found for text in texts if len(found := readings(text)) == 1)
+                self._marks[at] = next(iter(next(shown, [""])))
+
+    def _text(self, at: int, index: int) -> str:
+        text = self._cells.text(at, index).strip()
+        return "" if text in ("-", "--", "—") else text
+
+    def find(self) -> tuple[set[int], set[int]]:
+        """The rows of totals, and the labelled rows of which it cannot be told."""
+        if not self._is_thorough and not self.labels:
+            return set(), set()
+        self._sort_columns()
+        totals = {index for index in self.labels if self._is_plainly_totals(index)}
+        inner = [index for index in range(self._end) if index not in totals]
+        # Totals that add up one unbroken run of all the other rows prove that those are data.
+        is_one_run = not inner or inner[-1] - inner[0] < len(inner)
+        if is_one_run and any(self._sum(at, totals) >= _Sum.ADDS_UP for at in totals):
+            return totals, set()
+        for index in dict.fromkeys(inner[-1:] * self._is_last + inner[:1] * self._file.is_first):
+            if self._is_grand_total(index, totals):
+                totals.add(index)
+                if is_one_run:
+                    return totals, set()
+        for group in (set(self.labels), *self._worded.values(), *self._blank_groups()):
+            totals |= group if self._all_add_up(group, totals) else set()
+        return self._judge_each_label(totals)
+
+    def _is_plainly_totals(self, index: int) -> bool:
+        """Whether a labelled row needs no sum, being unlike data in its shape or its label."""
+        position, _, sign = self.labels[index]
+        full = [at for at in self._keys if all(self._text(at, row) for row in self._sample[:10])]
+        others = [at for at in full if at != position]
+        among = [text for row in self._sample[:10] if (text := self._text(position, row))]
+        if index in self._cells.faults or (among and all(map(is_value, among))):
+            return True
+        if self._sample and 0 < len(others) <= 2 * sum(not self._text(at, index) for at in others):
+            return True
+        before, after = range(index), range(index, self._end)
+        is_outer = (self._file.is_first and all(at in self.labels for at in before)) or (
+            self._is_last and all(at in self.labels for at in after)
+        )
+        is_marked = sign == "sub" or (is_outer and sign in (":", "(") and bool(self._marks))
+        return is_marked and (is_outer or not self._has_own_key(index)) and bool(self._marks)
+
+    def _has_own_key(self, index: int) -> bool:
+        """Whether it names something, such as an id or a time, that no row nearby does."""
+        near = {*self._sample, max(index - 1, 0), min(index + 1, self._end - 1)} - {index}
+        return any(
+            (text := self._text(at, index)) and all(self._text(at, row) != text for row in near)
+            for at in self._keys
+            if at != self.labels.get(index, [None])[0]
+        )
+
+    def _is_grand_total(self, index: int, totals: set[int]) -> bool:
+        is_blank = any(not self._text(at, index) for at in self._keys)
+        has_hint = index in self.hinted or (is_blank and not self._has_own_key(index))
+        found = self._sum(index, totals, has_hint=has_hint)
+        if has_hint and found is _Sum.REPEATS and self._end - len(totals) == 2:
+            # One small figure twice over is too common to ask about.
+            figures = [abs(_figure(self._text(at, index)) or 0) for at in self._marks]
+            is_expected = self._file.reading.load.totals_row is True or index in self.labels
+            return (index in self.labels or is_blank) and max(figures) > (0 if is_expected else 9)
+        return found >= (_Sum.ADDS_UP if has_hint else _Sum.BEYOND_CHANCE)
+
+    def _blank_groups(self) -> Iterable[set[int]]:
+        """For each column of names, the rows that leave it empty, unless they name more."""
+        for at in self._keys:
+            blank = pc.match_substring_regex(self._cells.texts[at][: self._end], r"^[\s—-]*$")
+            if 0 < blank.true_count <= self._end // 2 + 1:
+                rows = pc.indices_nonzero(blank).to_pylist()
+                if not any(map(self._has_own_key, rows)):
+                    yield set(rows)
+
+    def _all_add_up(self, group: set[int], totals: set[int]) -> bool:
+        """One row of a kind may add up by chance, so all must."""
+        bounds, best = group | totals, _Sum.NONE
+        for index in group - totals:
+            if (found := self._sum(index, bounds)) < _Sum.REPEATS:
+                return False
+            best = max(best, found)
+        return best >= _Sum.ADDS_UP or (len(group) > 1 and group == self.labels.keys())
+
+    def _judge_each_label(self, totals: set[int]) -> tuple[set[int], set[int]]:
+        left, doubtful = sorted(self.labels.keys() - totals), set()
+        # A word that so many rows have, and not all as totals, is a value like any other.
+        for index in left if len(left) <= _NEARBY else set(left) & set(self._edges):
+            found, sign = self._sum(index, totals), self.labels[index][2]
+            if found < _Sum.ADDS_UP and (self._has_own_key(index) or sign in ("_", "-")):
+                continue
+            is_end = index in self._edges and (found > _Sum.NONE or not totals or index > 0)
+            if found >= _Sum.ADDS_UP or (is_end and not self._is_least(index)):
+                totals.add(index)
+            elif found is _Sum.EXCEEDS or (sign == ":" and self._marks):
+                doubtful.add(index)
+        return totals, doubtful
+
+    def _is_least(self, index: int) -> bool:
+        """Whether all its figures are below any other row's, as no sum or mean can be."""
+        return all(
+            self._sample
+            and all(own < (_figure(self._text(at, r), mark) or 0) for r in self._sample)
+            for at, mark in self._marks.items()
+            if (own := _figure(self._text(at, index), mark)) is not None
+        )
+
+    def _sum(self, index: int, totals: set[int], *, has_hint: bool = True) -> _Sum:
+        """The best agreement with any run, upward or downward, that ends at totals or an end."""
+        stated = {at: _figure(self._text(at, index), mark) for at, mark in self._marks.items()}
+        wanted = {at: figure for at, figure in stated.items() if figure}
+        if not wanted:
+            return (
+                _Sum.NONE if any(self._is_stated(at, index - 1) for at in stated) else _Sum.REPEATS
+            )
+        best = _Sum.NONE
+        for step in (-1, 1):
+            runs: dict[int, list[tuple[float, list[float]]]] = defaultdict(list)
+            for at, figure in wanted.items():
+                for bound, addends in self._runs(at, index, step, totals, figure, has_hint):
+                    runs[bound].append((figure, addends[:]))
+            for bound, columns in runs.items():
+                found = _agreement(columns, len(wanted))
+                is_cut = bound < 0 and not self._file.is_first
+                if is_cut or (bound == self._end and not self._is_last):
+                    is_open = len(columns) * 2 > len(wanted) and index not in self._edges
+                    found = max(found, _Sum.REPEATS) if is_open else found
+                best = max(best, _Sum.NONE if found is _Sum.EXCEEDS and step > 0 else found)
+            if best >= _Sum.ADDS_UP:
+                break
+        return best
+
+    def _is_stated(self, at: int, index: int) -> bool:
+        return index >= 0 and bool(_figure(self._text(at, index)))
+
+    def _runs(
+        self, at: int, index: int, step: int, totals: set[int], wanted: float, has_hint: bool
+    ) -> Iterable[tuple[int, list[float]]]:
+        """Where each run from the row ends, and its figures, while they can still add up."""
+        addends, gross, is_mixed, mark = list[float](), 0.0, False, self._marks[at]
+        bound = -1 if step < 0 else self._end
+        for other in range(index + step, bound, step):
+            if other in totals:
+                yield other, addends
+            elif figure := _figure(self._text(at, other), mark):
+                addends.append(figure)
+                gross, is_mixed = gross + abs(figure), is_mixed or figure * wanted < 0
+            reach = _NEARBY * 100 if is_mixed and has_hint else _NEARBY
+            if gross > abs(wanted) * 1.001 and abs(other - index) > reach:
+                return
+        is_whole_file = self._file.is_first and self._is_last
+        if index in self._edges and not is_whole_file and not totals and len(addends) > _NEARBY:
+            texts = (text for cells in self._file.again() for text in cells.texts[at].to_pylist())
+            addends += [sum(_figure(text, mark) or 0 for text in texts) - wanted - sum(addends)]
+        yield bound, addends
 
 
-def _ends_in_its_sum(column: Sequence[object]) -> bool:
-    *above, total = (readings(str(cell).strip()) for cell in column)
-    return any(
-        value and math.isclose(value, sum(float(cell.get(mark, 0)) for cell in above), rel_tol=1e-3)
-        for mark, value in total.items()
-    )
+def _agreement(columns: list[tuple[float, list[float]]], stated: int) -> _Sum:
+    """Of some of a row's figures, each with the figures that it may be the sum of."""
+    # Reports round each row, so a sum may be off, though by less than any of its terms.
+    close = [
+        (figure, run)
+        for figure, run in columns
+        if run and abs(figure - sum(run)) <= min(abs(figure) / 1000, min(map(abs, run)) / 2)
+    ]
+    terms = max((len(run) for _, run in close), default=0)
+    # Columns in proportion to each other are one piece of evidence, as strong as its digits.
+    digits = {
+        round(run[0] / figure, 3): min(
+            len(f"{abs(figure):.12g}".replace(".", "").strip("0")),
+            12 if math.isclose(figure, sum(run)) else 2,
+        )
+        for figure, run in close
+    }
+    is_most = len(close) * 2 > stated
+    if (terms > 2 or len(digits) > 1) and sum(digits.values()) >= (3 if is_most else 5):
+        return _Sum.BEYOND_CHANCE
+    if terms > 1 and is_most:
+        return _Sum.ADDS_UP
+    if len(close) == stated:
+        return _Sum.REPEATS
+    exceeded = sum(len(run) > 1 and figure >= sum(run) for figure, run in columns)
+    return _Sum.EXCEEDS if exceeded == stated else _Sum.NONE

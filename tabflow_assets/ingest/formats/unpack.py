@@ -1,47 +1,51 @@
-"""Removes gzip and zip packing, which is told by content and never by name."""
+"""Removes gzip, Zstandard and zip packing, and tells the format of what is inside."""
 
 import io
 import re
 import shutil
+import sys
 import tempfile
 import zipfile
-import zlib
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import IO, Any
 
-from isal import igzip, isal_zlib
+from isal import igzip
 
 from tabflow_assets.core.files import StoredFile
 from tabflow_assets.ingest import limits
-from tabflow_assets.ingest.faults import Fault
-from tabflow_assets.ingest.formats.detect import text_format
+from tabflow_assets.ingest.faults import Fault, reporting_damage
 from tabflow_assets.ingest.formats.source import Opener, OpenFile, SourceFile
 
-_GZIP, _ZIP, _PARQUET = b"\x1f\x8b", (b"PK\x03\x04", b"PK\x05\x06"), b"PAR1"
-_DAMAGE: tuple[Any, ...] = (
-    EOFError,
-    igzip.BadGzipFile,
-    isal_zlib.error,
-    zlib.error,
-    zipfile.BadZipFile,
-)
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
+_COMPRESSIONS: dict[str, tuple[Any, Any]] = {
+    "gzip": (b"\x1f\x8b", igzip.open),
+    "Zstandard": ((b"\x28\xb5\x2f\xfd", b"\x50\x2a\x4d\x18"), zstd.open),
+}
+_BY_EXTENSION = {"tsv": "csv", "jsonl": "json", "ndjson": "json", "pq": "parquet", "xlsm": "xlsx"}
+_BY_EXTENSION |= {name: name for name in ("csv", "json", "parquet", "xlsx", "avro", "ltsv")}
+_FOREIGN = {
+    rb"\xd0\xcf\x11\xe0": "an old .xls workbook, or one with a password",
+    rb"(?s)BZh\d1AY|\xfd7zXZ|7z\xbc\xaf|Rar!\x1a|.{257}ustar[\0 ]": "in bzip2, xz, 7z, RAR or tar",
+    rb"(?i)(\xef\xbb\xbf)?\s*<(!doctype|!--|\?xml|html|head|body|title|h1|table|error)[\s>]": (
+        "an HTML or XML page, probably an error or a sign-in page saved in place of the data"
+    ),
+}
 _HEAD_BYTES = 512
 PEEK_BYTES = 64 * 1024
-_INCOMPLETE = "Deliver it again, whole. If it was still being written, set load.wait_for."
 
 
 class _Unpacked(io.RawIOBase):
     """Words a decompressor's failures for users, and stops one that grows beyond the limit."""
 
-    def __init__(
-        self, stream: IO[bytes] | io.BufferedIOBase, kind: str, packed_size: Callable[[], int]
-    ) -> None:
-        self._stream = stream
-        self._kind = kind
-        self._packed_size = packed_size
+    def __init__(self, stream: IO[bytes], kind: str, packed_size: Callable[[], int]) -> None:
+        self._stream, self._kind, self._packed_size = stream, kind, packed_size
         self._size = 0
 
     def readable(self) -> bool:
@@ -51,10 +55,8 @@ class _Unpacked(io.RawIOBase):
         return self._size
 
     def readinto(self, buffer: Any) -> int:
-        try:
+        with reporting_damage(f"{self._kind} file"):
             data = self._stream.read(len(buffer))
-        except _DAMAGE:
-            raise Fault(f"The {self._kind} file is cut off or damaged.", _INCOMPLETE) from None
         self._size += len(data)
         _check_expansion(self._size, self._packed_size())
         buffer[: len(data)] = data
@@ -78,43 +80,53 @@ def open_sources(
     file: StoredFile, open_file: OpenFile, declared_format: str | None
 ) -> Iterator[Iterator[SourceFile]]:
     """Each can be read only until the next is asked for. An empty file gives none."""
-    opener, unpacker = partial(open_file, file), _Unpacker(declared_format)
+    opener = partial(open_file, file)
     # A fault passes through the open file, which can then tell that it was still growing.
-    with opener() as stream, closing(unpacker.sources(file.path, stream, opener, 0)) as found:
+    with opener() as stream, closing(_sources(file.path, stream, opener, declared_format)) as found:
         yield found
 
 
-@dataclass(frozen=True)
-class _Unpacker:
-    declared_format: str | None
+def _sources(
+    name: str, stream: IO[bytes], reopen: Opener, declared: str | None, depth: int = 0
+) -> Generator[SourceFile, None, None]:
+    if depth > (most := limits.MAX_ARCHIVE_DEPTH):
+        raise Fault(f"It is packed more than {most} times, which is the limit.")
+    head = peek(stream, _HEAD_BYTES)
+    if kind := next((k for k, (magic, _) in _COMPRESSIONS.items() if head.startswith(magic)), None):
+        again = partial(_reopen_compressed, reopen, kind)
+        yield from _sources(name, _decompressed(stream, kind), again, declared, depth + 1)
+    elif head.startswith((b"PK\x03\x04", b"PK\x05\x06")):
+        with _seekable(stream) as whole, _open_zip(whole) as archive:
+            if "xl/workbook.xml" in archive.namelist():
+                yield SourceFile(name, "xlsx", whole, reopen)
+                return
+            for member in (members := _members(archive)):
+                path, opener = f"{name}/{member.filename}", partial(_open_member, archive, member)
+                with opener() as inner:
+                    for source in _sources(path, inner, opener, declared, depth + 1):
+                        yield replace(source, has_siblings=source.has_siblings or len(members) > 1)
+    elif head.startswith(b"PAR1"):
+        with _seekable(stream) as whole:
+            yield SourceFile(name, "parquet", whole, reopen)
+    elif head:
+        found = "avro" if head.startswith(b"Obj\x01") else _text_format(name, head, declared)
+        yield SourceFile(name, found, stream, reopen)
 
-    def sources(
-        self, name: str, stream: IO[bytes], reopen: Opener, depth: int
-    ) -> Generator[SourceFile, None, None]:
-        if depth > (most := limits.MAX_ARCHIVE_DEPTH):
-            raise Fault(f"It is packed more than {most} times, which is the limit.")
-        head = peek(stream, _HEAD_BYTES)
-        if head.startswith(_GZIP):
-            yield from self.sources(name, _gunzip(stream), partial(_reopen_gzip, reopen), depth + 1)
-        elif head.startswith(_ZIP):
-            with _seekable(stream) as whole, _open_zip(whole) as archive:
-                if "xl/workbook.xml" in archive.namelist():
-                    yield SourceFile(name, "xlsx", whole, reopen)
-                else:
-                    yield from self._archived(name, archive, depth + 1)
-        elif head.startswith(_PARQUET):
-            with _seekable(stream) as whole:
-                yield SourceFile(name, "parquet", whole, reopen)
-        elif head:
-            yield SourceFile(name, text_format(name, head, self.declared_format), stream, reopen)
 
-    def _archived(self, name: str, archive: zipfile.ZipFile, depth: int) -> Iterator[SourceFile]:
-        members = _members(archive)
-        for member in members:
-            opener = partial(_open_member, archive, member)
-            with opener() as stream:
-                for source in self.sources(f"{name}/{member.filename}", stream, opener, depth):
-                    yield replace(source, has_siblings=True) if len(members) > 1 else source
+def _text_format(name: str, head: bytes, declared: str | None) -> str:
+    for signature, kind in _FOREIGN.items():
+        if re.match(signature, head):
+            fix = "Deliver CSV, JSON, Parquet, Avro or xlsx, plain or with gzip, Zstandard or zip."
+            raise Fault(f"The file is {kind}.", fix)
+    extension = re.sub(r"\.(gz|gzip|zstd?)$", "", name.lower()).rpartition(".")[2]
+    named = declared or _BY_EXTENSION.get(extension)
+    if named in ("parquet", "xlsx", "avro"):
+        raise Fault(
+            f"It should be in {named} format, but its content is not.",
+            f"Deliver it again, or {'change' if declared else 'set'} load.format to what it holds.",
+        )
+    looks_like_json = re.match(rb'(\xef\xbb\xbf)?\s*(\[\s*)?(\{\s*["}]|\])', head)
+    return named or ("json" if looks_like_json else "csv")
 
 
 def peek(stream: IO[bytes], size: int) -> bytes:
@@ -127,15 +139,16 @@ def peek(stream: IO[bytes], size: int) -> bytes:
     return head
 
 
-def _gunzip(packed: IO[bytes]) -> IO[bytes]:
-    stream = igzip.IGzipFile(fileobj=packed, mode="rb")  # type: ignore[no-untyped-call]
-    return io.BufferedReader(_Unpacked(stream, "gzip", packed.tell), PEEK_BYTES)
+def _decompressed(packed: IO[bytes], kind: str) -> IO[bytes]:
+    return io.BufferedReader(
+        _Unpacked(_COMPRESSIONS[kind][1](packed), kind, packed.tell), PEEK_BYTES
+    )
 
 
 @contextmanager
-def _reopen_gzip(reopen: Opener) -> Iterator[IO[bytes]]:
+def _reopen_compressed(reopen: Opener, kind: str) -> Iterator[IO[bytes]]:
     with reopen() as packed:
-        yield _gunzip(packed)
+        yield _decompressed(packed, kind)
 
 
 @contextmanager
@@ -150,10 +163,8 @@ def _seekable(stream: IO[bytes]) -> Iterator[IO[bytes]]:
 
 
 def _open_zip(stream: IO[bytes]) -> zipfile.ZipFile:
-    try:
+    with reporting_damage("zip or xlsx file"):
         archive = zipfile.ZipFile(stream)
-    except (*_DAMAGE, ValueError, NotImplementedError):
-        raise Fault("The zip or xlsx file is cut off or damaged.", _INCOMPLETE) from None
     members = archive.infolist()
     _check_expansion(sum(m.file_size for m in members), sum(m.compress_size for m in members))
     return archive
@@ -178,14 +189,10 @@ def _is_clutter(path: str) -> bool:
 
 @contextmanager
 def _open_member(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> Iterator[io.BufferedReader]:
-    try:
+    if member.flag_bits & 1 or member.compress_type not in (0, 8, 12, 14):
+        cause = "The zip file has a password, or a compression method that is not supported."
+        raise Fault(cause, "Deliver it as an ordinary zip file, or with gzip.")
+    with reporting_damage("zip file"):
         stream = archive.open(member)
-    except RuntimeError:
-        raise Fault(
-            "The zip file has a password, or a compression method that is not supported.",
-            "Deliver it as an ordinary zip file, or with gzip.",
-        ) from None
-    except (*_DAMAGE, ValueError, OSError):
-        raise Fault("The zip file is cut off or damaged.", _INCOMPLETE) from None
     with stream:
         yield io.BufferedReader(_Unpacked(stream, "zip", lambda: member.compress_size), PEEK_BYTES)

@@ -4,27 +4,25 @@ import re
 import warnings
 import zipfile
 from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from datetime import timedelta
-from functools import cached_property
-from itertools import chain, islice
+from functools import cached_property, partial
+from itertools import islice
 from typing import IO, Any
 
 import openpyxl
 from openpyxl.utils import get_column_letter
 
-from tabflow_assets.core.errors import TabflowError, suggestion
+from tabflow_assets.core.errors import suggestion
 from tabflow_assets.core.schema import ColumnType
 from tabflow_assets.ingest import limits
-from tabflow_assets.ingest.faults import Fault, quoted
-from tabflow_assets.ingest.formats.cells import Cells
-from tabflow_assets.ingest.formats.grid import gather, raw_rows
-from tabflow_assets.ingest.formats.header import Header, Row, best_header, is_blank, read_header
+from tabflow_assets.ingest.faults import Fault, quoted, reporting_damage
+from tabflow_assets.ingest.formats.grid import Grid
+from tabflow_assets.ingest.formats.header import best_header, read_header
 from tabflow_assets.ingest.formats.source import Reading, SourceFile
 from tabflow_assets.ingest.formats.unpack import too_large
 from tabflow_assets.ingest.names import folded
-from tabflow_assets.ingest.rows import RawRows
+from tabflow_assets.ingest.rows import Cells, RawRows, Row, is_blank
 from tabflow_assets.ingest.values.numbers import EXACT_FLOATS
 from tabflow_assets.ingest.values.spelling import Number
 
@@ -32,20 +30,10 @@ from tabflow_assets.ingest.values.spelling import Number
 warnings.filterwarnings("ignore", module="openpyxl")
 
 
-@contextmanager
-def _reporting_damage() -> Iterator[None]:
-    try:
-        yield
-    except (Fault, TabflowError):
-        raise
-    except Exception:  # openpyxl lets through whatever its XML and zip layers raise.
-        raise Fault("The workbook is damaged.", "Save it again as xlsx or CSV.") from None
-
-
 class Workbook:
     def __init__(self, stream: IO[bytes]) -> None:
         self._stream = stream
-        with _reporting_damage():
+        with reporting_damage("workbook"):
             members = zipfile.ZipFile(stream).infolist()
             if sum(member.file_size for member in members) > limits.MAX_WORKBOOK_BYTES:
                 raise too_large(f"{limits.MAX_WORKBOOK_BYTES // limits.MB:,} MB")
@@ -61,13 +49,16 @@ class Workbook:
 
     def rows(self, sheet: str) -> Iterator[Row]:
         """Those that are not blank, without their empty last cells."""
-        with _reporting_damage():
+        with reporting_damage("workbook"):
+            last = 0
             for line, cells in self._calculated_rows(sheet):
                 values = [_value(cell) for cell in cells]
                 while values and is_blank(values[-1]):
                     values.pop()
                 if values:
-                    yield Row(line, values, "\t".join("" if v is None else str(v) for v in values))
+                    text = "\t".join("" if value is None else str(value) for value in values)
+                    yield Row(line, values, text, line > last + 1)
+                    last = line
 
     def _calculated_rows(self, sheet: str) -> Iterator[tuple[int, Any]]:
         """A formula with no saved result looks empty, so both views are needed to notice one."""
@@ -114,15 +105,19 @@ def read_workbook(source: SourceFile, reading: Reading) -> Iterator[RawRows]:
     sheet = _choose_sheet(book, reading)
     if sheet is None:
         return
-    rows = book.rows(sheet)
-    first = list(islice(rows, limits.MAX_TITLE_ROWS + 1))
+    first = list(islice(book.rows(sheet), limits.MAX_TITLE_ROWS + 1))
     if not first:
         return
-    header = read_header(first, reading)
-    data = chain((row for row in first if row.line > header.line), rows)
+    header = read_header(first if reading.load.header else evened(first), reading)
     # A sheet has no fixed width, so one more column, with no name, stands for all beyond it.
-    header = replace(header, names=[*header.names, ""])
-    yield from raw_rows(_blocks(data, header, reading), header, reading, reading.spelling)
+    grid = Grid(replace(header, names=[*header.names, ""]), reading)
+    blocks = partial(sheet_blocks, book, sheet, grid)
+    yield from grid.raw_rows(blocks(), blocks, reading.spelling)
+
+
+def evened(rows: list[Row]) -> list[Row]:
+    width = max(len(row.cells) for row in rows)
+    return [row._replace(cells=[*row.cells, *[None] * (width - len(row.cells))]) for row in rows]
 
 
 def _choose_sheet(book: Workbook, reading: Reading) -> str | None:
@@ -137,6 +132,7 @@ def _choose_sheet(book: Workbook, reading: Reading) -> str | None:
     heads = {s: list(islice(book.rows(s), limits.MAX_TITLE_ROWS + 1)) for s in book.visible}
     known = {sheet: best_header(rows, reading.names)[0] for sheet, rows in heads.items() if rows}
     likely = [sheet for sheet, count in known.items() if count * 2 > max(known.values())]
+    likely = likely if reading.load.header else list(known)
     if len(likely) > 1:
         raise Fault(
             f"Several sheets have this table's columns: {', '.join(map(quoted, likely))}.",
@@ -145,7 +141,8 @@ def _choose_sheet(book: Workbook, reading: Reading) -> str | None:
     return next(iter(likely or known), None)
 
 
-def _blocks(rows: Iterator[Row], header: Header, reading: Reading) -> Iterator[Cells]:
+def sheet_blocks(book: Workbook, sheet: str, grid: Grid) -> Iterator[Cells]:
+    header, reading = grid.header, grid.reading
     width = len(header.names) - 1
     floats = {
         header.positions.get(c.name) for c in reading.table.schema if c.type is ColumnType.FLOAT64
@@ -156,8 +153,17 @@ def _blocks(rows: Iterator[Row], header: Header, reading: Reading) -> Iterator[C
         beyond = cells[-1] if len(cells) > width else None
         return row._replace(cells=[*cells[:width], *[None] * (width - len(cells)), beyond])
 
-    while block := [fitted(row) for row in islice(rows, limits.BLOCK_ROWS)]:
-        yield gather(block, header)
+    comment = reading.load.comment or ()
+    data = (row for row in book.rows(sheet) if row.line >= header.data_line)
+    rows = (fitted(row) for row in data if not row.text.startswith(comment))
+    block, has_ended = list(islice(rows, limits.BLOCK_ROWS)), False
+    while block and not has_ended:
+        following = list(islice(rows, limits.BLOCK_ROWS))
+        # A footer is whole in the last block.
+        if len(following) <= limits.MAX_TITLE_ROWS:
+            block, following = block + following, []
+        (cells, has_ended), block = grid.gather(block), following
+        yield from filter(None, [cells])
 
 
 def _as_displayed(cell: object) -> object:

@@ -18,6 +18,11 @@ _NUMBERS = (ColumnType.INT64, ColumnType.NUMERIC, ColumnType.FLOAT64)
 _TIMES = (ColumnType.DATE, ColumnType.DATETIME, ColumnType.TIMESTAMP, ColumnType.TIME)
 # Postcodes, phone numbers and long identifiers are digits, yet not quantities.
 _CODE = re.compile(r"0\d|\+|\d{19}|\d+[eE]\d+$")
+_MONEY = re.compile(
+    r"(?i)(^|[\W_])(costs?|spen[dt]|prices?|amounts?|amt|revenue|sales|fees?|tax|budget|balance|"
+    r"discount|profit|salary|value|total|cp[acm]|usd|eur|gbp|preis|betrag|kosten|umsatz)(\b|_)"
+    r"(?!id$|count$|micros$|cents$)|金額|費用|価格|単価|売上"
+)
 
 
 def column_name(header: str) -> str | None:
@@ -37,7 +42,12 @@ def guess_column(name: str, values: Sequence[object], spelling: Spelling, depth:
     lists = [value for value in present if isinstance(value, list)]
     records = [value for value in present if isinstance(value, dict)]
     if not lists and not records:
-        return Column(name, _scalar_type(present, spelling))
+        kind = _scalar_type(present, spelling)
+        # Money that is whole in a few rows has cents in the next.
+        is_money = kind is ColumnType.INT64 and _MONEY.search(
+            re.sub("(?<=[a-z])(?=[A-Z])", "_", name)
+        )
+        return Column(name, ColumnType.NUMERIC if is_money else kind)
     items = [item for value in lists for item in value]
     if len(lists) == len(present) and not any(i is None or isinstance(i, list) for i in items):
         return replace(guess_column(name, items, spelling, depth), mode=ColumnMode.REPEATED)

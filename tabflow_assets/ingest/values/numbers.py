@@ -2,10 +2,12 @@
 
 import math
 import re
+from dataclasses import replace
 from decimal import Decimal
 
 from tabflow_assets.core.schema import DECIMAL_DIGITS, Column, ColumnType
 from tabflow_assets.ingest.faults import BadValue
+from tabflow_assets.ingest.values.arrays import Array, pc
 from tabflow_assets.ingest.values.spelling import Number, Spelling
 
 EXACT_FLOATS = 2**53
@@ -28,8 +30,8 @@ def _pattern(mark: str, group: str) -> str:
     return f"^[-+]?(?:{plain}|{grouped})$"
 
 
-PATTERN_BY_MARK = {".": _pattern(".", ","), ",": _pattern(",", ".")}
-_SYNTAX = {mark: re.compile(pattern) for mark, pattern in PATTERN_BY_MARK.items()}
+_PATTERNS = {".": _pattern(".", ","), ",": _pattern(",", ".")}
+_SYNTAX = {mark: re.compile(pattern) for mark, pattern in _PATTERNS.items()}
 _PLAIN_FORM = {".": str.maketrans("", "", ", '"), ",": str.maketrans(",", ".", ". '")}
 _NOT_FINITE = re.compile(r"[-+]?(?:inf|infinity|nan)", re.IGNORECASE)
 _LONGEST_NUMBER = 1000
@@ -49,6 +51,15 @@ def readings(text: str) -> dict[str, Decimal]:
     }
 
 
+def evident_marks(column: Array) -> set[str]:
+    """The decimal marks of those texts that only one mark can read."""
+    texts = pc.utf8_trim_whitespace(pc.replace_substring_regex(column, "[\u00a0\u202f]", " "))
+    reads = {mark: pc.match_substring_regex(texts, rule) for mark, rule in _PATTERNS.items()}
+    return {
+        mark for mark, other in (".,", ",.") if pc.and_not(reads[mark], reads[other]).true_count
+    }
+
+
 def to_int(value: object, column: Column, spelling: Spelling) -> int:
     whole = value if type(value) is int else _whole_number(value, spelling)
     if not -(2**63) <= whole < 2**63:
@@ -58,9 +69,13 @@ def to_int(value: object, column: Column, spelling: Spelling) -> int:
 
 def _whole_number(value: object, spelling: Spelling) -> int:
     expected = "an INT64 (a whole number)"
+    if spelling.is_mark_assumed and spelling.decimal_mark and _is_whole_both_ways(value):
+        spelling = replace(spelling, decimal_mark=None)
     number = _exact(value, spelling, expected)
     if number != number.to_integral_value():
-        raise BadValue(f"is not {expected}", declare="NUMERIC if fractions are valid")
+        may_group = spelling.is_mark_assumed and len(readings(str(value))) > 1
+        hint = "set load.decimal_mark if its separator groups thousands" if may_group else ""
+        raise BadValue(f"is not {expected}", declare="NUMERIC if fractions are valid", setting=hint)
     if isinstance(value, float) and abs(value) >= EXACT_FLOATS:
         raise BadValue("is a float too large to have kept its last digits", declare="FLOAT64")
     shortened_from = _SPREADSHEET_SHORTENS_FROM if type(value) is str else EXACT_FLOATS
@@ -68,6 +83,11 @@ def _whole_number(value: object, spelling: Spelling) -> int:
     if is_padded and number.copy_abs() >= shortened_from:
         raise BadValue("has lost its last digits, as in a spreadsheet", declare="FLOAT64")
     return int(number)
+
+
+def _is_whole_both_ways(value: object) -> bool:
+    plain = value.translate(ASCII_FORMS) if type(value) is str else ""
+    return bool(re.fullmatch(r"[-+]?[1-9]\d{0,2}\.000", plain))
 
 
 def to_float(value: object, column: Column, spelling: Spelling) -> float:

@@ -181,9 +181,17 @@ def _dates(values: Array, column: Column, spelling: Spelling) -> Array:
 
 def _moments(values: Array, column: Column, spelling: Spelling) -> Array:
     is_instant = column.type is ColumnType.TIMESTAMP
+    if is_instant and (unit := times.EPOCH_UNITS.get(spelling.date_format or "")):
+        _require(pa.types.is_string(values.type) or pa.types.is_integer(values.type))
+        values = _integers(values, column, spelling).cast(pa.int64())
+        _require_within(values, *((10**11, 10**14) if unit == "ms" else (0, 10**11)))
+        values = values.view(pa.timestamp(unit, "UTC"))
     if pa.types.is_string(values.type):
         values = _parse_moments(_with_iso_dates(values, spelling))
     _require(pa.types.is_timestamp(values.type) and (is_instant or values.type.tz is None))
+    if values.type.unit == "ns":
+        in_utc = values.view(pa.timestamp("ns"))
+        values = pc.floor_temporal(in_utc, unit="microsecond").view(values.type)
     counts = values.cast(pa.timestamp("us", values.type.tz)).view(pa.int64())
     _require_within(counts, *MICROSECOND_RANGE)
     if is_instant and values.type.tz is None:
@@ -195,6 +203,8 @@ def _moments(values: Array, column: Column, spelling: Spelling) -> Array:
 def _parse_moments(texts: Array) -> Array:
     # Arrow is slow to fail, so the first value chooses between the two spellings.
     first = _first_text(texts)
+    if re.search(r"\.\d{7}", str(texts[:20].to_pylist())):
+        texts = pc.replace_substring_regex(texts, r"(\.\d{6})\d+", r"\1")
     if first.endswith(" UTC"):
         _require(_all(pc.ends_with(texts, " UTC")))
         texts = pc.replace_substring(texts, " UTC", "Z")

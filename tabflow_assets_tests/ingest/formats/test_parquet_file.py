@@ -49,7 +49,6 @@ def test_another_type_is_converted_where_nothing_is_lost(schema, array, value):
         ("INT64 REQUIRED", pa.array([1, None]), "REQUIRED"),
         ("FLOAT64", pa.array([1, 2**53 + 1]), "more digits"),
         ("NUMERIC", pa.array([Decimal(1), Decimal("1e-10")]), "decimal places"),
-        ("TIMESTAMP", pa.array([0, 1], pa.timestamp("ns", "UTC")), "microsecond"),
         ("TIMESTAMP", pa.array([0, 2**60], pa.timestamp("us", "UTC")), "not a TIMESTAMP"),
         ("DATE", pa.array([0, 2**30], pa.date32()), "not a DATE"),
     ],
@@ -80,18 +79,11 @@ def int96(array):
     return out.getvalue()
 
 
-@pytest.mark.parametrize(
-    ("schema", "array"),
-    [
-        ("a DATETIME", pa.array([1000, -1], pa.timestamp("ns"))),
-        ("a DATETIME REPEATED", pa.array([[0, 1000], [1001]], pa.list_(pa.timestamp("ns")))),
-        ([PAIRS], pa.array([[("k", 0)], [("k", 1)]], pa.map_(pa.string(), pa.timestamp("ns")))),
-    ],
-)
-def test_the_nanoseconds_of_hives_timestamps_are_not_cut(schema, array):
-    message = refusal(lake(schema), int96(array), "a.parquet")
-    assert message.startswith('landing/a.parquet, row 2, column "a"')
-    assert "microsecond" in message
+def test_digits_finer_than_a_microsecond_are_dropped():
+    array = pa.array([1999, -1], pa.timestamp("ns"))
+    for data in (parquet(a=array), int96(array)):
+        rows = read(lake("a DATETIME"), data, "a.parquet")
+        assert [moment.microsecond for (moment,) in rows] == [1, 999_999]
 
 
 def test_hives_timestamps_reach_beyond_the_years_that_nanoseconds_can_count():

@@ -2,6 +2,7 @@ import bz2
 import gzip
 import zlib
 
+import pyarrow as pa
 import pytest
 
 from tabflow_assets.ingest import limits
@@ -12,6 +13,10 @@ PAIRS = lake("a INT64, b FLOAT64")
 CSV = b"a,b\n1,2\n"
 
 
+def zstd(data):
+    return pa.compress(data, "zstd", asbytes=True)
+
+
 @pytest.mark.parametrize(
     ("name", "data"),
     [
@@ -19,10 +24,11 @@ CSV = b"a,b\n1,2\n"
         ("a.csv", gzip.compress(CSV)),
         ("a.csv.gz", CSV),
         ("a.csv.gz", gzip.compress(CSV[:5]) + gzip.compress(CSV[5:])),
+        ("a.csv.zst", zstd(CSV[:5]) + zstd(CSV[5:])),
         ("000000", CSV),
         ("a.log", b'{"a":1,"b":2}'),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_packing_and_format_are_told_from_the_content(name, data):
     assert read(PAIRS, data, name) == [(1, 2)]
@@ -53,6 +59,7 @@ def test_each_member_of_a_zip_is_a_file_of_its_own():
         ("a.csv.gz", gzip.compress(CSV)[:-8] + bytes(8), "damaged"),
         ("a.csv.gz", gzip.compress(CSV) + b"2,3\n", "damaged"),
         ("a.csv.gz", gzip.compress(CSV)[:5], "cut off"),
+        ("a.csv.zst", zstd(CSV)[:-2], "cut off"),
         ("a.zip", zipped({"a.csv": CSV})[:-10], "cut off"),
         (
             "a.zip",
@@ -66,7 +73,7 @@ def test_each_member_of_a_zip_is_a_file_of_its_own():
         ("a.xls", b"\xd0\xcf\x11\xe0" + bytes(50), ".xls"),
         ("a.xlsx", zipped({"xl/workbook.xml": "<"}), "damaged"),
     ],
-    ids=range(12),
+    ids=range(13),
 )
 def test_a_damaged_or_foreign_file_is_refused_by_name(name, data, cause):
     message = refusal(PAIRS, data, name)
@@ -78,6 +85,7 @@ def test_a_file_that_unpacks_beyond_the_limit_is_refused(monkeypatch):
     monkeypatch.setattr(limits, "ALWAYS_UNPACKED_BYTES", limits.MB)
     data = CSV + b"\n" * (5 * limits.MB)
     assert "500 times" in refusal(PAIRS, gzip.compress(data), "a.csv.gz")
+    assert "500 times" in refusal(PAIRS, zstd(data), "a.csv.zst")
     assert "500 times" in refusal(PAIRS, zipped({"a.csv": data}), "a.zip")
 
 

@@ -3,6 +3,7 @@ import io
 import math
 from datetime import date, datetime, time
 from decimal import Decimal
+from zoneinfo import ZoneInfo, available_timezones
 
 import pytest
 
@@ -65,7 +66,9 @@ def table_of(kind, **settings):
             ("TIMESTAMP", t, at("2025-11-02 01:00Z"))
             for t in (
                 *("2025-11-02T10:00:00+09:00", "2025-11-02 10:00 +0900", "20251102T010000Z"),
-                *("2025-11-02 10:00:00 Asia/Tokyo", "2025-11-02T01:00:00.000000000Z"),
+                *("2025-11-02 10:00:00 Asia/Tokyo", "2025-11-02T01:00:00.000000999Z"),
+                *("2025-11-01 20:00:00 -0500 CDT", "2025-11-02 10:00:00 GMT+0900 (Japan Time)"),
+                *("2025-11-02T02:00:00+01:00[Europe/Paris]", "2025-11-01 9:00 PM America/New_York"),
             )
         ],
         ("TIME", "9:05:01.5", time(9, 5, 1, 500_000)),
@@ -105,7 +108,6 @@ def test_a_spelling_is_read_exactly(kind, text, value):
         ("DATE", "2025-11-02 10:00", "time of day"),
         ("DATE", "45963", "is a number"),
         ("DATETIME", "2025-11-02T10:00:00Z", "has a time zone"),
-        ("TIMESTAMP", "2025-11-02T10:00:00.1234567Z", "finer than a microsecond"),
         ("TIMESTAMP", "2025-11-02 10:00 CST", "ambiguous time zone"),
         ("TIMESTAMP", "2025-11-02 10-11", "not a time of day"),
         ("TIMESTAMP", "9999-12-31T23:00:00-05:00", "outside the years"),
@@ -148,3 +150,34 @@ def test_a_local_time_that_a_clock_change_repeats_or_skips_is_refused(text):
     assert "clock change" in refusal(
         table_of("TIMESTAMP", zone="America/New_York"), file_with(text)
     )
+
+
+def test_every_iana_zone_name_is_read():
+    names = sorted(available_timezones() - {"localtime"})
+    rows = read(lake("t TIMESTAMP"), "t\n" + "".join(f"2026-07-01 08:15:00 {n}\n" for n in names))
+    assert rows == [(datetime(2026, 7, 1, 8, 15, tzinfo=ZoneInfo(name)),) for name in names]
+
+
+def test_an_abbreviation_is_read_where_the_zone_has_it_at_that_time():
+    table = table_of("TIMESTAMP", zone="America/Los_Angeles", date_format="%a %b %d %T %Z %Y")
+    for text, utc in {
+        "2025-11-02 01:30 PDT": "08:30",
+        "2025-11-02 01:30 PST": "09:30",
+        "Sun Nov 2 01:30:00 PST 2025": "09:30",
+    }.items():
+        assert read(table, file_with(text)) == [(1, at(f"2025-11-02 {utc}Z"))]
+    for text in ("2025-07-01 10:00 PST", "2025-07-01 10:00 CDT"):
+        assert "America/Los_Angeles" in refusal(table, file_with(text))
+
+
+@pytest.mark.parametrize(
+    ("code", "count", "fraction", "wrong"),
+    [("%s", 1762045200, ".25", 1762045200000), ("%Q", 1762045200000, ".0009", 1762045200)],
+)
+def test_counts_since_the_epoch_are_read_in_their_declared_unit(code, count, fraction, wrong):
+    table, moment = lake("t TIMESTAMP, d DATE", date_format=code), at("2025-11-02 01:00Z")
+    assert read(table, f"t,d\n{count},20251102\n") == [(moment, DAY)]
+    assert read(table, f'{{"t": {count}}}\n', "a.json") == [(moment, None)]
+    finer = read(table, f'{{"t": {count}{fraction}}}\n', "a.json")[0][0]
+    assert finer.microsecond == (250_000 if code == "%s" else 0)
+    assert "load.date_format" in refusal(table, f"t\n{wrong}\n")

@@ -19,6 +19,7 @@ from tabflow_assets.ingest.values.vectorised import convert_column
 NEW_YORK = Spelling(zone=ZoneInfo("America/New_York"))
 SPELLINGS = [
     NEW_YORK,
+    replace(NEW_YORK, date_format="%Q"),
     Spelling(zone=ZoneInfo("UTC"), decimal_mark=","),
     Spelling(decimal_mark=None, date_format="%Y-%d-%m"),
     replace(NEW_YORK, decimal_mark=None, find_decimal_mark=lambda: ","),
@@ -112,6 +113,7 @@ def test_typed_values_read_the_same_on_both_paths(array):
         (ColumnType.BOOL, "True"),
         (ColumnType.DATE, "2025-11-02"),
         (ColumnType.TIMESTAMP, "2025-11-02T10:00:00.123Z"),
+        (ColumnType.TIMESTAMP, "2025-11-02T10:00:00.123456789Z"),
         (ColumnType.TIMESTAMP, "2025-11-02 10:00:00 UTC"),
         (ColumnType.TIMESTAMP, "2025-11-02 10:00:00"),
         (ColumnType.DATETIME, datetime.fromisoformat("2025-11-02 10:00")),

@@ -1,0 +1,110 @@
+import pytest
+
+from tabflow_assets.ingest import limits
+from tabflow_assets_tests.ingest.deliveries import lake, read, refusal
+from tabflow_assets_tests.ingest.files import workbook
+
+SCHEMA = "shop STRING, clicks INT64, cost NUMERIC"
+HEADER = "shop,clicks,cost\n"
+A, B, C = "A,1200,30.5\n", "B,800,10\n", "C,7,1\n"
+
+
+def shops(table, text):
+    return [row[0] for row in read(table, HEADER + text)]
+
+
+@pytest.mark.parametrize(
+    ("text", "line"),
+    [
+        *[
+            (f"{A}{B}{label},2000,40.5\n", 4)
+            for label in ("Total", "TOTAL (2 rows)", "Grand total", "合計", "Gesamt", "All shops")
+        ],
+        *[(f"{A}{B}{label},2000,40.51\n", 4) for label in ("", " --", "Yhteensä", "East Total")],
+        (f"{A}{B}Total: Shops,2000,40.5\nTotal: Account,9000,99\nTotal: Video,0,0\n", 4),
+        (f"{A}{B}Total,1500,\n", 4),
+        (f"{A}{B}Total_Rows,2\nTotal_Amount,40.5\n", 4),
+        (f"{A}{B}Total,2000,40.5\nExported by Vendor,,\n", 4),
+        (f"{A}{B}Total,2000,40.5\n\n(c) Vendor\n", 4),
+        (f"Total,2000,40.5\n{A}{B}", 2),
+        (f",2000,40.5\n{A}{B}", 2),
+        (f",2000,40.5\n{A}{B},2000,40.5\n", 2),
+        (f",2000,40.5,Grand total\n{A}{B}", 2),
+        (f"{A}Subtotal,1200,30.5\n{B}Subtotal,800,10\nTotal,2000,40.5\n", 3),
+        (f"{A}Total,1200,30.5\n{B}Total,800,10\n", 3),
+    ],
+)
+def test_totals_fail_the_day_until_the_setting_leaves_them_out(text, line):
+    message = refusal(lake(SCHEMA, max_rejected_rows=5), HEADER + text)
+    assert message.startswith(f"landing/a.csv, line {line}:")
+    assert "load.totals_row" in message
+    assert shops(lake(SCHEMA, totals_row=True), text) == ["A", "B"]
+
+
+@pytest.mark.parametrize("label", ["", "East Total", "Total"])
+def test_subtotals_are_found_by_their_sums(label):
+    text = f"{A}{B}{label},2000,40.5\n{C}{label},7,1\nGrand Total,2007,41.5\n"
+    assert shops(lake(SCHEMA, totals_row=True), text) == ["A", "B", "C"]
+
+
+@pytest.mark.parametrize("setting", [None, "Total", True])
+@pytest.mark.parametrize(
+    "text",
+    [
+        A + "total gym price,8,1\n",
+        A + "total gym price,1200,1\n",
+        A + B + "total gym price,9000,99\n",
+        A + "Total,7,1\n" + B,
+        A + B + "Total,7,1\n",
+        A + "total_users,5000,99\n" + B,
+        "A,10,100.25\nB,20,200.5\nC,30,300.75\n",
+        A + B + ",7,1\n",
+    ],
+)
+def test_no_row_of_data_is_dropped_or_refused_for_looking_like_totals(text, setting):
+    assert len(shops(lake(SCHEMA, totals_row=setting), text)) == text.count("\n")
+
+
+def test_small_figures_and_ids_that_add_up_are_no_totals():
+    assert shops(lake(SCHEMA), "A,1,\n,1,\n") == ["A", None]
+    assert (
+        len(read(lake("id INT64, name STRING, n INT64"), "id,name,n\n1,a,10\n2,b,20\n3,,30")) == 3
+    )
+
+
+def test_a_grand_total_proves_that_the_rows_in_it_are_data():
+    table = lake(SCHEMA, totals_row="Total")
+    assert shops(table, f"{A}{B},2000,40.5\nTotal,4000,81\n") == ["A", "B", None]
+    assert shops(table, f"{A}{B}Total,5000,50\n{C}Total,7007,91.5\n") == ["A", "B", "Total", "C"]
+    assert "does not add up" in refusal(table, f"{HEADER}{A}{B}Total,5000,50\n{C}")
+
+
+def test_the_setting_says_which_totals_are_meant():
+    assert shops(lake(SCHEMA, totals_row="Net"), f"{A}{B}Net: all,1500,35\n") == ["A", "B"]
+    assert shops(lake(SCHEMA, totals_row="Grand total"), f",9,9,Grand total\n{A}{B}") == ["A", "B"]
+    assert shops(lake(SCHEMA, totals_row="Made"), f"{A}{B}Made on Monday\n") == ["A", "B"]
+    unlabelled = f"{A}{B},2000,40.5\n"
+    assert "to true" in refusal(lake(SCHEMA, totals_row="Total"), HEADER + unlabelled)
+    for none in ("", False):
+        assert shops(lake(SCHEMA, totals_row=none), unlabelled) == ["A", "B", None]
+
+
+def test_totals_are_found_among_texts_in_other_spellings_and_in_a_sheet():
+    texts = lake("shop STRING, cost STRING", totals_row=True)
+    assert len(read(texts, "shop;cost\nA;1.200,50 €\nB;900,00 €\n;2.100,50 €\n")) == 2
+    assert len(read(texts, "shop,cost\n,30\nA,30\n")) == 1
+    rows = [["shop", "clicks"], ["A", 12], ["B", 8], [None, 20], [], ["Confidential"]]
+    assert len(read(lake(SCHEMA, totals_row=True), workbook(data=rows), "a.xlsx")) == 2
+
+
+@pytest.mark.parametrize("place", [0, 1500, 3000])
+def test_totals_are_found_in_any_block_of_a_long_file(monkeypatch, place):
+    monkeypatch.setattr(limits, "BLOCK_BYTES", 8000)
+    rows = [f"s{n},{n % 17 + 1},\n" for n in range(3000)]
+    total = sum(n % 17 + 1 for n in range(3000))
+    row = f"{'Subtotal' if place == 1500 else ''},{total},\n"
+    text = "".join([*rows[:place], row, *rows[place:]])
+    assert f"line {place + 2}:" in refusal(lake(SCHEMA), HEADER + text)
+    assert len(shops(lake(SCHEMA, totals_row=True), text)) == 3000
+    # A row that only outweighs its neighbours is data.
+    assert len(shops(lake(SCHEMA), f",{total // 2},\n" + "".join(rows))) == 3001
