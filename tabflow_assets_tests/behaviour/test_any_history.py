@@ -34,6 +34,13 @@ POISON = -1_000_000
 """An amount that makes a sum negative, which fails a table's check."""
 
 
+FIGURES = "ts TIMESTAMP, code STRING, amount INT64"
+HISTORY_AS_ROWS = (
+    "(SELECT TIMESTAMP(valid_from) AS ts, amount, "
+    "code || IFNULL(' ' || CAST(valid_to AS STRING), '') AS code FROM {})"
+)
+
+
 class Row(NamedTuple):
     """All tables have these columns, so any query can read any table."""
 
@@ -96,6 +103,9 @@ BY_EVENT_TIME = {
 EVERY_OTHER_DAY = "MOD(UNIX_DATE(s.day), 2) = MOD(UNIX_DATE(@partition_date), 2)"
 PERIODS = {"week": "ISOWEEK", "month": "MONTH"}
 SHAPES = [*BY_DAY, *BY_EVENT_TIME, "reads all", "dimension", "join", "total"]
+MERGES = ["latest", "history"]
+CEILING = 2500
+"""Of a cumulative table's amounts, so that a change is often forgotten after some days."""
 
 
 @dataclass
@@ -112,6 +122,8 @@ class Table:
     settings: dict = field(default_factory=dict)
     keep: str | None = None
     """Set for a lake table whose files hold many days."""
+    view: str | None = None
+    """The view through which it reads its source, which then applies the factor."""
 
     @property
     def every(self):
@@ -148,17 +160,54 @@ class Table:
                 join += f" AND j.day = DATE_TRUNC(s.day, {PERIODS[self.joined.shape]})"
             elif self.joined.partitioned:
                 join += f" AND j.day = s.day AND j.day {IN_RANGE}"
-        figures = f"MAX(s.ts) AS ts, s.code, SUM({amount}) * {self.factor} AS amount"
+        source, total = self.view or self.source.name, f"SUM({amount})"
+        total += "" if self.view else f" * {self.factor}"
+        if self.shape == "cumulative":
+            own = f"SELECT day + 1, ts, code, amount FROM {self.name} WHERE day = @start_date - 1"
+            source = f"(SELECT day, ts, code, amount FROM {source} UNION ALL {own})"
+            total = f"LEAST({total}, {CEILING})"
+        elif self.shape == "snapshot":
+            where += " AND MOD(s.amount, 5) != 0"
+            total = f"MOD(ABS({total}), 2)"
+        figures = f"MAX(s.ts) AS ts, s.code, {total} AS amount"
         if not self.partitioned:
-            return f"SELECT {figures} FROM {self.source.name} AS s GROUP BY s.code"
+            return f"SELECT {figures} FROM {source} AS s GROUP BY s.code"
         groups = "s.code" if day == "@partition_date" else "1, s.code"
         where = where.format(n=self.n, zone=self.zone)
         return (
-            f"SELECT {day} AS day, {figures} FROM {self.source.name} AS s{join} "
+            f"SELECT {day} AS day, {figures} FROM {source} AS s{join} "
             f"WHERE {where} GROUP BY {groups}"
         )
 
-    def evaluate(self, day, rows, joined_rows):
+    def merge(self):
+        """Its settings, if it is a `latest` or a `history`."""
+        if self.shape == "history":
+            return {"of": self.source.name, "key": ["code"], "track": ["amount"]}
+        deleted = f"MOD(amount, {self.n + 1}) = 0"
+        return {
+            "of": self.source.name,
+            "key": "code",
+            "order": ["ts", "amount"],
+            "deleted": deleted,
+        }
+
+    def latest(self, rows):
+        in_order = sorted(rows, key=lambda r: (r.ts is not None, r.ts or 0, r.amount))
+        newest = {row.code: row._replace(day=None) for row in in_order}
+        return [row for row in newest.values() if row.amount % (self.n + 1)]
+
+    def history(self, snapshots):
+        """As `HISTORY_AS_ROWS` reads it."""
+        ended, holding = [], {}
+        for day, rows in snapshots.items():
+            amounts = {row.code: row.amount for row in rows}
+            for code in [code for code, row in holding.items() if amounts.get(code) != row.amount]:
+                ended.append(holding.pop(code)._replace(code=f"{code} {day}"))
+            for code, amount in amounts.items():
+                holding.setdefault(code, Row(None, midnight(day, "UTC"), code, amount))
+        return [*ended, *holding.values()]
+
+    def evaluate(self, day, rows, joined_rows, own_rows=()):
         """What `sql` gives for a day, from all the rows of its inputs."""
         if self.shape in BY_EVENT_TIME:
             start, end = midnight(day, self.zone), midnight(day + DAY, self.zone)
@@ -167,8 +216,14 @@ class Table:
             rows = [row for row in rows if (row.day - day).days % 2 == 0]
         elif self.partitioned:
             rows = [row for row in rows if row.day in self.awaited(day, self.source)]
+        factor = 1 if self.view else self.factor
+        if self.view:
+            rows = [row._replace(amount=row.amount * self.factor) for row in rows]
+        if self.shape == "snapshot":
+            rows = [row for row in rows if row.amount % 5]
+        finish = {"cumulative": lambda n: min(n, CEILING), "snapshot": lambda n: abs(n) % 2}
         groups = defaultdict(list)
-        for row in rows:
+        for row in (*rows, *own_rows):
             own = day and self.joined and first_day(day, self.joined.every)
             matches = [j.amount for j in joined_rows if j.code == row.code and j.day in (None, own)]
             groups[row.code] += [(row.ts, row.amount + more) for more in matches or [0]]
@@ -177,7 +232,7 @@ class Table:
                 day,
                 max((ts for ts, _ in group if ts), default=None),
                 code,
-                sum(amount for _, amount in group) * self.factor,
+                finish.get(self.shape, int)(sum(amount for _, amount in group) * factor),
             )
             for code, group in groups.items()
         ]
@@ -208,8 +263,10 @@ def draw_table(random, name, shape, earlier):
     daily = [table for table in earlier if len(table.days) > 3 and table.shape != "share"]
     source = random.choice([daily[0], daily[-1], random.choice(daily)])
     table = Table(name, source.days, source.zone, shape, source, n=random.randint(1, 3))
-    if shape == "total":
+    if shape in ("total", "latest"):
         table.days = [None]
+    elif shape == "history":
+        table.source, table.days = earlier[-1], [None]
     elif shape == "dimension":
         table.joined = random.choice([other for other in earlier if not other.partitioned])
     elif shape in PERIODS:
@@ -287,7 +344,7 @@ class Killer(Reporter):
 class History:
     """A drawn project, the steps that can happen to it, and what must hold after each."""
 
-    def __init__(self, box, seed, shapes, keep=None):
+    def __init__(self, box, seed, shapes, keep=None, views=0.0):
         self.box, self.random, self.ids = box, Random(seed), itertools.count(1)
         self.files = defaultdict(dict)
         """By table and day, each file's lines by its name."""
@@ -308,7 +365,11 @@ class History:
         for number, shape in enumerate(shapes):
             self.tables.append(draw_table(self.random, f"mart.t{number}", shape, self.tables))
         self.marts = self.tables[len(self.lakes) :]
-        self.exported, self.shown = self.random.choice(self.marts), self.random.choice(self.marts)
+        for table in self.marts if views else ():
+            if table.shape not in (*MERGES, "dimension", "join") and self.random.random() < views:
+                table.view = f"{table.name}_source"
+        self.exported = self.random.choice([t for t in self.marts if t.shape != "history"])
+        self.shown = self.random.choice(self.marts)
         for table in self.tables:
             self.define(table)
         folder = "landing/out/{date}/" if self.exported.partitioned else "landing/out/all/"
@@ -332,13 +393,26 @@ class History:
         return [lake for lake in self.lakes if not lake.keep]
 
     def define(self, table, comment=""):
-        columns = "day DATE!, " * table.partitioned + "ts TIMESTAMP, code STRING, amount INT64"
+        columns = "day DATE!, " * table.partitioned + FIGURES
         settings = dict(table.settings)
         if table.partitioned:
             settings["partition"] = {"column": "day", "timezone": table.zone}
         if table.shape in PERIODS:
             ends = {"start": table.source.days[0], "end": table.source.days[-1]}
             settings["partition"] |= {"every": table.every, **ends}
+        if table.view:
+            sql = (
+                f"SELECT day, ts, code, amount * {table.factor} AS amount FROM {table.source.name}"
+            )
+            self.box.table(table.view, f"day DATE, {FIGURES}", comment + sql, view=True)
+            print(f"{table.view}: {sql}")
+        if table.shape in MERGES:
+            settings[table.shape] = table.merge()
+            self.box.write(f"{table.name.replace('.', '/')}.yaml", settings)
+            if table.shape == "latest":
+                self.box.table(table.name, columns, **settings)
+            print(f"{table.name}: {settings}")
+            return
         if table.source:
             self.box.table(table.name, columns, comment + table.sql(), **settings)
             print(f"{table.name}: {table.sql()} {settings}")
@@ -544,7 +618,9 @@ class History:
         """By table and day, what a build from scratch would give, but for the frozen days."""
         expected = {}
         for table in self.tables:
-            expected[table.name] = {day: self.build(table, day, expected) for day in table.days}
+            own = expected[table.name] = {}
+            for day in table.days:
+                own[day] = self.build(table, day, expected)
         return expected
 
     def build(self, table, day, expected):
@@ -558,18 +634,27 @@ class History:
             return Expected([Row(day, *line[1:]) for lines in files for line in lines], running)
 
         needed = [expected[up.name][d] for up in table.inputs for d in table.awaited(day, up)]
+        is_carried = table.shape == "cumulative" and day != table.days[0]
+        earlier = [expected[table.name][day - DAY]] if is_carried else []
+        needed += earlier
         source = list(expected[table.source.name].values())
         built = [one for one in source if isinstance(one, Expected)]
         if not built or not all(isinstance(one, Expected) for one in needed):
             return WAITING
         running |= any(one.running for one in needed)
         lacking = any(one.lacking for one in needed)
-        if table.shape in ("reads all", "total"):
+        if table.shape in ("reads all", "total", *MERGES):
             last_built = max(n for n, one in enumerate(source) if isinstance(one, Expected))
             lacking |= FAILED in source or WAITING in source[:last_built]
             lacking |= any(one.lacking for one in built)
         joined = expected[table.joined.name].values() if table.joined else ()
-        rows = table.evaluate(day, rows_of(built), rows_of(joined))
+        if table.shape == "latest":
+            rows = table.latest(rows_of(built))
+        elif table.shape == "history":
+            days = expected[table.source.name].items()
+            rows = table.history({d: one.rows for d, one in days if isinstance(one, Expected)})
+        else:
+            rows = table.evaluate(day, rows_of(built), rows_of(joined), rows_of(earlier))
         if "checks" in table.settings and any(row.amount < 0 for row in rows):
             return FAILED
         return Expected(rows, running, lacking)
@@ -653,7 +738,7 @@ class History:
         selects = (
             f"SELECT '{table.name}' AS name, "
             f"{'day' if table.partitioned else 'CAST(NULL AS DATE) AS day'}, ts, code, amount "
-            f"FROM {table.name}"
+            f"FROM {(HISTORY_AS_ROWS if table.shape == 'history' else '{}').format(table.name)}"
             for table in self.tables
         )
         stored = defaultdict(Counter)
@@ -737,6 +822,20 @@ def test_every_current_week_month_and_day_of_a_many_day_file_is_correct(sandbox,
         changes = history.random.choices(exports, [3, 1, 1], k=2)
         changes += history.random.choices(list(CHANGES), CHANGES.values(), k=2)
         history.take(*history.random.sample(changes, len(changes)), History.run)
+    history.take(History.repair, History.let_the_last_day_end, History.redeliver_the_same_rows)
+    assert history.settled, "the history did not end with every day current"
+    history.take(History.restate)
+
+
+@pytest.mark.parametrize("seed", range(HISTORIES * 2 // 7))
+def test_views_cumulative_tables_latest_and_history_are_correct_after_any_history(sandbox, seed):
+    first, last = Random(seed).sample(SHAPES[:-3], 2)
+    shapes = [first, "latest", "cumulative", last, "snapshot", "history"]
+    history = History(sandbox, seed, shapes, views=0.5)
+    history.take(History.run)
+    for _ in range(3):
+        changes = history.random.choices(list(CHANGES), CHANGES.values(), k=3)
+        history.take(*changes, History.correct_a_file, History.run)
     history.take(History.repair, History.let_the_last_day_end, History.redeliver_the_same_rows)
     assert history.settled, "the history did not end with every day current"
     history.take(History.restate)
