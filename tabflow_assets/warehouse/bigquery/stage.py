@@ -339,10 +339,11 @@ class StagingTable:
             loaded = own.enter_context(self._temporary(load.schema, {}))
             rows = self._jobs.load(load.uris, load.kind, load.schema, loaded)
             vet(loaded)
-            own = self._table.partitioning
-            given = {own.column: start_literal(day, own)} if own else {}
-            if own and not own.is_one_value and find_column(load.schema, own.column):
-                given[own.column] = f"COALESCE({quote_name(own.column)}, {given[own.column]})"
+            given = {}
+            if by := self._table.partitioning:
+                given[by.column] = start = start_literal(day, by)
+                if not by.is_one_value and find_column(load.schema, by.column):
+                    given[by.column] = f"COALESCE({quote_name(by.column)}, {start})"
             columns = select_list(self._table.schema, load.schema, given=given)
             if columns == select_list(self._table.schema, load.schema, _from_text, given):
                 with self._guard:
