@@ -134,6 +134,10 @@ class BigQuerySettings(Settings):
     maximum_bytes_billed: Size | None = Field(
         None, description="A query that would bill more fails, at no charge."
     )
+    daily_rebuild_budget: Size = Field(
+        100 << 30, description="What automation and a plain run may bill in a day for rebuilds."
+    )
+    price_per_tib: float = Field(6.25, ge=0, description="In dollars, for `tabflow cost`.")
     job_timeout: Duration = Field(
         timedelta(hours=2), gt=timedelta(0), description="A job that runs longer is cancelled."
     )

@@ -25,6 +25,8 @@ class IssueKind(StrEnum):
     """Refreshed, but its check cannot be made."""
     BLOCKED = "blocked"
     """Its files cannot be listed, or it may not be written."""
+    OVER_BUDGET = "over budget"
+    """Its rebuilds wait for another day's budget."""
     SLOW = "slow"
     CRASHED = "crashed"
     INVALID = "invalid"

@@ -63,6 +63,13 @@ class StoredTable:
     """Whether `expire_after` has yet to be applied to it."""
 
 
+class OutsideUse(NamedTuple):
+    """The queries of a table in BigQuery, other than Tabflow's."""
+
+    queries: int
+    bytes: int
+
+
 class OutsideReader(NamedTuple):
     """Someone who queried a table in BigQuery, other than Tabflow."""
 

@@ -21,6 +21,7 @@ _HEADLINES = {
     IssueKind.OVERDUE: "is not fresh",
     IssueKind.UNVERIFIED: "is refreshed, not verified",
     IssueKind.BLOCKED: "is blocked",
+    IssueKind.OVER_BUDGET: "is over the daily rebuild budget",
     IssueKind.SLOW: "is taking too long",
     IssueKind.CRASHED: "was left undone by a run that broke off",
     IssueKind.INVALID: "is invalid",

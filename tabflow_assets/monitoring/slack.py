@@ -29,6 +29,7 @@ _ENDINGS = {
     IssueKind.OVERDUE: "is fresh again",
     IssueKind.UNVERIFIED: "no longer waits for its check",
     IssueKind.BLOCKED: "is no longer blocked",
+    IssueKind.OVER_BUDGET: "no longer waits for the budget",
     IssueKind.SLOW: "has ended its build",
     IssueKind.CRASHED: "has no work left",
     IssueKind.INVALID: "is valid again",

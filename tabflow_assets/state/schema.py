@@ -57,6 +57,11 @@ _MIGRATIONS = {
         "ALTER TABLE notices ADD COLUMN given_at DOUBLE PRECISION",
         "ALTER TABLE refresh_history ADD COLUMN address TEXT NOT NULL DEFAULT ''",
         "ALTER TABLE refresh_history ADD COLUMN details TEXT NOT NULL DEFAULT '{}'",
+        "CREATE TABLE spending (day TEXT, name TEXT, step TEXT, bytes BIGINT, jobs BIGINT, "
+        "PRIMARY KEY (day, name, step))",
+        "CREATE TABLE rebuilds (name TEXT PRIMARY KEY, day TEXT, bytes BIGINT, partitions BIGINT)",
+        "CREATE TABLE rebuild_holds (name TEXT, day TEXT, budget BIGINT, "
+        "held_until DOUBLE PRECISION, hourly BIGINT, PRIMARY KEY (name, day))",
         # A pause now says when it began, too.
         "UPDATE refresh_site SET value = '[0, ' || value || ']' WHERE topic LIKE '%pause %'",
     ],

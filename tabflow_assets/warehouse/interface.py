@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 from tabflow_assets.core.errors import DataError
 from tabflow_assets.core.files import StoredFile
-from tabflow_assets.core.migration import OutsideReader, StoredTable
+from tabflow_assets.core.migration import OutsideReader, OutsideUse, StoredTable
 from tabflow_assets.core.partitions import KeyRange, PartitionKey
 from tabflow_assets.core.records import BuildRecord, Measures, Records
 from tabflow_assets.core.schema import Schema
@@ -125,6 +125,10 @@ class Warehouse(ABC):
 
     def estimate_bytes(self, table: Table, days: KeyRange | None) -> int | None:
         """What one run of the table's SQL would be billed for; None if free or unknown."""
+        return None
+
+    def outside_use(self, since: datetime) -> Mapping[str, OutsideUse] | None:
+        """The queries that others have sent to each table; None where no log tells."""
         return None
 
     def estimate_writing(

@@ -8,7 +8,7 @@ from datetime import datetime
 from functools import cached_property
 from typing import NamedTuple, Self
 
-from tabflow_assets.assets.table import explain, preflight
+from tabflow_assets.assets.table import budget, explain, preflight
 from tabflow_assets.assets.table.check_waits import CheckedTables
 from tabflow_assets.assets.table.cumulative import EarlierDays
 from tabflow_assets.assets.table.many_day_files import ManyDayFiles, discard_split_rows
@@ -26,11 +26,13 @@ from tabflow_assets.assets.table.watch import run_watches, watch_stamps
 from tabflow_assets.core.errors import DataError, Refusal, TabflowError, Unobservable, as_failure
 from tabflow_assets.core.export import handoff_folder
 from tabflow_assets.core.files import Arrival
+from tabflow_assets.core.incidents import Issue, IssueKind, Subject
 from tabflow_assets.core.partitions import (
     WHOLE,
     KeyRange,
     Partitioning,
     PartitionKey,
+    named,
 )
 from tabflow_assets.core.project import Project
 from tabflow_assets.core.records import Failure, Records
@@ -51,6 +53,7 @@ from tabflow_assets.engine.results import Notice, PartitionResult, Staged
 from tabflow_assets.engine.scheduler import FEW_PARTITIONS
 from tabflow_assets.engine.session import Session
 from tabflow_assets.project.personal import PersonalValues
+from tabflow_assets.state.spending import Hold
 from tabflow_assets.storage.arrivals import find_arrivals
 from tabflow_assets.storage.deliveries import possible_origins
 from tabflow_assets.storage.handoff import look_in_folder, receive
@@ -69,6 +72,7 @@ class ObservedDay(NamedTuple):
     """The stamp of the build that the table's watches last saw."""
     stored_as: str | None = None
     """The table's former name, if its rows have yet to be moved from there."""
+    hold: Hold | None = None
 
 
 class TableAsset(Asset[ObservedDay, TablePlan]):
@@ -122,10 +126,14 @@ class TableAsset(Asset[ObservedDay, TablePlan]):
             arrivals = self._arrivals(session, keys)
             if origins := possible_origins(table, arrivals, stored):
                 arrivals |= self._arrivals(session, origins)
-        if not (arrivals or old_name or table.settings.watch.names):
+        holds = budget.stored_holds(session, self.name)
+        if not (arrivals or holds or old_name or table.settings.watch.names):
             return {}
         watched = Profiles(session.state).stamps(self.name) if table.settings.watch.names else {}
-        return {key: ObservedDay(arrivals.get(key), watched.get(key)) for key in (*keys, *arrivals)}
+        return {
+            key: ObservedDay(arrivals.get(key), watched.get(key), hold=holds.get(key))
+            for key in (*keys, *arrivals)
+        }
 
     def plan(self, context: PlanContext[ObservedDay]) -> list[TablePlan]:
         facts = context.observed.items()
@@ -155,7 +163,10 @@ class TableAsset(Asset[ObservedDay, TablePlan]):
             decide = Feed(self.project, merge.of, context.records[merge.of], context.now).decide
         elif table.is_view:
             decide = _decide_view
-        return CheckedTables(table, context, decide).decide if table.check_reads else decide
+        if table.check_reads:
+            decide = CheckedTables(table, context, decide).decide
+        holds = {key: seen.hold for key, seen in context.observed.items() if seen.hold}
+        return budget.heeding(self.project, holds, decide) if holds else decide
 
     def execute(self, step: Step, plans: Sequence[TablePlan]) -> Iterator[PartitionResult | Staged]:
         session = step.session
@@ -163,22 +174,13 @@ class TableAsset(Asset[ObservedDay, TablePlan]):
             session.warehouse.update_records(self.table, updated)
         for plan in (plan for plan in plans if plan.action is Action.REFUSE):
             yield _failed(plan, DataError(plan.reason))
-        due, size, is_done = (
-            [p for p in plans if p.action is Action.RUN],
-            self._batch(session),
-            True,
-        )
-        while due:
-            batch, due = due[:size], due[size:]
-            results = yield from self._build(step, batch)
-            # What follows a failed or unchanged day is planned again, and a long backfill lets
-            # today's build go first.
-            is_broken_off = self.is_sequential and any(r.error or r.postponed for r in results)
-            if due and (is_broken_off or session.locks.is_awaited(self.name)):
-                results += [PartitionResult(plan.key, postponed=True) for plan in due]
-                due = []
-            is_done = is_done and not any(result.postponed for result in results)
-            yield from results
+        due = [plan for plan in plans if plan.action is Action.RUN]
+        with budget.RebuildBudget(step, self.table).admitting(due) as admitted:
+            is_done = yield from self._build_in_batches(step, admitted)
+        # Planned again, they are found to be held.
+        if held := {plan.key for plan in due} - {plan.key for plan in admitted}:
+            yield from (PartitionResult(key, postponed=True) for key in sorted(held))
+            is_done = False
         if step.result.done and not self.table.is_view:
             stored = session.catalog.records(self.name)
             step.result.metadata["dagster/row_count"] = sum(
@@ -192,6 +194,24 @@ class TableAsset(Asset[ObservedDay, TablePlan]):
             discard_split_rows(session, self.table)
         if is_done:
             run_watches(step, self.table)
+
+    def _build_in_batches(
+        self, step: Step, due: Sequence[TablePlan]
+    ) -> Generator[PartitionResult | Staged, None, bool]:
+        """Returns whether none was postponed."""
+        size, is_done = self._batch(step.session), True
+        while due:
+            batch, due = due[:size], due[size:]
+            results = yield from self._build(step, batch)
+            # What follows a failed or unchanged day is planned again, and a long backfill lets
+            # today's build go first.
+            is_broken_off = self.is_sequential and any(r.error or r.postponed for r in results)
+            if due and (is_broken_off or step.session.locks.is_awaited(self.name)):
+                results += [PartitionResult(plan.key, postponed=True) for plan in due]
+                due = []
+            is_done = is_done and not any(result.postponed for result in results)
+            yield from results
+        return is_done
 
     def check_stored(self, step: Step, keys: Sequence[PartitionKey]) -> None:
         check_stored(step, self.table, keys)
@@ -329,10 +349,21 @@ class TableAsset(Asset[ObservedDay, TablePlan]):
         return explain.presentation(self.project, self.table)
 
     def warnings(self, plans: Sequence[TablePlan], request: Request) -> Iterable[Notice]:
-        return explain.warnings(self.table, plans, request)
+        yield from explain.warnings(self.table, plans, request)
+        if cause := budget.over_budget(self.project, self.name, plans):
+            yield Notice(WHOLE, cause)
+        yield from (Notice(p.key, f"{p.reason}.") for p in plans if p.hold and p.hold.is_hourly)
 
     def notifications(self, plans: Sequence[TablePlan]) -> Mapping[str, Notice]:
         return explain.notifications(self.table, plans)
+
+    def issues(
+        self, plans: Sequence[TablePlan], failures: Mapping[PartitionKey, Failure], now: datetime
+    ) -> Iterator[Issue]:
+        yield from super().issues(plans, failures, now)
+        if cause := budget.over_budget(self.project, self.name, plans):
+            kind = IssueKind.OVER_BUDGET
+            yield Issue(Subject(self.name, WHOLE, kind), kind, cause, group="budget")
 
     def attention(
         self, session: Session, plans: Sequence[TablePlan], stored: Records
@@ -357,6 +388,9 @@ class TableAsset(Asset[ObservedDay, TablePlan]):
         # Files that another asset lands are not for a person to deliver, unless it never can.
         own = [p for p in plans if not (self._lander and p.state is State.WAITING) or p.lost]
         yield from explain.advice(self.project, self.table, own, command)
+        if held := [plan.key for plan in plans if plan.hold]:
+            run = command("run", self.name, budget.flags_to_pay_now(held))
+            yield f"To rebuild {named(self.name, held)} now, whatever it bills, run {run}."
 
     @property
     def what_to_correct(self) -> str:

@@ -14,6 +14,7 @@ from tabflow_assets.core.request import Request
 from tabflow_assets.core.status import Caveat, InputStatus, State
 from tabflow_assets.core.table import Table
 from tabflow_assets.engine.asset import Action, PartitionPlan, PlanContext
+from tabflow_assets.state.spending import Hold
 from tabflow_assets.storage.deliveries import FileComparison
 from tabflow_assets.storage.many_days import ManyDayArrival, ManyDayComparison
 
@@ -26,6 +27,8 @@ class TablePlan(PartitionPlan):
     inputs: InputStatus = field(default_factory=lambda: InputStatus(complete=False))
     record: BuildRecord | None = None
     """What is stored."""
+    hold: Hold | None = None
+    """Why it is not rebuilt now, although it is stale."""
     only_follows: bool = False
     """Whether it is to be built only if an earlier day of its own table turns out to change."""
 
@@ -58,7 +61,7 @@ class TablePlan(PartitionPlan):
             self.caveat = Caveat(state, frozenset([name]), failed=True, missed=self.takes_in)
         elif state is State.WAITING:
             self.caveat = inputs.held_by or Caveat(state, frozenset([name]))
-        elif inputs.unloaded and state is not State.FROZEN:
+        elif self.hold or (inputs.unloaded and state is not State.FROZEN):
             self.caveat = Caveat(State.PROVISIONAL)
         elif state is State.OUTDATED and not inputs.vanished:
             self.caveat = Caveat(state)

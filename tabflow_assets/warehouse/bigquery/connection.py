@@ -109,7 +109,9 @@ def reference(place: TableId) -> bigquery.TableReference:
 class Connection:
     """Safe to share between threads. Nothing is contacted until it is needed."""
 
-    def __init__(self, project: Project) -> None:
+    def __init__(self, project: Project, note_bill: Callable[[str, str, int], None]) -> None:
+        """`note_bill` is told the table, the step and the bytes billed of each job."""
+        self.note_bill = note_bill
         assert project.environment.bigquery is not None
         self.settings: BigQuerySettings = project.environment.bigquery
         self._project = project

@@ -47,7 +47,8 @@ class Jobs:
     ) -> None:
         self._connection = connection
         self._settings = connection.settings
-        ours = {"tabflow_table": table.name if table else "", "tabflow_run": run_id}
+        self._name = table.name if table else ""
+        ours = {"tabflow_table": self._name, "tabflow_run": run_id}
         self._labels = {key: label_value(value) for key, value in ours.items() if value}
         self._labels |= table.settings.bigquery.labels if table else {}
         self._guard = threading.Lock()
@@ -160,8 +161,10 @@ class Jobs:
         while True:
             # A failed job keeps its id, so each attempt has its own.
             job = self._finished(f"tabflow_{step}_{uuid.uuid4().hex}", submit)
+            billed = getattr(job, "total_bytes_billed", 0) or 0
+            self._connection.note_bill(self._name, step, billed)
             with self._guard:
-                self._costs.append((getattr(job, "total_bytes_billed", 0) or 0, self._link(job)))
+                self._costs.append((billed, self._link(job)))
             if not (error := job.error_result):
                 return job
             reason = reason_of_job(error)

@@ -2,12 +2,12 @@
 
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from datetime import datetime
 from functools import cache
 
-from tabflow_assets.core.errors import DataError, UsageError
-from tabflow_assets.core.migration import StoredTable
+from tabflow_assets.core.errors import DataError, TransientError, UsageError
+from tabflow_assets.core.migration import OutsideUse, StoredTable
 from tabflow_assets.core.partitions import KeyRange, PartitionKey
 from tabflow_assets.core.project import Project
 from tabflow_assets.core.records import BuildRecord, Measures, Records
@@ -16,6 +16,7 @@ from tabflow_assets.core.table import SqlSource, Table
 from tabflow_assets.sql.expressions import no_rows, on_days, on_every_day
 from tabflow_assets.state.cache import Cache
 from tabflow_assets.state.database import StateStore
+from tabflow_assets.state.spending import Spending
 from tabflow_assets.storage.root import Storage
 from tabflow_assets.warehouse.bigquery.connection import (
     Connection,
@@ -34,6 +35,7 @@ from tabflow_assets.warehouse.bigquery.expiry import (
 )
 from tabflow_assets.warehouse.bigquery.external import Observer
 from tabflow_assets.warehouse.bigquery.failures import Rejected
+from tabflow_assets.warehouse.bigquery.job_log import outside_use
 from tabflow_assets.warehouse.bigquery.jobs import Jobs
 from tabflow_assets.warehouse.bigquery.ledger import Ledger, first_ledger
 from tabflow_assets.warehouse.bigquery.ownership import (
@@ -71,8 +73,19 @@ class BigQueryWarehouse(Warehouse):
         self._storage = storage
         self._cache = Cache(state, "bigquery")
         self._observing: dict[str, threading.Lock] = {}
-        self.connection = Connection(project)
+        self._spending = Spending(state)
+        self.connection = Connection(project, self._note_bill)
         self.writer = Writer(self.connection, project, state)
+
+    def _note_bill(self, name: str, step: str, billed: int) -> None:
+        # The job has run, and its outcome must not be lost over the state's outage.
+        with suppress(TransientError):
+            self._spending.add(
+                self._clock().astimezone(self._project.zone).date(), name, step, billed
+            )
+
+    def outside_use(self, since: datetime) -> dict[str, OutsideUse]:
+        return outside_use(self.connection, self._project, since)
 
     def ledger(self, name: str, role: Role = Role.LIVE) -> Ledger:
         return Ledger(self.connection, self._cache, ledger_id(self.connection.settings, name, role))
