@@ -1,5 +1,7 @@
 """`tabflow import`, `adopt` and `doctor`."""
 
+import signal
+from contextlib import ExitStack
 from dataclasses import asdict
 from typing import Annotated
 
@@ -163,21 +165,34 @@ def command_adopt(
 
 
 def command_doctor(
+    rehearse: Annotated[
+        bool,
+        typer.Option("--rehearse", help="Send each kind of BigQuery job, on scratch tables."),
+    ] = False,
     as_json: options.JsonOption = False,
     project: options.ProjectOption = options.HERE,
     env: options.EnvOption = None,
 ) -> None:
     """Try every connection and permission, and change nothing.
 
+    A rehearsal takes a few minutes and costs about a cent. Its report is safe to pass on.
+
     \b
-    Example:
+    Examples:
       tabflow doctor --env prod
+      tabflow doctor --rehearse --env prod
     """
     from tabflow_assets.tools.doctor import diagnose
 
     findings = []
-    with options.open_session(project, env) as session:
-        for finding in diagnose(session):
+    with options.open_session(project, env) as session, ExitStack() as stack:
+        found = diagnose(session)
+        if rehearse:
+            from tabflow_assets.tools import rehearsal
+
+            signal.signal(signal.SIGTERM, signal.default_int_handler)
+            found = stack.enter_context(rehearsal.rehearse(session))
+        for finding in found:
             findings.append(finding)
             if not as_json:
                 level = style(f"{finding.level:7}", _COLOURS[finding.level])
