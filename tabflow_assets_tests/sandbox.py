@@ -95,12 +95,12 @@ class Sandbox:
     def wait(self, **duration):
         self.now += timedelta(**duration)
 
-    def load(self):
-        return load_project(self.folder)
+    def load(self, **options):
+        return load_project(self.folder, **options)
 
     @contextmanager
-    def session(self):
-        with open_session(self.load(), self._tick) as session:
+    def session(self, **options):
+        with open_session(self.load(**options), self._tick) as session:
             yield session
 
     def _tick(self):

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from datetime import datetime
 
+from tabflow_assets.assets.broken import BrokenAsset
 from tabflow_assets.assets.datasource.asset import DatasourceAsset
 from tabflow_assets.assets.export.asset import ExportAsset
 from tabflow_assets.assets.extraction.asset import ExtractionAsset
@@ -11,7 +12,13 @@ from tabflow_assets.core.project import Project
 from tabflow_assets.engine.asset import AnyAsset
 from tabflow_assets.engine.session import Session, wall_clock
 
-KINDS: list[type[AnyAsset]] = [ExtractionAsset, TableAsset, ExportAsset, DatasourceAsset]
+KINDS: list[type[AnyAsset]] = [
+    ExtractionAsset,
+    TableAsset,
+    ExportAsset,
+    DatasourceAsset,
+    BrokenAsset,
+]
 """Each may depend on its own kind and on those before it."""
 
 

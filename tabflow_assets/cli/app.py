@@ -15,7 +15,7 @@ from tabflow_assets.core.version import VERSION
 _COMMANDS = {
     "Start": {"demo": "start", "init": "start", "validate": "start"},
     "Work": {"run": "run", "refresh": "run", "query": "query", "up": "up"},
-    "Look": {"status": "status", "why": "why", "cost": "cost", "doctor": "take_over"},
+    "Look": {"status": "status", "why": "why", "log": "log", "cost": "cost", "doctor": "take_over"},
     "Change": {
         "test": "test",
         "schema infer": "schema",

@@ -10,6 +10,7 @@ import typer
 from tabflow_assets.core.partitions import PartitionKey
 
 if TYPE_CHECKING:
+    from tabflow_assets.core.project import Project
     from tabflow_assets.engine.session import Session
 
 
@@ -54,9 +55,18 @@ ToOption = Annotated[
 
 
 @contextmanager
-def open_session(project: Path, env: str | None) -> Iterator["Session"]:
+def open_session(project: Path, env: str | None, *, partial: bool = False) -> Iterator["Session"]:
+    """`partial` is as for `load_project`."""
     from tabflow_assets import assets
     from tabflow_assets.project.loader import load_project
 
-    with assets.open_session(load_project(project, env)) as session:
+    with assets.open_session(load_project(project, env, partial=partial)) as session:
         yield session
+
+
+def mention_faults(project: "Project") -> None:
+    from tabflow_assets.cli.output import warn
+    from tabflow_assets.project.faults import fault_notices
+
+    for notice in fault_notices(project).values():
+        warn(notice)

@@ -7,6 +7,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from enum import StrEnum
+from functools import partial
 from itertools import islice
 from tempfile import SpooledTemporaryFile
 from types import SimpleNamespace
@@ -18,8 +19,9 @@ from tabflow_assets.cli import options
 from tabflow_assets.cli.output import json_text, printable, unguarded, warn
 from tabflow_assets.core.errors import count
 from tabflow_assets.core.schema import NUMBER_TYPES
+from tabflow_assets.core.table import SqlSource
 from tabflow_assets.sql.json_values import json_value
-from tabflow_assets.tools.query import never_built
+from tabflow_assets.tools.query import never_built, parameters_for, table_of
 from tabflow_assets.warehouse.interface import Rows
 
 _MOST_TABLE_ROWS = 1000
@@ -115,7 +117,14 @@ class Format(StrEnum):
 
 
 def command_query(
-    sql: Annotated[str, typer.Argument(help="One BigQuery query, or - to read standard input.")],
+    sql: Annotated[
+        str,
+        typer.Argument(
+            help="One BigQuery query, - to read it, or a table's name to try its query."
+        ),
+    ],
+    first: options.FromOption = None,
+    last: options.ToOption = None,
     output: Annotated[
         Format, typer.Option("--format", help="How to write the rows.")
     ] = Format.TABLE,
@@ -132,13 +141,20 @@ def command_query(
     \b
     Examples:
       tabflow query "SELECT * FROM mart.dau ORDER BY day DESC LIMIT 7"
+      tabflow query mart.dau --from 2026-03-01 --to 2026-03-07
       tabflow query --format csv - < report.sql > report.csv
     """
     text = sys.stdin.read() if sql == "-" else sql
-    with options.open_session(project, env) as session:
+    with options.open_session(project, env, partial=True) as session:
+        options.mention_faults(session.project)
+        table = table_of(session.project, text)
+        if table and isinstance(table.source, SqlSource):
+            text = table.source.text
         for name in never_built(session, text):
             warn(f"{name} was never built, so it is empty. `tabflow run {name}` builds it.")
-        with session.warehouse.query(text) as rows:
+        parameters = parameters_for(session.project, text, table, first, last)
+        run = partial(session.warehouse.query_as, table) if table else session.warehouse.query
+        with run(text, parameters) as rows:
             if as_json or output is Format.JSON:
                 print_json_rows(rows)
             else:

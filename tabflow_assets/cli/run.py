@@ -42,7 +42,7 @@ def perform(session: Session, request: Request) -> RunReport:
         alerts = session.project.environment.alerts
         if not (alerts.slack_webhook or alerts.heartbeat):
             return bring_up_to_date(runner, _execute)
-        from tabflow_assets.monitoring.alerts import SlaTimer, run_ended, run_refused
+        from tabflow_assets.monitoring.alerts import SlaTimer, run_ended, run_invalid, run_refused
 
         runner.reporters.listeners.append(SlaTimer(session))
         try:
@@ -52,6 +52,8 @@ def perform(session: Session, request: Request) -> RunReport:
                 run_refused(session, request, error)
             raise
     run_ended(session, request, report)
+    if report.met_a_fault and _is_unattended():
+        run_invalid(session, InvalidProject(session.project.problems))
     return report
 
 
@@ -69,14 +71,14 @@ def alerting_if_invalid() -> Iterator[None]:
 
 
 def conclude(report: RunReport, *, as_json: bool) -> None:
-    """Exits with 1 if some work failed."""
+    """Exits with 2 if a fault in the project stopped some work, or else with 1 if some failed."""
     if as_json:
         print_json(report.to_json())
     else:
         print_summary(report)
     print_messages(report)
-    if report.errors:
-        raise typer.Exit(1)
+    if report.errors or report.met_a_fault:
+        raise typer.Exit(2 if report.met_a_fault else 1)
 
 
 @contextmanager
@@ -112,6 +114,8 @@ def show_plan(session: Session, request: Request, *, as_json: bool) -> None:
     else:
         _print(foreseen)
     print_messages(foreseen.report)
+    if foreseen.report.met_a_fault:
+        raise typer.Exit(2)
 
 
 def _print(foreseen: DryRun) -> None:
@@ -171,13 +175,14 @@ def command_run(
     Examples:
       tabflow run
       tabflow run mart.dau --from 2026-01-01 --to 2026-01-31
+      tabflow run warehouse.sessions+ 'mart.*'
       tabflow run --env prod --dry-run
     """
     request = Request(
         tuple(names or ()), first, last, force=force, outdated=outdated, accept_loss=accept_loss
     )
     alerting = nullcontext() if dry_run else alerting_if_invalid()
-    with alerting, options.open_session(project, env) as session:
+    with alerting, options.open_session(project, env, partial=True) as session:
         if dry_run:
             show_plan(session, request, as_json=as_json)
         else:
@@ -200,8 +205,9 @@ def command_refresh(
       tabflow refresh
       tabflow refresh ad_report --env prod
     """
-    with options.open_session(project, env) as session:
-        known = session.project.datasources
+    with options.open_session(project, env, partial=True) as session:
+        known = [name for name, asset in session.graph.items() if asset.section == "datasources"]
+        names = list(session.graph.expand(names or (), among=known))
         wanted = [name if name in known else f"tableau.{name}" for name in names or known]
         for given, name in zip(names or (), wanted, strict=False):
             if name not in known:

@@ -9,15 +9,18 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from tabflow_assets.assets import open_session
+from tabflow_assets.assets import KINDS, open_session
 from tabflow_assets.cli import options
 from tabflow_assets.cli.options import HERE, EnvOption, ProjectOption
 from tabflow_assets.cli.output import confirm, days_phrase, print_json, style, warn
 from tabflow_assets.cli.progress import show_progress
-from tabflow_assets.core.errors import InvalidProject, UsageError, count, unknown_name
+from tabflow_assets.core.errors import InvalidProject, UsageError, count
 from tabflow_assets.core.project import Project
+from tabflow_assets.core.table import LAYERS
+from tabflow_assets.engine.graph import AssetGraph
 from tabflow_assets.engine.session import Session
 from tabflow_assets.project.environment import PROJECT_FILE
+from tabflow_assets.project.faults import without_broken
 from tabflow_assets.project.impact import titles_of, workbooks_reading
 from tabflow_assets.project.loader import load_project
 
@@ -25,10 +28,16 @@ if TYPE_CHECKING:
     from tabflow_assets.assets.table.migrate import Applied
     from tabflow_assets.assets.table.schema_plan import SchemaPlan
 
+_TABLES = re.compile(rf"({'|'.join(LAYERS)})\.[\w*]+\+?")
+
 
 def command_schema_infer(
-    path: Annotated[
-        str, typer.Argument(help="A file, a folder or a pattern, here or in a storage root.")
+    given: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="PATH | NAME...",
+            help="A file, a folder or a pattern, here or in a storage root; or SQL tables.",
+        ),
     ],
     table: Annotated[
         str | None,
@@ -42,11 +51,22 @@ def command_schema_infer(
 ) -> None:
     """Draft a lake table's schema and settings from sample files, for you to review.
 
+    Given the names of SQL tables, it writes or updates their schema files from their queries.
+
     \b
     Examples:
       tabflow schema infer samples/orders.csv
       tabflow schema infer "landing/ads/dt={date}/*.csv" --table lake.ads
+      tabflow schema infer warehouse.sessions+
     """
+    if all(_TABLES.fullmatch(each) and not Path(each).exists() for each in given):
+        if table or encoding:
+            raise UsageError("--table and --encoding are for sample files, not for tables' names.")
+        _infer_from_queries(project, env, given)
+        return
+    if len(given) > 1:
+        raise UsageError("Give the names of tables, or one path: a folder, or a pattern in quotes.")
+    (path,) = given
     import yaml
 
     from tabflow_assets.core.schema import schema_to_json
@@ -70,6 +90,15 @@ def command_schema_infer(
         )
     for note in draft.notes:
         typer.echo(note, err=True)
+
+
+def _infer_from_queries(project: Path, env: str | None, names: Sequence[str]) -> None:
+    from tabflow_assets.tools.infer_schemas import infer_schemas
+
+    for file, is_new, changes in infer_schemas(project, env, names):
+        typer.echo(f"{'Wrote' if is_new else 'Updated' if changes else 'No change to'} {file}.")
+        for change in changes:
+            typer.echo(f"  {change}")
 
 
 def _checked_encoding(name: str | None) -> str | None:
@@ -108,16 +137,22 @@ def command_schema_plan(
 ) -> None:
     """List each change to a stored table as safe or breaking, with whom it affects.
 
+    Against a commit, it also lists changed SQL and settings, with all that is downstream.
+
     \b
     Examples:
       tabflow schema plan --env prod
       tabflow schema plan --against origin/main --check
     """
-    loaded, invalid = _load(project, env)
+    loaded, invalid = _load(project, env, offline=against is not None)
     faulty = {problem.file for problem in invalid.problems} if invalid else set()
     plans = _plans(loaded, names or (), against, faulty)
     if as_json:
-        print_json({"tables": {plan.name: _as_json(loaded, plan) for plan in plans}})
+        tables = {p.name: _as_json(loaded, p) for p in plans if p.name.partition(".")[0] in LAYERS}
+        others = {
+            p.name: {"edits": list(map(asdict, p.edits))} for p in plans if p.name not in tables
+        }
+        print_json({"tables": tables} | ({"others": others} if others else {}))
     else:
         for line in _report(loaded, plans, against):
             typer.echo(line)
@@ -127,10 +162,10 @@ def command_schema_plan(
         raise typer.Exit(1)
 
 
-def _load(folder: Path, env: str | None) -> tuple[Project, InvalidProject | None]:
+def _load(folder: Path, env: str | None, *, offline: bool) -> tuple[Project, InvalidProject | None]:
     """A change that breaks the project's own readers is just what a plan should explain."""
     try:
-        return load_project(folder, env), None
+        return load_project(folder, env, offline=offline), None
     except InvalidProject as invalid:
         in_readers = all(
             problem.file.endswith(".sql") or problem.file.startswith(("datasources/", "exports/"))
@@ -144,20 +179,14 @@ def _load(folder: Path, env: str | None) -> tuple[Project, InvalidProject | None
 def _plans(
     project: Project, names: Sequence[str], against: str | None, faulty: set[str]
 ) -> list["SchemaPlan"]:
-    from tabflow_assets.assets.table.schema_plan import (
-        plan_against_commit,
-        plan_against_stored,
-    )
-    from tabflow_assets.project.git_history import tables_at
+    from tabflow_assets.assets.table.schema_plan import plan_against_commit, plan_against_stored
 
-    if against is None:
-        with open_session(project) as session:
-            return plan_against_stored(session, names, faulty)
-    earlier = tables_at(project.folder, against)
-    known = [*project.tables, *earlier]
-    if unknown := [name for name in names if name not in known]:
-        raise UsageError(unknown_name(unknown[0], known))
-    return plan_against_commit(project, earlier, names, faulty)
+    graph = AssetGraph(without_broken(project, project.broken), KINDS)
+    if against is not None:
+        return plan_against_commit(project, against, graph.expand(names), faulty)
+    written = {name for name, table in project.tables.items() if not project.is_external(table)}
+    with open_session(project) as session:
+        return plan_against_stored(session, graph.expand(names, among=written), faulty)
 
 
 def _report(project: Project, plans: Sequence["SchemaPlan"], against: str | None) -> Iterator[str]:
@@ -184,6 +213,9 @@ def _lines(project: Project, plan: "SchemaPlan") -> Iterator[tuple[str, str]]:
         yield "breaking" if change.breaking else "safe", str(change)
         if readers.names:
             yield "", f"read by {', '.join(titles_of(project, readers.names))}"
+    yield from (("new" if edit.kind == "new" else "edit", str(edit)) for edit in plan.edits)
+    if plan.downstream.names:
+        yield "", f"downstream: {', '.join(titles_of(project, plan.downstream.names))}"
     yield from (("outside", str(reader)) for reader in plan.outside_readers)
     yield from (("altered", text) for text in plan.altered)
     yield from (("note", text) for text in plan.notes)
@@ -204,6 +236,8 @@ def _as_json(project: Project, plan: "SchemaPlan") -> dict[str, object]:
         ],
         "renamed_from": plan.renamed_from,
         "removed": plan.removed,
+        "edits": list(map(asdict, plan.edits)),
+        "downstream": plan.downstream.names,
         "workbooks": _workbooks(project, plan),
         "outside_readers": [
             reader._asdict() | {"last": reader.last.isoformat()} for reader in plan.outside_readers

@@ -100,7 +100,7 @@ def command_validate(
     if len(distinct) > 1:
         _validate_together(distinct, env)
         return
-    project = load_project(distinct[0], env)
+    project = load_project(distinct[0], env, offline=True)
     for warning in project.warnings:
         warn(str(warning))
     _describe(project)
@@ -111,7 +111,7 @@ def _validate_together(folders: list[Path], env: str | None) -> None:
     problems: list[Problem] = []
     for folder in folders:
         try:
-            projects.append(load_project(folder, env))
+            projects.append(load_project(folder, env, offline=True))
         except InvalidProject as invalid:
             problems += (in_folder(folder, problem) for problem in invalid.problems)
     if problems:

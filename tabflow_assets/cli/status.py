@@ -144,7 +144,8 @@ def command_status(
     """
     from tabflow_assets.monitoring.status import status
 
-    with options.open_session(project, env) as session:
+    with options.open_session(project, env, partial=True) as session:
+        options.mention_faults(session.project)
         found = status(session, tuple(names or ()))
     if as_json:
         print_json(found.to_json())

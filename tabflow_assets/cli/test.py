@@ -69,7 +69,7 @@ def command_test(
 
     verdicts = []
     with options.open_session(project, env) as session:
-        tests = prepare_tests(session.project, names or ())
+        tests = prepare_tests(session.project, names or (), session.graph)
         # Emptied first, so that a bad path stops us now and an outage leaves no stale results.
         _write(junit, b"")
         for test in tests:

@@ -95,7 +95,12 @@ def command_up(
     stop = _stop_on_signals()
     # Noted before they are read, so that an edit in between is not missed.
     files = ProjectFiles(project.expanduser().resolve())
-    with alerting_if_invalid(), options.open_session(project, env) as session, ExitStack() as held:
+    with (
+        alerting_if_invalid(),
+        options.open_session(project, env, partial=True) as session,
+        ExitStack() as held,
+    ):
+        options.mention_faults(session.project)
         address = _resolve(host)
         is_public = not ipaddress.ip_address(address).is_loopback
         require_sign_in = partial(_require_sign_in, host, is_public and not behind_proxy)

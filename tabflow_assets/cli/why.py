@@ -11,12 +11,15 @@ import typer
 from tabflow_assets.cli import options
 from tabflow_assets.cli.output import days_phrase, print_json, style
 from tabflow_assets.cli.status import coloured
-from tabflow_assets.core.errors import count
+from tabflow_assets.core.errors import UsageError, count
 from tabflow_assets.core.partitions import WHOLE, PartitionKey
+from tabflow_assets.core.project import Project
 from tabflow_assets.core.records import BuildRecord, Restatement
 from tabflow_assets.core.status import State
+from tabflow_assets.monitoring.columns import ColumnExplanation, explain_column, names_a_column
 from tabflow_assets.monitoring.status import keys_by_state
 from tabflow_assets.monitoring.why import ChainLink, Explanation
+from tabflow_assets.project.impact import titles_of
 
 _MOST_DAYS = 7
 _MOST_FILES = 5
@@ -113,9 +116,42 @@ def _hanging(text: str) -> str:
     return text.replace("\n", "\n  ")
 
 
+def _show_column(project: Project, column: ColumnExplanation, *, as_json: bool) -> None:
+    if as_json:
+        print_json(column.to_json())
+        return
+    lines = list(_origins(column, column.name, "", set()))
+    readers = titles_of(project, column.readers.names)
+    readers += [f"{name}, which may, but has a fault" for name in column.unknown_readers]
+    lines.append("\nRead by:" if readers else "\nNothing in the project reads it.")
+    typer.echo("\n".join([*lines, *(f"  {reader}" for reader in readers)]))
+
+
+def _origins(column: ColumnExplanation, name: str, margin: str, shown: set[str]) -> Iterator[str]:
+    heading = f"{margin}{'from ' if margin else ''}{style(name, bold=True)}"
+    if (source := column.chain.get(name)) is None:
+        yield f"{heading}, by Python that cannot be followed"
+        return
+    if name in shown:
+        yield f"{heading}, as above"
+        return
+    shown.add(name)
+    yield f"{heading}  {source.type}{', personal' if source.personal else ''}"
+    how = f"{source.expression}, in {source.file}" if source.expression else f"in {source.file}"
+    if source.loaded_from:
+        headers = "".join(f', as "{header}"' for header in source.headers)
+        how = f"read from {source.loaded_from}{headers}"
+    yield from (indent(line, margin + "  ") for line in (source.description, how) if line)
+    for origin in source.origins:
+        yield from _origins(column, origin, margin + "  ", shown)
+
+
 def command_why(
     name: Annotated[
-        str, typer.Argument(metavar="NAME", help="A table, datasource, export or extraction.")
+        str,
+        typer.Argument(
+            metavar="NAME", help="A table, datasource, export, extraction or TABLE.COLUMN."
+        ),
     ],
     day: Annotated[
         PartitionKey | None,
@@ -127,14 +163,23 @@ def command_why(
 ) -> None:
     """Say why something is in its state, down to the file, and what to do. It changes nothing.
 
+    Of a column, it says what it means, where it comes from, and all that reads it.
+
     \b
     Examples:
       tabflow why tableau.ad_report
       tabflow why mart.dau 2026-03-14
+      tabflow why mart.dau.users
     """
     from tabflow_assets.monitoring.why import explain
 
-    with options.open_session(project, env) as session:
+    with options.open_session(project, env, partial=True) as session:
+        options.mention_faults(session.project)
+        if names_a_column(session.project, name):
+            if day:
+                raise UsageError("A column is the same on every day. Leave the day out.")
+            _show_column(session.project, explain_column(session.project, name), as_json=as_json)
+            return
         explanation = explain(session, name, day)
     if as_json:
         print_json(explanation.to_json())

@@ -10,6 +10,7 @@ from pydantic import AfterValidator, Field, SecretStr
 
 from tabflow_assets.core.bigquery import BigQuerySettings
 from tabflow_assets.core.errors import suggestion
+from tabflow_assets.core.selectors import matched_by
 from tabflow_assets.core.settings import Duration, Names, Settings, WholeDays
 from tabflow_assets.core.tableau import TableauSettings
 
@@ -53,7 +54,7 @@ class Schedule(Settings):
         if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", name):
             yield None, "a schedule's name is a letter, then letters, digits and _."
         for named in self.run:
-            if named not in runnable:
+            if not matched_by(named, runnable):
                 hint = suggestion(named, runnable)
                 yield "run", f'this project has nothing named "{named}".{hint}'
         if self.force and not self.run:

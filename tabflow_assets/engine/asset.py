@@ -232,6 +232,8 @@ class Asset(ABC, Generic[Observed, Planned]):
     """Whether it is a table, which a user's own Dagster asset can take as a DataFrame."""
     is_external: ClassVar[bool] = False
     """Whether something else writes it, so that its records change with no run."""
+    is_broken: ClassVar[bool] = False
+    """Whether a fault in the project's files stops it, so that its state is unknown."""
     reports_waiting: ClassVar[bool] = True
     """Whether a run lists its waiting partitions, or leaves that to the asset that reads it."""
 
@@ -321,8 +323,12 @@ class Asset(ABC, Generic[Observed, Planned]):
     # What a run does for all the selected assets of one kind.
 
     @classmethod
-    def prepare(cls, session: Session, assets: Sequence[Self]) -> None:
-        """Readies them for their steps. Raises `UsageError` unless they may all be written."""
+    def prepare(cls, session: Session, assets: Sequence[Self]) -> Iterable[tuple[str, str]]:
+        """Readies them for their steps, and returns any warnings, each with an asset's name.
+
+        Raises `UsageError` unless they may all be written.
+        """
+        return ()
 
     @classmethod
     def refusals(cls, session: Session, assets: Sequence[Self], *, here: bool) -> Mapping[str, str]:

@@ -1,7 +1,7 @@
 """A project's assets, what depends on what, and the part of them that a request selects."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 from typing import TypeAlias
 
@@ -9,6 +9,7 @@ from tabflow_assets.core.errors import UsageError, unknown_name
 from tabflow_assets.core.partitions import FIRST_KEY, LAST_KEY, KeyRange, PartitionKey, in_order
 from tabflow_assets.core.project import Project
 from tabflow_assets.core.request import Mode, Request
+from tabflow_assets.core.selectors import is_selector, matched_by
 from tabflow_assets.engine.asset import AnyAsset, QueuedAsset
 
 Selection: TypeAlias = Mapping[str, Sequence[PartitionKey]]
@@ -84,9 +85,24 @@ class AssetGraph(Mapping[str, AnyAsset]):
             groups.setdefault(place, []).append(name)
         return list(groups.values())
 
+    def expand(self, given: Iterable[str], among: Collection[str] | None = None) -> tuple[str, ...]:
+        """The names, with each `mart.*` and `NAME+` replaced by what it selects `among` those."""
+        names: list[str] = []
+        for each in given:
+            if each in self or not is_selector(each):
+                names.append(each)
+                continue
+            if not (found := matched_by(each, self)):
+                raise UsageError(unknown_name(each.removesuffix("+"), list(self)))
+            found = self.downstream(found) if each.endswith("+") else found
+            if not (found := [name for name in found if among is None or name in among]):
+                raise UsageError(f'"{each}" selects nothing that this command takes.')
+            names += found
+        return tuple(dict.fromkeys(names))
+
     def select(self, request: Request, now: datetime) -> Selection:
         """The assets that the request names and all that they need, with the keys of each."""
-        named = set(request.names or self)
+        named = set(self.expand(request.names) or self)
         if unknown := sorted(named.difference(self)):
             raise UsageError("\n".join(unknown_name(name, list(self)) for name in unknown))
         if request.first and request.last and request.last < request.first:

@@ -78,7 +78,8 @@ class Plan:
     def unforeseen(self) -> frozenset[str]:
         """The assets that may have work once others have run, which only their steps can tell."""
         unsure = (n for n, own in self.assets.items() if any(p.unforeseen for p in own.unsettled))
-        return frozenset(self.assets.keys() & self.graph.downstream(unsure))
+        reached = self.assets.keys() & self.graph.downstream(unsure)
+        return frozenset(name for name in reached if not self.graph[name].is_broken)
 
     @cached_property
     def work(self) -> Work:

@@ -121,6 +121,8 @@ class RunReport:
     results: dict[str, AssetResult] = field(default_factory=dict)
     general_warnings: list[tuple[str | None, str]] = field(default_factory=list)
     general_errors: list[str] = field(default_factory=list)
+    met_a_fault: bool = False
+    """Whether something that was asked for cannot run as the project's files stand."""
 
     @property
     def warnings(self) -> list[Message]:

@@ -12,6 +12,7 @@ from tabflow_assets.core.records import Failure
 from tabflow_assets.core.request import Mode, Request
 from tabflow_assets.core.status import Caveat, Caveats, State
 from tabflow_assets.engine.asset import Action, JobQueue, PartitionPlan, QueuedAsset, Step
+from tabflow_assets.engine.journal import Journal
 from tabflow_assets.engine.plan import (
     AssetPlan,
     Plan,
@@ -25,6 +26,7 @@ from tabflow_assets.engine.plan import (
 )
 from tabflow_assets.engine.results import AssetResult, Reporter, Reporters, RunReport, Staged
 from tabflow_assets.engine.session import Session
+from tabflow_assets.project.faults import fault_notices
 
 _UNREACHED = "the run ended before it got there"
 
@@ -45,6 +47,8 @@ class Runner:
         self.graph = session.graph
         self.report = RunReport(self.graph.sections)
         self._cleanup = cleanup
+        self._journal = Journal(session)
+        self._job_reasons: dict[str, str] = {}
         self._plan: Plan | None = None
         self._caveats: dict[str, Mapping[PartitionKey, Caveat]] | None = None
         self._caveats_guard, self._jobs_guard = threading.Lock(), threading.Lock()
@@ -58,7 +62,7 @@ class Runner:
     def prepare(self, names: Iterable[str]) -> None:
         """Raises `UsageError` unless these may be written."""
         for kind, assets in self.graph.by_kind(names).items():
-            kind.prepare(self.session, assets)
+            self.report.general_warnings += kind.prepare(self.session, assets)
 
     def plan(self) -> Plan:
         """Also fills the report with how things stand, which each step then overwrites."""
@@ -71,7 +75,11 @@ class Runner:
             result.error = plan.state.errors.get(name)
         if (request.first or request.last) and not any(map(any, self.selection.values())):
             report.general_warnings.append((None, "No table has a day in that range."))
-        if self.selection and not request.names:
+        report.met_a_fault = any(self.graph[name].is_broken for name in self.selection)
+        faults = fault_notices(session.project).items()
+        report.general_warnings += [(None, text) for n, text in faults if n not in self.selection]
+        # A file that cannot be read may define, or be renamed from, any stored table.
+        if self.selection and not (request.names or faults):
             report.general_warnings += [w for k in self.graph.kinds for w in k.leftovers(session)]
         return plan
 
@@ -125,6 +133,8 @@ class Runner:
                     result.metadata["because"] = self._job_reasons[result.name]
                 self.report.results[result.name] = result
                 self._reached.add(result.name)
+                if result.done:
+                    self._journal.note_job(result.name, self._job_reasons.get(result.name, ""))
                 self.reporters.ended(result)
                 yield result
 
@@ -188,6 +198,8 @@ class Runner:
             with self._caveats_guard:
                 if self._caveats is not None:
                     self._caveats[name] = updated_caveats(self._caveats.get(name, {}), caveats)
+            done = {key: tried[key].reason for key in tried.keys() & result.done}
+            self._journal.note_builds(result, done, plan.state.records[name], step.run_id)
         return postponed
 
     def _fail(self, step: Step, name: str, plan: PartitionPlan, error: TabflowError) -> Caveat:
@@ -238,6 +250,12 @@ class Runner:
                 result.waiting[plan.key] = plan.reason
             elif plan.action is Action.HOLD:
                 result.frozen[plan.key] = plan.reason
+            elif own.asset.is_broken:
+                result.failed[plan.key] = plan.reason
+        if own.asset.is_broken and (
+            summary := own.asset.summary(own.partitions, self.session.now())
+        ):
+            result.summary = summary._replace(text=f": {summary.text}")
 
     def _start_ready_jobs(self) -> None:
         # Their own step tries again. Raising here would skip assets downstream.
@@ -251,6 +269,7 @@ class Runner:
         plan = self._plan_again({name: [WHOLE] for name in new})
         self._offered.update(new)
         due = [name for name in new if plan.assets[name].keys_to(Action.RUN)]
+        self._job_reasons |= {name: plan.assets[name].partitions[0].reason for name in due}
         self._job_reasons |= {name: plan.assets[name].partitions[0].reason for name in due}
         self._skipped += [
             self._new_result(name, plan.assets[name].partitions) for name in new if name not in due
@@ -268,6 +287,7 @@ def open_runner(
     session: Session, request: Request, reporter: Reporter | None = None
 ) -> Iterator[Runner]:
     session.warehouse.is_unattended = request.mode is Mode.AUTOMATIC
+    request = replace(request, names=session.graph.expand(request.names))
     if request.mode is Mode.MANUAL and not request.outdated:
         wanted = request.first is not None or session.warehouse.rebuilds_outdated
         request = replace(request, outdated=wanted)
@@ -319,7 +339,7 @@ def dry_run(runner: Runner) -> DryRun:
     for name, own in runner.plan().assets.items():
         result = runner.report.results[name]
         result.reasons = {p.key: p.reason for p in own.unsettled if p.action is Action.RUN}
-        result.failed = {p.key: p.reason for p in own.unsettled if p.action is Action.REFUSE}
+        result.failed |= {p.key: p.reason for p in own.unsettled if p.action is Action.REFUSE}
         if name in runner.graph.queued:
             reasons[name] = own.partitions[0].reason
         keys = list(result.reasons)

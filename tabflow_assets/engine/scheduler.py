@@ -104,7 +104,9 @@ def scheduled_launches(
     """Observes everything afresh, and tries failed partitions again whatever they failed on."""
     today, lookback = key_at(session.now(), session.project.zone), schedule.lookback
     first = None if lookback is None else today.shifted(-lookback.days)
-    request = Request(schedule.run, first, mode=Mode.REPAIR, force=schedule.force)
+    request = Request(
+        session.graph.expand(schedule.run), first, mode=Mode.REPAIR, force=schedule.force
+    )
     plan = observe_and_plan(session, select(session, request), request)
     if not schedule.force:
         return _Division(session, request, plan, active, _refused(session, plan)).launches()

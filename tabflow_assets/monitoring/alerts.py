@@ -245,7 +245,7 @@ def run_ended(session: Session, request: Request, report: RunReport) -> None:
         manager.note(seen)
         manager.queue_notifications()
         manager.send_now()
-    if not (request.mode is Mode.REFRESH or request.restatement):
+    if not (request.mode is Mode.REFRESH or request.restatement or report.met_a_fault):
         failed = sorted({name or "the run" for name, _, _ in report.errors})
         unreported = f"Failed: {', '.join(failed)}" if failed and not has_slack else None
         _beat(session, unreported, wait=_SECONDS_FOR_A_HEARTBEAT)
@@ -278,9 +278,11 @@ def _after_run(session: Session, request: Request, report: RunReport) -> Observa
     def is_well(subject: Subject) -> bool:
         if subject.aspect is IssueKind.STOPPED:
             return whole or subject == _stopped(request)
-        return subject == _INVALID or seen.is_well(subject)
+        return not session.project.broken if subject == _INVALID else seen.is_well(subject)
 
-    return replace(seen, issues=[*seen.issues, *crashes], is_well=is_well)
+    # A fault in the project's files is for `run_invalid` to tell.
+    issues = [each for each in seen.issues if each.subject.name not in session.project.broken]
+    return replace(seen, issues=[*issues, *crashes], is_well=is_well)
 
 
 def _observe(

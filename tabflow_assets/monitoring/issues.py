@@ -77,6 +77,8 @@ class Issues:
         name, key, aspect = subject
         if aspect in (IssueKind.INVALID, IssueKind.STOPPED, IssueKind.PAUSED):
             return False
+        if name in self._graph and self._graph[name].is_broken:
+            return False
         if name not in self._graph or not (aspect or self._graph[name].partitioning.has(key)):
             return True
         if (own := self._plan.assets.get(name)) is None:

@@ -7,6 +7,7 @@ from tabflow_assets.core.environment import DEFAULT_ENVIRONMENT
 from tabflow_assets.core.errors import UsageError
 from tabflow_assets.core.partitions import PartitionKey
 from tabflow_assets.core.records import BuildRecord
+from tabflow_assets.core.selectors import is_selector
 from tabflow_assets.engine.asset import Action, PartitionPlan
 from tabflow_assets.engine.plan import Plan
 from tabflow_assets.engine.results import Summary
@@ -68,9 +69,8 @@ class Explanation:
 
 
 def explain(session: Session, name: str, key: PartitionKey | None = None) -> Explanation:
-    """A queued asset may be named without its prefix."""
-    name = next((n for n in session.graph.queued if n.partition(".")[2] == name), name)
-    _require_key(session, name, key)
+    name = full_name(session, name)
+    require_key(session, name, key)
     plan = plan_as_it_stands(session, (name,), key)
     links: dict[str, ChainLink] = {}
     for each in plan.assets:
@@ -80,7 +80,14 @@ def explain(session: Session, name: str, key: PartitionKey | None = None) -> Exp
     return Explanation(name, key, dict(reversed(links.items())), steps)
 
 
-def _require_key(session: Session, name: str, key: PartitionKey | None) -> None:
+def full_name(session: Session, name: str) -> str:
+    """Of one asset. A queued one may be named without its prefix."""
+    if name not in session.graph and is_selector(name):
+        raise UsageError(f'"{name}" selects several things, and this command takes one name.')
+    return next((n for n in session.graph.queued if n.partition(".")[2] == name), name)
+
+
+def require_key(session: Session, name: str, key: PartitionKey | None) -> None:
     if key is None or name not in session.graph:
         return
     session.keep_stored_partitions(session.graph.upstream([name]))

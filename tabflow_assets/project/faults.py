@@ -11,7 +11,12 @@ from tabflow_assets.core.project import Broken, Project
 from tabflow_assets.core.table import LAYERS
 from tabflow_assets.project.drafts import TableDraft
 
-_PREFIXES = {**{layer: layer for layer in LAYERS}, "datasources": "tableau", "exports": "export"}
+_PREFIXES = {
+    **{layer: layer for layer in LAYERS},
+    "datasources": "tableau",
+    "exports": "export",
+    "workbooks": "workbook",
+}
 _Defined = TypeVar("_Defined")
 
 
@@ -55,6 +60,16 @@ def find_broken(
     return broken
 
 
+def fault_notices(project: Project) -> dict[str, str]:
+    """What a command that goes on says of each faulty thing, by name."""
+    return {
+        name: f"{broken.problems[0].file} has a fault, so {name} and all that reads it are left "
+        "as they are. `tabflow validate` shows it."
+        for name, broken in project.broken.items()
+        if broken.is_faulty and owner_of(broken.problems[0].file) == name
+    }
+
+
 def without_broken(project: Project, broken: Mapping[str, Broken]) -> Project:
     def sound(defined: Mapping[str, _Defined]) -> dict[str, _Defined]:
         return {name: each for name, each in defined.items() if name not in broken}
@@ -64,6 +79,7 @@ def without_broken(project: Project, broken: Mapping[str, Broken]) -> Project:
         tables=sound(project.tables),
         datasources=sound(project.datasources),
         exports=sound(project.exports),
+        workbooks=sound(project.workbooks),
         lineage=sound(project.lineage),
         broken=broken,
     )

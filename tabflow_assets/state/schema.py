@@ -62,6 +62,10 @@ _MIGRATIONS = {
         "CREATE TABLE rebuilds (name TEXT PRIMARY KEY, day TEXT, bytes BIGINT, partitions BIGINT)",
         "CREATE TABLE rebuild_holds (name TEXT, day TEXT, budget BIGINT, "
         "held_until DOUBLE PRECISION, hourly BIGINT, PRIMARY KEY (name, day))",
+        "CREATE TABLE history (name TEXT, day TEXT, happened_at DOUBLE PRECISION, kind TEXT, "
+        "reason TEXT, rows_before BIGINT, rows_after BIGINT, changed BIGINT, run_id TEXT, "
+        "details TEXT)",
+        "CREATE INDEX history_by_day ON history (name, day, happened_at)",
         # A pause now says when it began, too.
         "UPDATE refresh_site SET value = '[0, ' || value || ']' WHERE topic LIKE '%pause %'",
     ],

@@ -15,6 +15,7 @@ from tabflow_assets.core.partitions import WHOLE, KeyRange, PartitionKey
 from tabflow_assets.core.project import Project
 from tabflow_assets.core.schema import Column, ColumnMode, ColumnType, Schema
 from tabflow_assets.core.table import SqlSource, Table
+from tabflow_assets.engine.graph import AssetGraph
 from tabflow_assets.engine.session import Session
 from tabflow_assets.ingest.conform import Conformer
 from tabflow_assets.ingest.faults import Fault
@@ -212,7 +213,9 @@ class SqlTestResult:
         return not (self.diff or self.error)
 
 
-def prepare_tests(project: Project, names: Sequence[str] = ()) -> list[ReadyTest]:
+def prepare_tests(
+    project: Project, names: Sequence[str] = (), graph: AssetGraph | None = None
+) -> list[ReadyTest]:
     """The tests with these names, files, folders or tables; by default all.
 
     Raises `InvalidProject` with every fault in any test, so that none runs.
@@ -223,6 +226,7 @@ def prepare_tests(project: Project, names: Sequence[str] = ()) -> list[ReadyTest
         problems += [p for rows in (*each.given.values(), each.expected) for p in rows.problems]
     if problems:
         raise InvalidProject(sorted(set(problems), key=lambda p: (p.file, p.line or 0, p.message)))
+    names = graph.expand(names, among={test.table.name for test in tests}) if graph else names
     wanted = {name.removeprefix("./").rstrip("/") for name in names}
     for name in sorted(wanted.difference(*map(_selectors, tests))):
         choices = {choice for test in tests for choice in (test.name, test.table.name)}

@@ -321,9 +321,9 @@ class TableAsset(Asset[ObservedDay, TablePlan]):
         return any(plan.has_lost_a_file for plan in plans)
 
     @classmethod
-    def prepare(cls, session: Session, assets: Sequence[Self]) -> None:
-        if not cls.is_external:
-            preflight.prepare_to_write(session, [asset.table for asset in assets])
+    def prepare(cls, session: Session, assets: Sequence[Self]) -> Iterable[tuple[str, str]]:
+        tables = [asset.table for asset in assets]
+        return () if cls.is_external else preflight.prepare_to_write(session, tables)
 
     @classmethod
     def refusals(cls, session: Session, assets: Sequence[Self], *, here: bool) -> Mapping[str, str]:

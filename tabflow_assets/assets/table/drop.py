@@ -12,6 +12,7 @@ from tabflow_assets.core.partitions import PartitionKey
 from tabflow_assets.core.table import newest_changes_name, rejected_name
 from tabflow_assets.engine.session import Session
 from tabflow_assets.project.impact import readers_of_table
+from tabflow_assets.state.history import History
 
 
 @dataclass(frozen=True)
@@ -68,6 +69,7 @@ def drop_table(session: Session, name: str) -> None:
         session.failures.forget(name)
         session.notifications.forget(name)
         Profiles(session.state).forget(name)
+        History(session.state).forget(name)
         session.warehouse.drop(name)
 
 

@@ -1,5 +1,6 @@
 """What people are told of a table: in the UI, in a run's warnings, in `status` and in `why`."""
 
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import timedelta
 
@@ -53,7 +54,8 @@ def presentation(project: Project, table: Table) -> Presentation:
     two = timedelta(2 * _MOST_DAYS[days.every])
     silence = None if settings.due is None or (days and days.end) else two + settings.due
     return Presentation(
-        group=table.layer,
+        # Dagster's groups nest by slashes, and take only ASCII words between them.
+        group=re.sub(r"[^A-Za-z0-9/]", "_", table.file("").rpartition("/")[0]),
         description=settings.description,
         kinds=["bigquery" if project.environment.bigquery else "duckdb", _LANGUAGES[type(source)]],
         metadata={key: value for key, value in metadata.items() if value},

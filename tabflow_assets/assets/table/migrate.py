@@ -25,6 +25,7 @@ from tabflow_assets.core.errors import (
 )
 from tabflow_assets.core.migration import StoredTable
 from tabflow_assets.core.partitions import (
+    WHOLE,
     PartitionKey,
     Period,
     consecutive_batches,
@@ -39,13 +40,16 @@ from tabflow_assets.core.schema_changes import (
     keeps_its_days,
     table_changes,
 )
+from tabflow_assets.core.selectors import is_selector
 from tabflow_assets.core.status import State
 from tabflow_assets.core.table import SqlSource, Table, rejected_rows_table
 from tabflow_assets.engine.asset import Action, Step
 from tabflow_assets.engine.plan import make_plan, observe
 from tabflow_assets.engine.results import Reporter
 from tabflow_assets.engine.session import Session
+from tabflow_assets.project.git_history import checkout_of
 from tabflow_assets.sql.script import SqlError
+from tabflow_assets.state.history import MIGRATION, Entry, History
 
 _Row = dict[str, object]
 
@@ -271,6 +275,8 @@ class Applied:
 def tables_to_change(session: Session, names: Sequence[str]) -> list[Table]:
     """Those named, by default all that we write, in build order."""
     tables = session.project.tables
+    written = {name for name, table in tables.items() if not session.project.is_external(table)}
+    names = session.graph.expand(names, among=written) if any(map(is_selector, names)) else names
     for name in names:
         if name not in tables:
             raise UsageError(unknown_name(name, list(tables)))
@@ -306,7 +312,7 @@ def apply_schemas(
     for stored, table in pairs:
         changes = table_changes(stored, table)
         if migration := migrations.get(table.name):
-            _carry_out(session, table, migration, rebuild, reporter or Reporter())
+            carry_out(session, table, migration, rebuild, reporter or Reporter())
         else:
             apply_safe_changes(session, [table])
         if changes:
@@ -336,6 +342,8 @@ def undo(session: Session, table: Table) -> None:
         if stored and backup and _period(stored) != _period(backup):
             _drop_rejected_rows(session, table)
         migrator.restore(table.name)
+        reason = "it changed places with its backup"
+        History(session.state).add([Entry(table.name, WHOLE, session.now(), MIGRATION, reason)])
 
 
 def _migration(session: Session, stored: StoredTable, table: Table, rebuild: bool) -> Migration:
@@ -352,7 +360,7 @@ def _require_passing(migrations: Sequence[Migration], otherwise: str) -> None:
         raise UsageError("\n".join([*faults, otherwise]))
 
 
-def _carry_out(
+def carry_out(
     session: Session, table: Table, migration: Migration, rebuild: bool, reporter: Reporter
 ) -> None:
     with migration_lock(session, table.name):
@@ -368,6 +376,10 @@ def _carry_out(
         if _period(stored) != (table.partitioning.every if table.partitioning else None):
             _drop_rejected_rows(session, table)
         migration.carry_out(reporter)
+        changes = "; ".join(str(c) for c in table_changes(stored, table) if c.breaking)
+        details = checkout_of(session.project.folder).details_of(table.name)
+        entry = Entry(table.name, WHOLE, session.now(), MIGRATION, changes, details=details)
+        History(session.state).add([entry])
 
 
 def _period(stored: StoredTable) -> Period | None:

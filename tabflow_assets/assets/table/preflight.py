@@ -25,6 +25,7 @@ from tabflow_assets.project.files import read_text
 from tabflow_assets.project.impact import direct_readers
 from tabflow_assets.project.tables import fingerprint
 from tabflow_assets.state.cache import Cache
+from tabflow_assets.state.history import History
 from tabflow_assets.warehouse.interface import Migrator
 
 
@@ -123,6 +124,7 @@ def _move(session: Session, table: Table) -> bool:
         migrator.drop_backup(old)
         session.notifications.rename(old, table.name)
         Profiles(session.state).rename(old, table.name)
+        History(session.state).rename(old, table.name)
         session.failures.forget(old)
     return True
 
@@ -177,10 +179,20 @@ class Prepared(NamedTuple):
     """Those whose rename or migration was refused. They stop only themselves and their readers."""
 
 
-def prepare_to_write(session: Session, tables: Sequence[Table]) -> None:
-    """Raises `UsageError` unless the tables may be written; applies renames and safe changes."""
-    hold = check_ownership(session, tables)
-    apply_safe_changes(session, require_safe_schemas(tables, hold.layouts))
+def prepare_to_write(session: Session, tables: Sequence[Table]) -> list[tuple[str, str]]:
+    """Raises `UsageError` unless the tables may be written; applies renames and safe changes.
+
+    Returns a warning for each breaking change that needed no consent, and was made too.
+    """
+    layouts = check_ownership(session, tables).layouts
+    changed = require_safe_schemas(tables, layouts, session)
+    breaking = {t.name: t for t in changed if breaking_problems(layouts[t.name], t)}
+    apply_safe_changes(session, [table for table in changed if table.name not in breaking])
+    if not breaking:
+        return []
+    from tabflow_assets.assets.table.switching import make_changes
+
+    return list(make_changes(session, list(breaking.values())))
 
 
 def check_ownership(session: Session, tables: Sequence[Table]) -> Prepared:
@@ -198,14 +210,26 @@ def check_ownership(session: Session, tables: Sequence[Table]) -> Prepared:
 
 
 def require_safe_schemas(
-    tables: Sequence[Table], layouts: Mapping[str, StoredTable]
+    tables: Sequence[Table], layouts: Mapping[str, StoredTable], for_run: Session | None = None
 ) -> list[Table]:
-    """Returns the stored tables whose schema has changed. Raises if a change breaks readers."""
+    """Returns the stored tables whose schema has changed. Raises if a change breaks readers.
+
+    `for_run` lets those pass that a run may make unasked.
+    """
     pairs = [(layouts[table.name], table) for table in tables if table.name in layouts]
-    if problems := [problem for pair in pairs for problem in breaking_problems(*pair)]:
-        raise InvalidProject(problems)
+    found = {t.name: own for stored, t in pairs if (own := breaking_problems(stored, t))}
+    stopped = [table for table in tables if table.name in found]
+    if stopped and for_run:
+        # It plans and migrates, and so builds on this module.
+        from tabflow_assets.assets.table.switching import needs_no_consent
+
+        stopped = [table for table in stopped if not needs_no_consent(for_run, table)]
+    if stopped:
+        raise InvalidProject(problem for table in stopped for problem in found[table.name])
     return [
-        table for stored, table in pairs if stored.schema != table.schema or stored.expiry_differs
+        table
+        for stored, table in pairs
+        if stored.schema != table.schema or stored.expiry_differs or table.name in found
     ]
 
 
@@ -216,7 +240,9 @@ def refusals(session: Session, tables: Sequence[Table], *, here: bool) -> dict[s
         warehouse = session.warehouse
         try:
             require_safe_schemas(
-                some, warehouse.require_ownership(some) if here else warehouse.layouts(some)
+                some,
+                warehouse.require_ownership(some) if here else warehouse.layouts(some),
+                session,
             )
         except UsageError as error:
             return str(error)
@@ -243,7 +269,9 @@ def leftovers(session: Session) -> list[str]:
     return [
         name
         for name in session.warehouse.stored_tables()
-        if name not in session.project.tables and name.rpartition(".")[0] in LAYERS
+        if name not in session.project.tables
+        and name not in session.project.broken
+        and name.rpartition(".")[0] in LAYERS
     ]
 
 

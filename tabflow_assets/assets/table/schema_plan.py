@@ -1,24 +1,27 @@
 """What would change in each table, and whom that would affect. It changes nothing."""
 
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 
 from tabflow_assets.assets.table.conversion import Conversion
 from tabflow_assets.assets.table.migrate import tables_to_change
 from tabflow_assets.assets.table.preflight import leftovers, migrator_of
-from tabflow_assets.core.errors import TabflowError
+from tabflow_assets.core.errors import TabflowError, UsageError, unknown_name
 from tabflow_assets.core.migration import OutsideReader, StoredTable
+from tabflow_assets.core.partitions import Period
 from tabflow_assets.core.project import Project
 from tabflow_assets.core.schema_changes import OF_THE_TABLE, ChangeKind, SchemaChange, table_changes
 from tabflow_assets.core.table import SqlSource, Table
 from tabflow_assets.engine.session import Session
+from tabflow_assets.project.git_history import project_at, resolve_commit
 from tabflow_assets.project.impact import (
     Readers,
     direct_readers,
     readers_of_column,
     readers_of_table,
 )
+from tabflow_assets.project.revisions import Edit, defined, edits_since, settings_in
 
 _COLUMN_SHAPE = (ChangeKind.ADD, ChangeKind.FILL, ChangeKind.DROP, ChangeKind.RETYPE)
 
@@ -34,6 +37,10 @@ class SchemaPlan:
     """What shows that someone changed the stored table by hand."""
     notes: list[str] = field(default_factory=list)
     outside_readers: Sequence[OutsideReader] = ()
+    edits: Sequence[Edit] = ()
+    """Since a commit: what changed besides its columns."""
+    downstream: Readers = field(default_factory=Readers)
+    """All that those edits reach."""
 
     @property
     def breaking(self) -> bool:
@@ -41,7 +48,7 @@ class SchemaPlan:
 
     @property
     def is_empty(self) -> bool:
-        return not (self.breaking or self.changes or self.altered or self.notes)
+        return not (self.breaking or self.changes or self.edits or self.altered or self.notes)
 
 
 def plan_against_stored(
@@ -75,18 +82,52 @@ def plan_against_stored(
 
 
 def plan_against_commit(
-    project: Project,
-    earlier: Mapping[str, StoredTable],
-    names: Sequence[str] = (),
-    faulty_files: Collection[str] = (),
+    project: Project, ref: str, names: Sequence[str] = (), faulty_files: Collection[str] = ()
 ) -> list[SchemaPlan]:
-    plans = []
-    for table in project.tables.values():
-        before = earlier.get(table.name) or earlier.get(table.settings.renamed_from or "")
-        plans.append(_compared(project, before, table, faulty_files))
-    kept = {*project.tables, *(plan.renamed_from for plan in plans)}
-    plans += [SchemaPlan(name, removed=True) for name in earlier if name not in kept]
-    return [plan for plan in plans if not plan.is_empty and (not names or plan.name in names)]
+    """Also has a plan for each datasource, export and workbook that changed, and `tabflow.yaml`."""
+    commit = resolve_commit(project.folder, ref)
+    with project_at(project.folder, commit, project.env_name) as before:
+        edits = edits_since(before, project, commit)
+        earlier = {name: _as_stored(before, table) for name, table in before.tables.items()}
+    known = [*project.names, *project.broken, *defined(before), *edits]
+    if unknown := [name for name in names if name not in known]:
+        raise UsageError(unknown_name(unknown[0], known))
+    plans = {}
+    for name, table in project.tables.items():
+        stored = earlier.get(name) or earlier.get(table.settings.renamed_from or "")
+        plans[name] = _compared(project, stored, table, faulty_files)
+    for name, own in edits.items():
+        plan = plans.setdefault(name, SchemaPlan(name))
+        plan.edits = own
+        if name in project.tables and any(edit.reaches_readers for edit in own):
+            plan.downstream = _with_broken(project, name, readers_of_table(project, name))
+    kept = {*defined(project), *(plan.renamed_from for plan in plans.values())}
+    for name in sorted(defined(before) - kept):
+        plans[name] = SchemaPlan(name, removed=True)
+    return [p for p in plans.values() if not p.is_empty and (not names or p.name in names)]
+
+
+def _as_stored(project: Project, table: Table) -> StoredTable:
+    """From its settings as written, since a fault elsewhere in them would hide its partitioning."""
+    partition = settings_in(project, table.file(".yaml")).get("partition")
+    if not isinstance(partition, dict) or not partition.get("column"):
+        return StoredTable(table.name, table.schema, None)
+    every = next((period for period in Period if partition.get("every") == period), Period.DAY)
+    return StoredTable(table.name, table.schema, str(partition["column"]), every=every)
+
+
+def _with_broken(project: Project, name: str, readers: Readers) -> Readers:
+    """Adds the readers that a fault has left with no columns, and all that reads those."""
+    reached = {name, *readers.tables}
+    for other, broken in project.broken.items():
+        if reached.isdisjoint(broken.reads) or other in readers.names:
+            continue
+        reached.add(other)
+        if other in project.datasources:
+            readers = replace(readers, datasources=(*readers.datasources, other))
+        elif other in defined(project) and other not in readers.tables:
+            readers = replace(readers, tables=(*readers.tables, other))
+    return readers
 
 
 def unknown_outside_readers(error: TabflowError) -> str:
@@ -125,7 +166,13 @@ def _readers(
         and reader.file(".sql") in faulty_files
         and word.search(reader.source.text)
     ]
-    return readers_of_column(project, table.name, change.column, broken)
+    readers = readers_of_column(project, table.name, change.column, broken)
+    lacks_it = any(
+        table.name in each.reads and any(word.search(fault.message) for fault in each.problems)
+        for name, each in project.broken.items()
+        if name not in project.tables
+    )
+    return _with_broken(project, table.name, readers) if lacks_it else readers
 
 
 def _notes(stored: StoredTable, table: Table, changes: Sequence[SchemaChange]) -> Iterator[str]:

@@ -23,7 +23,13 @@ from dagster._core.workspace.context import WorkspaceProcessContext
 from dagster._core.workspace.load_target import WorkspaceFileTarget
 
 from tabflow_assets.core.backoff import is_ahead
-from tabflow_assets.core.errors import TabflowError, TransientError, UsageError, as_failure
+from tabflow_assets.core.errors import (
+    InvalidProject,
+    TabflowError,
+    TransientError,
+    UsageError,
+    as_failure,
+)
 from tabflow_assets.core.incidents import SENSOR_STOPPED
 from tabflow_assets.core.project import Project
 from tabflow_assets.core.table import LAYERS
@@ -68,8 +74,9 @@ class ProjectFiles:
     def _stamps(self) -> dict[str, tuple[int, int, int, int]]:
         paths = [str(self._folder / name) for name in (PROJECT_FILE, ".env")]
         for name in _FOLDERS:
-            with suppress(OSError), os.scandir(self._folder / name) as entries:
-                paths += [entry.path for entry in entries if not entry.name.startswith(".")]
+            for folder, subfolders, files in os.walk(self._folder / name, followlinks=True):
+                subfolders[:] = [each for each in subfolders if not each.startswith((".", "_"))]
+                paths += [f"{folder}/{file}" for file in files if not file.startswith(".")]
         stamps = {}
         for path in paths:
             with suppress(OSError):
@@ -228,7 +235,9 @@ class Host:
 
     def _reload(self, workspace: WorkspaceProcessContext) -> None:
         try:
-            project = load_project(self._project.folder, self._project.env_name)
+            project = load_project(self._project.folder, self._project.env_name, partial=True)
+            if project.broken.keys() - self._project.broken.keys():
+                raise InvalidProject(project.problems)
             if _home_of(project) != _home_of(self._project):
                 raise UsageError("`state` or the project's name changed. Restart `tabflow up`.")
             self._listener.require_sign_in(project)
