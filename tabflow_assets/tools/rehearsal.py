@@ -53,7 +53,7 @@ _FIRST, _SECOND, _THIRD = "2024-01-01", "2024-01-02", "2024-01-03"
 _DAYS = {"column": "day", "start": _FIRST, "end": _THIRD}
 _IN_RANGE = "WHERE day BETWEEN @start_date AND @end_date"
 _EVERY_TYPE: dict[str, tuple[str, object]] = {
-    "i": ("INT64", 2**63 - 1),
+    "i": ("INT64", str(2**63 - 1)),
     "f": ("FLOAT64", 0.1),
     "n": ("NUMERIC", "0.000000001"),
     "big": ("BIGNUMERIC", "1234567890123456789.123456789012345678"),
@@ -65,8 +65,7 @@ _EVERY_TYPE: dict[str, tuple[str, object]] = {
     "clock": ("TIME", "23:59:59.000001"),
     "j": ("JSON", {"a": [1, None]}),
 }
-_CHAIN = f"""CREATE TEMP FUNCTION twice(n INT64) AS (2 * n);
-WITH RECURSIVE up AS (SELECT 1 AS n UNION ALL SELECT n + 1 FROM up WHERE n < 2)
+_CHAIN = f"""WITH RECURSIVE up AS (SELECT 1 AS n UNION ALL SELECT n + 1 FROM up WHERE n < 2)
 SELECT day, {{}} AS n, NULL AS note FROM lake.orders CROSS JOIN up {_IN_RANGE}"""
 _SO_FAR = """SELECT @partition_date AS day, MAX(id) AS id FROM (
   SELECT id FROM lake.orders WHERE day = @partition_date
@@ -115,10 +114,17 @@ class Rehearsal:
                 yield Finding(subject, "warning", f"It was skipped. {error}")
             except Exception as error:
                 yield Finding(subject, "error", str(as_failure(error)))
+        try:
+            yield from self._probes()
+        except Exception as error:
+            yield Finding("Open points", "error", str(as_failure(error)))
+
+    def _probes(self) -> Iterator[Finding]:
         self._define_externals()
-        project = load_project(self._folder)
-        tables = project.tables["lake.shards"], project.tables["lake.stream"]
-        yield from Probes(project, *tables).findings()
+        with self._session() as session:
+            project, connection = session.project, bigquery_warehouse(session, "doctor").connection
+            tables = project.tables["lake.shards"], project.tables["lake.stream"]
+            yield from Probes(project, connection, *tables).findings()
 
     def _load(self) -> str:
         checks = {
@@ -157,7 +163,7 @@ class Rehearsal:
             _expect("What a dry run prices", list(dry_run(run).bytes), ["warehouse.chain"])
         self._run("warehouse.chain")
         _expect("The numbers", self._values("n", "warehouse.chain"), [2, 4, 4, 8])
-        return "A temporary function, WITH RECURSIVE and a bare NULL were inserted as written."
+        return "A dry run priced a query, and its WITH RECURSIVE and bare NULL were inserted."
 
     def _late_file(self) -> str:
         self._write(f"files/orders/{_FIRST}/late.csv", "id,shop\n3,north\n")
@@ -193,7 +199,8 @@ class Rehearsal:
     def _months(self) -> str:
         days = "UNNEST(GENERATE_DATE_ARRAY(@start_date, @end_date)) AS day"
         partition = {"column": "seen", "start": _FIRST, "end": "2024-02-01"}
-        sql = f"SELECT TIMESTAMP(day) AS seen FROM {days}"
+        function = "CREATE TEMP FUNCTION midnight(d DATE) AS (TIMESTAMP(d));"
+        sql = f"{function} SELECT midnight(day) AS seen FROM {days}"
         self._define("warehouse.times", _fields("seen TIMESTAMP"), sql, partition=partition)
         sql = (
             "SELECT DATE_TRUNC(DATE(seen), MONTH) AS month, COUNT(*) AS n FROM warehouse.times "
@@ -303,7 +310,7 @@ class Rehearsal:
     def _define_chain(
         self, columns: str, spelling: str = "{}", name: str = "warehouse.chain", **settings: object
     ) -> None:
-        sql = _CHAIN.format(spelling.format("twice(id) * n"))
+        sql = _CHAIN.format(spelling.format("2 * id * n"))
         self._define(name, _fields(columns), sql, partition={"column": "day"}, **settings)
 
     def _define_externals(self) -> list[str]:
@@ -317,7 +324,7 @@ class Rehearsal:
         return list(sources)
 
     def _define(
-        self, name: str, columns: list[dict[str, Any]], sql: str = "", **settings: object
+        self, name: str, columns: list[dict[str, Any]], sql: str = "", /, **settings: object
     ) -> None:
         stem = name.replace(".", "/")
         self._write(f"{stem}.schema.json", json.dumps(columns))
@@ -348,7 +355,9 @@ class Rehearsal:
 
     def _as_another_tool(self, script: str) -> None:
         mart = f"{self._settings.project}.{self._settings.dataset('mart')}"
-        Jobs(Connection(load_project(self._folder))).query("probe", script.format(mart=mart))
+        with self._session() as session:
+            jobs = Jobs(bigquery_warehouse(session, "doctor").connection)
+            jobs.query("probe", script.format(mart=mart))
 
     def _rows(self, sql: str) -> list[dict[str, object]]:
         with self._session() as session, session.warehouse.query(sql) as rows:

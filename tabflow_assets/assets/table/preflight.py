@@ -205,7 +205,9 @@ def check_ownership(session: Session, tables: Sequence[Table]) -> Prepared:
     if mended := holds.entries().keys() & {table.name for table in free}:
         holds.forget(mended)
     if failed:
-        holds.put({name: ("", str(error)) for name, error in failed.items()})
+        holds.put(
+            {name: ("", f"{error} `tabflow run` tries again.") for name, error in failed.items()}
+        )
     return Prepared(renamed, layouts, {t.name: failed[t.name] for t in tables if t.name in failed})
 
 

@@ -218,17 +218,20 @@ class Connection:
     def internal_tables(self) -> dict[str, Resource]:
         return self.tables_in(*records_dataset(self.settings))
 
-    def create_table(self, place: TableId, resource: Resource) -> None:
+    def create_table(self, place: TableId, resource: Resource) -> bool:
         """Creates it with no expiry but the resource's own, whatever its dataset's default is.
 
-        It may exist already, as when the reply to our own request was lost.
+        False if it exists already, as it may when the reply to our own request was lost.
         """
         self.create_dataset_for(place)
-        with suppress(Conflict):
+        try:
             made = self.call(self.client.create_table, _table(place, resource), expect=Conflict)
-            if not _without_inherited_expiry(resource, made.to_api_repr()):
-                return
-        self.patch_table(place, partial(_without_inherited_expiry, resource))
+        except Conflict:
+            self.patch_table(place, partial(_without_inherited_expiry, resource))
+            return False
+        if _without_inherited_expiry(resource, made.to_api_repr()):
+            self.patch_table(place, partial(_without_inherited_expiry, resource))
+        return True
 
     def patch_table(self, place: TableId, changes_to: Callable[[Resource], Resource]) -> None:
         """Applies the changes, if any, unless someone changed the table since we read it."""

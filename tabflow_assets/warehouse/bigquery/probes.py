@@ -35,9 +35,11 @@ class Answer(NamedTuple):
 class Probes:
     """`shards` and `stream` are external tables of two days, in shards and by a TIMESTAMP."""
 
-    def __init__(self, project: Project, shards: Table, stream: Table) -> None:
+    def __init__(
+        self, project: Project, connection: Connection, shards: Table, stream: Table
+    ) -> None:
         self._project = project
-        self._connection = Connection(project)
+        self._connection = connection
         self._jobs = Jobs(self._connection)
         self._shards, self._stream = shards, stream
 
@@ -108,8 +110,9 @@ class Probes:
         environment = self._project.environment
         settings = self._connection.settings.model_copy(update={"maximum_bytes_billed": limit})
         limited = environment.model_copy(update={"bigquery": settings})
+        project = replace(self._project, environment=limited)
         try:
-            Jobs(Connection(replace(self._project, environment=limited))).query("probe", script)
+            Jobs(Connection(project, self._connection.note_bill)).query("probe", script)
         except Refusal as refusal:
             if "maximum_bytes_billed" not in str(refusal):
                 raise

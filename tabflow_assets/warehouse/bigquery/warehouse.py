@@ -157,8 +157,8 @@ class BigQueryWarehouse(Warehouse):
                     ledger.start(jobs, table)  # Its expiry is lifted before it holds anything.
                 elif ownership.entries:
                     ledger.delete()
-                self.connection.create_table(ownership.place, new_table(table, labels))
-                self.ownership(table).require_ours()
+                if not self.connection.create_table(ownership.place, new_table(table, labels)):
+                    self.ownership(table).require_ours()
             elif changes_to(ownership.stored, table, labels):
                 if expiry_differs(table, ownership.stored):
                     # A longer expiry brings no day back, so the records must say which are gone.

@@ -16,7 +16,6 @@ def left_over(site):
 def test_a_rehearsal_sends_every_kind_of_job_and_leaves_nothing(site):
     with site.session() as session, rehearse(session) as findings:
         found = list(findings)
-        print(*found, sep="\n")
 
     assert [finding for finding in found if finding.level == "error"] == []
     source = "".join(f.read_text() for f in Path(tabflow_assets.__file__).parent.rglob("*.py"))
