@@ -303,9 +303,6 @@ class Periodic:
         }
 
 
-Daily = Periodic
-
-
 @dataclass(frozen=True)
 class Unpartitioned:
     """One partition, `WHOLE`, which has always begun and ended."""

@@ -13,7 +13,7 @@ from zoneinfo import ZoneInfo
 
 from tabflow_assets.core.errors import DataError, InvalidProject, UsageError, count
 from tabflow_assets.core.files import StoredFile
-from tabflow_assets.core.partitions import UNPARTITIONED, WHOLE, Daily, PartitionKey
+from tabflow_assets.core.partitions import UNPARTITIONED, WHOLE, PartitionKey, Periodic
 from tabflow_assets.core.schema import Column, ColumnMode, ColumnType, find_column
 from tabflow_assets.core.table import Table
 from tabflow_assets.core.table_settings import TableSettings
@@ -245,7 +245,7 @@ class _Trial:
     def _table(self) -> Table:
         settings = TableSettings.model_validate(self.settings)
         own = settings.partition
-        days = Daily(own.column, _UTC, PartitionKey.of(own.start)) if own and own.start else None
+        days = Periodic(own.column, _UTC, PartitionKey.of(own.start)) if own and own.start else None
         return Table(self.name, self.draft.schema, settings, days or UNPARTITIONED, naive_zone=_UTC)
 
     def spans(self, files: Sequence[StoredFile], root: Root, column: Column) -> list[_Span]:
