@@ -171,9 +171,8 @@ def test_a_week_in_another_zone_crosses_the_end_of_a_year(anywhere):
 
 
 def test_a_daily_table_of_firsts_is_told_about_months_and_keeps_its_rows_as_it_changes(anywhere):
-    sales(anywhere, "2026-01-31", "2026-02-01", end="2026-02-01")
     load = {"from": "landing/budget/{date}.csv", "if_missing": "empty"}
-    days = {"column": "day", "start": "2026-01-01", "end": "2026-02-28"}
+    days = {"column": "day", "start": "2026-01-01", "end": "2026-02-01"}
     anywhere.table("lake.budget", "day DATE, n INT64", load=load, partition=days)
     anywhere.deliver("budget/2026-01-01.csv", "n\n1\n")
     anywhere.deliver("budget/2026-02-01.csv", "n\n2\n")
@@ -225,6 +224,35 @@ def test_dagster_shows_weeks_and_months_and_builds_them_beside_days(sandbox):
         months.subset_with_partition_keys(["2026-01-01"]), months, graph.get(days).partitions_def
     )
     assert len(read.partitions_subset) == 6
+
+
+def test_views_cumulative_tables_latest_and_history_work_on_months_of_a_time(sandbox):
+    months = {"column": "ts", "every": "month", "start": "2025-12-01", "end": "2026-02-28"}
+    load = {"from": "landing/plans/*.csv", "keep": "all"}
+    sandbox.table("lake.plans", "ts TIMESTAMP, id INT64, n INT64", load=load, partition=months)
+    sandbox.write("warehouse/dated.yaml", {"view": True})
+    sandbox.write("warehouse/dated.sql", "SELECT DATE(ts) AS day, n FROM lake.plans")
+    earlier = "SELECT n FROM mart.balance WHERE day = DATE_SUB(@partition_date, INTERVAL 1 MONTH)"
+    sql = (
+        f"SELECT @partition_date AS day, SUM(n) + IFNULL(({earlier}), 0) AS n "
+        f"FROM warehouse.dated WHERE day {IN_RANGE}"
+    )
+    sandbox.table("mart.balance", "day DATE, n INT64", sql, partition=MONTHLY)
+    sandbox.write("mart/now.yaml", {"latest": {"of": "lake.plans", "key": ["id"], "order": "ts"}})
+    sandbox.write(
+        "mart/past.yaml", {"history": {"of": "lake.plans", "key": ["id"], "track": ["n"]}}
+    )
+    sandbox.deliver("plans/a.csv", "ts,id,n\n2025-12-31T23:00:00Z,1,1\n2026-01-15T00:00:00Z,1,1\n")
+    built(sandbox.run())
+    sandbox.deliver("plans/b.csv", "ts,id,n\n2026-02-20T12:00:00Z,1,5\n")
+
+    assert built(sandbox.run())["mart.balance"] == ["2026-02-01"]
+    assert sandbox.rows("mart.balance") == [("2025-12-01", 1), ("2026-01-01", 2), ("2026-02-01", 7)]
+    assert sandbox.query("SELECT id, n FROM mart.now") == [(1, 5)]
+    assert sandbox.rows("mart.past") == [
+        (1, 1, "2025-12-01", "2026-02-01"),
+        (1, 5, "2026-02-01", None),
+    ]
 
 
 def test_a_sql_test_builds_the_month_of_its_day(sandbox):

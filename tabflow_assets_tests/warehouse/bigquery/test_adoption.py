@@ -72,7 +72,7 @@ def test_a_table_that_is_partitioned_by_the_month_of_a_time_is_observed_and_adop
     assert site.built() == {}
 
     site.deliver("orders/2026-02/a.jsonl", '{"ts": "2026-02-28T12:00:00Z", "id": 8}\n')
-    assert site.run()["tables"]["lake.orders"]["built"] == ["2026-02-01"]
+    assert site.built() == {"lake.orders": [1]}
     assert site.rows("lake.orders") == [("2026-01-31T23:59:59Z", 100), ("2026-02-28T12:00:00Z", 8)]
 
 
