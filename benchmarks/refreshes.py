@@ -4,9 +4,9 @@
 
 Each time is shown as a ratio to the least possible: all the work spread evenly over 4 slots.
 
-    python -m benchmarks.refreshes --day [--scale 1.0]
+    python -m benchmarks.refreshes --day
 
-A simulated day in 48 seconds: 16 of 40 datasources fail for good, the site allows 60 starts an
+A day on a simulated clock: 16 of 40 datasources fail for good, the site allows 60 starts an
 hour, and the other 24 must keep `fresh_within: 2h`.
 
 Exits 1 if Tabflow misses a target.
@@ -16,25 +16,25 @@ import argparse
 import random
 import sys
 import tempfile
+import threading
 import time
 from collections import Counter, deque
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from functools import partial
 from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
-from unittest.mock import patch
 from zoneinfo import ZoneInfo
 
-from tabflow_assets.assets.datasource import admission, cadence
+from benchmarks.virtual_clock import VirtualClock
+from tabflow_assets.assets.datasource.cadence import decide_refresh
 from tabflow_assets.assets.datasource.queue import open_queue
 from tabflow_assets.assets.datasource.simulator.server import Simulator, serve
 from tabflow_assets.assets.datasource.simulator.site import Published, SimulatedJob, Site
 from tabflow_assets.assets.datasource.state import RefreshHistory
-from tabflow_assets.core.backoff import Backoff
 from tabflow_assets.core.environment import Environment
 from tabflow_assets.core.project import Project
 from tabflow_assets.core.tableau import Datasource, DatasourceSettings
@@ -44,7 +44,7 @@ EXTRACTS = 40
 READ_LIMIT = 4
 # Against jobs of about a second, as the defaults of 15s and 1m are against jobs of 3 minutes.
 POLL_SECONDS, RETRY_SECONDS = 0.08, 0.33
-FAILING, STARTS_AN_HOUR, SECONDS_OF_AN_HOUR = 16, 60, 2.0
+FAILING, STARTS_AN_HOUR, HOUR, SECONDS_OF_A_USUAL_JOB = 16, 60, 3600, 180
 # Tabflow knows the first two at sight, and the last only by its repeats.
 LASTING_NOTES = (
     "invalid_grant: Token has been expired or revoked.",
@@ -140,47 +140,45 @@ def against_the_read_limit(scale: float) -> bool:
 
 
 class HourlyTables:
-    """A table that publishes once in each simulated hour."""
-
-    def __init__(self, hour: float) -> None:
-        self._hour, self._began = hour, time.time()
+    """A table that publishes once an hour."""
 
     def version(self, datasource: Datasource) -> str:
-        return str((time.time() - self._began) // self._hour) if datasource.reads else ""
+        return str(time.time() // HOUR) if datasource.reads else ""
 
 
-def run_for_a_day(project: Project, state: SqliteState, hour: float) -> None:
+def run_for_a_day(project: Project, state: SqliteState, clock: VirtualClock) -> None:
     """As `tabflow up` does: each minute, one run for all that is due and is in no other."""
-    tables, history = HourlyTables(hour), RefreshHistory.of(project, state)
+    tables, history = HourlyTables(), RefreshHistory.of(project, state)
     site, runs = project.environment.tableau, dict[str, Future[None]]()
 
     def is_due(datasource: Datasource) -> bool:
         if datasource.name in runs and not runs[datasource.name].done():
             return False
         last, version = history.state_of(datasource.name), tables.version(datasource)
-        when = {"now": datetime.now(UTC), "zone": project.zone}
-        return cadence.decide_refresh(
-            datasource, last, version, tableau=site, automatic=True, **when
-        ).due
+        when = {"now": datetime.fromtimestamp(clock.now, UTC), "zone": project.zone}
+        return decide_refresh(datasource, last, version, tableau=site, automatic=True, **when).due
 
-    def refresh(due: list[Datasource]) -> None:
+    def refresh(due: list[Datasource], submitted: threading.Event) -> None:
         with open_queue(project, state, tables, lambda _: None) as queue:
             queue.submit(due, only_if_due=True)
+            submitted.set()
             deque(queue.finish(), maxlen=0)
 
-    ends_at = time.time() + 24 * hour
-    with ThreadPoolExecutor(2 * site.max_concurrent) as lane:
-        while time.time() < ends_at:
-            if due := list(filter(is_due, project.datasources.values())):
-                runs |= dict.fromkeys((each.name for each in due), lane.submit(refresh, due))
-            time.sleep(hour / 60)
+    most_runs, ends_at = 2 * site.max_concurrent, clock.now + 24 * HOUR
+    with ThreadPoolExecutor(most_runs) as lane:
+        while (active := {run for run in runs.values() if not run.done()}) or clock.now < ends_at:
+            due = list(filter(is_due, project.datasources.values()))
+            if due and len(active) < most_runs and clock.now < ends_at:
+                run = lane.submit(refresh, due, submitted := threading.Event())
+                runs |= dict.fromkeys((each.name for each in due), run)
+                submitted.wait()
+            clock.advance(60)
     for run in runs.values():
         run.result()
 
 
-def failing_day(scale: float) -> bool:
-    hour = SECONDS_OF_AN_HOUR * scale
-    site = Site(mixed_extracts(hour / 20))
+def failing_day() -> bool:
+    site, clock = Site(mixed_extracts(SECONDS_OF_A_USUAL_JOB)), VirtualClock()
     failing, healthy = site.content[:FAILING], site.content[FAILING:]
     for number, content in enumerate(failing):
         content.failures = [LASTING_NOTES[number % len(LASTING_NOTES)]] * 1000
@@ -188,50 +186,36 @@ def failing_day(scale: float) -> bool:
         f"tableau.d{number}": Datasource(
             f"tableau.d{number}",
             DatasourceSettings(
-                name=content.name,
-                fresh_within=f"{2 * hour:f}s",
-                reads=["mart.sales"] * (number % 2),
+                name=content.name, fresh_within="2h", reads=["mart.sales"] * (number % 2)
             ),
         )
         for number, content in enumerate(site.content)
     }
-    rest = cadence._AFTER_A_LASTING_FAILURE
     with (
-        # The only lengths of time on this path that no setting gives.
-        patch.object(admission, "_HOUR", hour),
-        patch.object(cadence, "_LAUNCH_TIME", timedelta(seconds=hour / 60)),
-        patch.object(
-            cadence,
-            "_AFTER_A_LASTING_FAILURE",
-            Backoff(rest.first * hour / 3600, rest.longest * hour / 3600),
-        ),
         tempfile.TemporaryDirectory() as folder,
         closing(SqliteState(Path(folder, "state.db"))) as state,
         serve(site) as simulator,
+        clock.installed(),
     ):
-        minute = f"{hour / 60:f}s"
-        settings = simulator.settings(
-            poll_interval=minute, retry_delay=minute, max_starts_per_hour=STARTS_AN_HOUR
-        )
-        environment, began = Environment(tableau=settings), time.time()
+        settings = simulator.settings(poll_interval="1m", max_starts_per_hour=STARTS_AN_HOUR)
+        environment, began = Environment(tableau=settings), clock.now
         project = Project(Path(folder), "day", ZoneInfo("UTC"), "x", environment, {}, datasources)
-        run_for_a_day(project, state, hour)
-    jobs, ended = list(site.jobs.values()), began + 24 * hour
+        run_for_a_day(project, state, clock)
+    jobs, ended = list(site.jobs.values()), began + 24 * HOUR
     oldest = max(
-        (later - earlier) / hour
+        (later - earlier) / HOUR
         for content in healthy
         for ends in [[j.ends_at for j in jobs if j.content is content and j.ends_at < ended]]
         for earlier, later in pairwise([began, *ends, ended])
     )
     starts = [job.created_at for job in jobs]
-    busiest = max(sum(first <= at < first + hour for at in starts) for first in starts)
-    print(f"{'oldest that a healthy datasource got':<62}{oldest:>6.2f} hours")
-    print(f"{'starts in the busiest hour':<62}{busiest:>6}")
+    busiest = max(sum(first <= at < first + HOUR for at in starts) for first in starts)
+    print(f"The oldest that a healthy datasource got: {oldest:.2f} hours")
+    print(f"Starts in the busiest hour: {busiest}, of {len(starts)} in all")
     for note, tries in Counter(job.note for job in jobs if job.note).items():
         each = tries / sum(content.failures[0] == note for content in failing)
         print(f"{each:>4.1f} jobs for each that fails with: {note}")
-    # A start reaches the site a moment after it is counted, so an hour there may hold one more.
-    return oldest <= 2 and busiest <= STARTS_AN_HOUR + 1
+    return oldest <= 2 and busiest <= STARTS_AN_HOUR
 
 
 def main() -> int:
@@ -239,7 +223,7 @@ def main() -> int:
     parser.add_argument("--scale", type=float, default=1.0, help="multiplies every duration")
     parser.add_argument("--day", action="store_true", help="simulate a day with lasting failures")
     given = parser.parse_args()
-    met = (failing_day if given.day else against_the_read_limit)(given.scale)
+    met = failing_day() if given.day else against_the_read_limit(given.scale)
     print("Targets met." if met else "A target was missed.")
     return 0 if met else 1
 

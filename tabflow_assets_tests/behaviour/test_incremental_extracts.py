@@ -195,3 +195,17 @@ def test_sums_and_the_first_day_are_read_from_either_warehouse(anywhere):
         ads.deliver(1, 2**62, 2**62)
         assert anywhere.run()["datasources"][NAME] == {"status": "refreshed", "attempts": 1}
         assert anywhere.status()["datasources"][NAME]["state"] == "current"
+
+
+def test_a_view_is_seen_through_where_verify_can_check_what_was_appended(ads):
+    ads.deliver(2, 20)
+    ads.box.table("mart.costs", "day DATE, cost INT64", "SELECT * FROM lake.ads", view=True)
+    ads.define(reads="mart.costs", verify=VERIFY, full_every="7d")
+    assert ads.run() == ("current", "full")
+    ads.deliver(4, 40)
+    assert ads.run() == ("current", "increment")
+    ads.deliver(1, 11)
+    assert ads.run() == ("current", "full")
+    ads.define(reads="mart.costs", incremental=True)
+    ads.deliver(1, 12)
+    assert ads.run() == ("stale",)

@@ -5,7 +5,7 @@ that the tables no longer have. So neither kind of job can stand in for the othe
 """
 
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from datetime import datetime
 from typing import Any, NamedTuple
 
@@ -89,6 +89,14 @@ def note_kind(
     return seen
 
 
+def verified_tables(project: Project, datasource: Datasource) -> list[str]:
+    """The table that `verify` reads, and if that is a view, the tables behind it."""
+    if datasource.settings.verify is None:
+        return []
+    table = project.tables[datasource.reads[0]]
+    return [table.name, *(table.inputs if table.is_view else ())]
+
+
 @dataclass(frozen=True)
 class JobPlan:
     """The next job of one datasource."""
@@ -120,6 +128,7 @@ class Increments:
         now: datetime,
         accept_loss: bool,
     ) -> JobPlan:
+        records = {name: self._as_stored(datasource, name, own) for name, own in records.items()}
         present = _holdings(records)
         held = self._held(content, state, records)
         missed: dict[str, list[PartitionKey]] = {}
@@ -161,6 +170,14 @@ class Increments:
         if not (plan and plan.incremental):
             self._memory.remember("accepted", {}, content.id)
 
+    def _as_stored(self, datasource: Datasource, name: str, records: Records) -> Records:
+        """A view counts as one row. Where `verify` sees through it, only its SQL changes that."""
+        if not self._project.tables[name].is_view:
+            return records
+        if datasource.settings.verify and name == datasource.reads[0]:
+            records = {k: replace(r, version=r.definition, content="") for k, r in records.items()}
+        return {key: replace(record, rows=1, content="") for key, record in records.items()}
+
     def _held(
         self, content: Content, state: RefreshState, records: Mapping[str, Records]
     ) -> Holdings:
@@ -187,11 +204,10 @@ class Increments:
 
         One that the table no longer has is no change: that is the history which is being kept.
         """
-        settings = datasource.settings
         for table, own in records.items():
             stamps = {PartitionKey.parse(k): Stamp(*v) for k, v in held.get(table, {}).items()}
             newest = max((key for key, stamp in stamps.items() if stamp.rows), default=None)
-            is_verified = settings.verify is not None and table == datasource.reads[0]
+            is_verified = table in verified_tables(self._project, datasource)
             for key, record in own.items():
                 was = stamps.get(key, _ABSENT)
                 if was.has_rows_of(Stamp.of(record)):

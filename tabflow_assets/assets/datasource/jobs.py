@@ -7,6 +7,7 @@ from typing import cast
 
 from tabflow_assets.assets.datasource.asset import accepts_loss, refresh_result
 from tabflow_assets.assets.datasource.cadence import tables_version
+from tabflow_assets.assets.datasource.incremental import verified_tables
 from tabflow_assets.assets.datasource.outcomes import notify_of_expiry
 from tabflow_assets.assets.datasource.queue import open_queue
 from tabflow_assets.assets.datasource.state import RefreshEvent
@@ -29,10 +30,12 @@ class WarehouseTables:
         self._session = session
 
     def version(self, datasource: Datasource) -> str | None:
-        return tables_version(datasource, self.records(datasource))
+        records = {name: self._session.catalog.records(name) for name in datasource.reads}
+        return tables_version(datasource, records)
 
     def records(self, datasource: Datasource) -> Mapping[str, Records]:
-        return {name: self._session.catalog.records(name) for name in datasource.reads}
+        read = (*datasource.reads, *verified_tables(self._session.project, datasource))
+        return {name: self._session.catalog.records(name) for name in dict.fromkeys(read)}
 
     def measure(self, datasource: Datasource, since: date | None = None) -> Totals:
         key, _ = self._key(datasource)
