@@ -35,6 +35,12 @@ class Chain:
 
     def lines(self) -> Iterator[str]:
         yield from self._tree(self._explanation.name, "")
+        if workbooks := self._explanation.workbooks:
+            yield "\nShown in:"
+            for each in workbooks:
+                yield "  " + "  ".join(
+                    filter(None, [each.title, each.settings.owner, each.settings.url])
+                )
         steps = self._explanation.next_steps
         yield "\nWhat to do:" if steps else "\nThere is nothing to do now."
         yield from (indent(step, "  ") for step in steps)

@@ -8,11 +8,13 @@ from tabflow_assets.core.errors import UsageError
 from tabflow_assets.core.partitions import PartitionKey
 from tabflow_assets.core.records import BuildRecord
 from tabflow_assets.core.selectors import is_selector
+from tabflow_assets.core.tableau import Workbook
 from tabflow_assets.engine.asset import Action, PartitionPlan
 from tabflow_assets.engine.plan import Plan
 from tabflow_assets.engine.results import Summary
 from tabflow_assets.engine.session import Session
 from tabflow_assets.monitoring.status import plan_as_it_stands, refusal_of
+from tabflow_assets.project.impact import workbooks_reading
 
 
 @dataclass(frozen=True)
@@ -58,6 +60,8 @@ class Explanation:
     chain: Mapping[str, ChainLink]
     """Each before all that it reads."""
     next_steps: Sequence[str]
+    workbooks: Sequence[Workbook] = ()
+    """Those that show it, however indirectly."""
 
     def to_json(self) -> dict[str, object]:
         return {
@@ -65,6 +69,7 @@ class Explanation:
             "day": self.key and self.key.label,
             "chain": [link.to_json() for link in self.chain.values()],
             "next": self.next_steps,
+            "workbooks": [workbook.name for workbook in self.workbooks],
         }
 
 
@@ -77,7 +82,8 @@ def explain(session: Session, name: str, key: PartitionKey | None = None) -> Exp
         links[each] = _link(plan, each, links)
     refusal = refusal_of(session, plan)
     steps = [refusal] if refusal else _advice(plan, name, session.project.env_name)
-    return Explanation(name, key, dict(reversed(links.items())), steps)
+    workbooks = workbooks_reading(session.project, session.graph.downstream([name]))
+    return Explanation(name, key, dict(reversed(links.items())), steps, workbooks)
 
 
 def full_name(session: Session, name: str) -> str:

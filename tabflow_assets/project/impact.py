@@ -39,7 +39,7 @@ def workbooks_reading(
         return [workbook for workbook in project.workbooks.values() if workbook.name in found]
     reached = set(names)
     for table in project.tables.values() if project.workbooks else ():
-        if not reached.isdisjoint(table.inputs):
+        if not reached.isdisjoint(table.upstream):
             reached.add(table.name)
     return [
         workbook

@@ -187,6 +187,17 @@ def test_a_datasource_that_fails_and_grows_old_is_one_incident(sandbox, watched,
     assert headlines(watched.run()) == ["Resolved: tableau.sales is fresh again"]
 
 
+def test_alerts_and_why_give_published_names_and_the_workbooks(sandbox, watched, tableau):
+    published = tableau.publish("売上", failures=["Bad credentials"])
+    tableau.define("sales", name=published.name, fresh_within="2h")
+    sandbox.write("workbooks/board.yaml", {"name": "Board", "datasources": "tableau.sales"})
+    (message,) = watched.run()
+    assert headlines([message]) == ['tableau.sales "売上" failed']
+    assert 'Shown in: workbook.board "Board"' in message
+    assert sandbox.why("sales")["workbooks"] == ["workbook.board"]
+    assert headlines(watched.run()) == ['Resolved: tableau.sales "売上" no longer fails']
+
+
 def test_many_incidents_at_once_share_a_message(sandbox, watched, tableau):
     for number in range(12):
         tableau.define(f"d{number}", fresh_within="2h")

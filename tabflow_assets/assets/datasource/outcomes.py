@@ -88,13 +88,17 @@ class RefreshRequest:
             self.datasource, self.state, now=now, tableau=settings
         )
 
-    def rank(self, settings: TableauSettings) -> tuple[bool, bool, bool, float]:
+    def rank(self, settings: TableauSettings) -> tuple[bool, bool, bool, float, float]:
         """The healthy first, by deadline. Then the longest, so that none runs alone at the end."""
         # One that keeps meeting the read limit may be too big for any company. It goes last, or
         # it would drag the level down for all the others.
         suspect = self.counts.read_limit_hits >= 2
         length = math.inf if self.typical_seconds is None else self.typical_seconds
-        return self.is_failing, not self.is_urgent(settings), suspect, -length
+        if not self.is_urgent(settings):
+            return self.is_failing, True, suspect, 0, -length
+        limit, last = self.datasource.settings.fresh_within, self.state.succeeded_at
+        start_by = (last + limit).timestamp() - length if last and limit else -math.inf
+        return False, False, suspect, start_by, -length
 
 
 def seconds_text(seconds: float) -> str:

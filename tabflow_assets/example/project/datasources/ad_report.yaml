@@ -1,4 +1,4 @@
 name: 広告レポート
 project: [Marketing, Daily]
 reads: [mart.ad_report]
-verify: {field: Day, column: day}
+verify: {field: Day, column: day, sums: {Cost: cost, Clicks: clicks}}
