@@ -68,7 +68,7 @@ class Automation(Settings):
     list_every: Duration | None = Field(
         None, description="How often buckets are listed: 50s, or look_every if that is set."
     )
-    max_builds: int = Field(4, ge=1, description="Runs that build at once, backfills aside.")
+    max_builds: int = Field(4, ge=1, description="Tables that build at once, backfills aside.")
     keep_runs: Duration = Field(
         timedelta(days=30), description="How long `tabflow up` keeps a finished run's log."
     )
