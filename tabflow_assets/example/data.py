@@ -27,6 +27,8 @@ def write_landing(landing: Path) -> None:
         packed = gzip.compress(lines.encode(), compresslevel=3, mtime=0)
         _file(landing, f"server_log/dt={day}/api-0.jsonl.gz").write_bytes(packed)
         _file(landing, f"server_log/dt={day}/_SUCCESS").touch()
+    for day, snapshot in zip(LOG_DAYS, _account_snapshots(), strict=False):
+        _file(landing, f"accounts/{day}.csv").write_bytes(snapshot)
     for day in AD_DAYS:
         _file(landing, f"ads/{day:%Y/%m/%d}/report.csv").write_bytes(_ad_report(day.value))
     for last in list(SEARCH_DAYS)[9::7]:
@@ -58,6 +60,17 @@ def _events(day: date) -> Iterator[dict[str, object]]:
                 "client": {"os": _SYSTEMS[user % len(_SYSTEMS)], "version": f"4.{user % 3}"},
                 "experiments": ["week_view"] if user % 5 == 0 else [],
             }
+
+
+def _account_snapshots() -> Iterator[bytes]:
+    """One for each day. Between two, a few users change their plan or close their account."""
+    random = Random("accounts")
+    plans = {user: random.choice(_PLANS) for user in range(1, _USERS + 1)}
+    while True:
+        yield "".join(["user_id,plan\n", *(f"{n},{plan}\n" for n, plan in plans.items())]).encode()
+        closing, *changing = random.sample(list(plans), 12)
+        del plans[closing]
+        plans |= {user: random.choice(_PLANS) for user in changing}
 
 
 def _ad_report(day: date) -> bytes:

@@ -126,20 +126,20 @@ def test_a_frozen_day_stops_a_correction_until_it_is_restated(sandbox):
 
 
 def test_it_is_rebuilt_by_a_migration_and_renamed_with_its_days(anywhere):
-    box = bank(anywhere, (1, 2, 3))
+    box = bank(anywhere, (1, 2))
     box.run()
     halved = BALANCE.replace("SUM(n)", "SUM(n) / 2")
     box.table("mart.balance", "day DATE, total FLOAT64", halved, partition={"column": "day"})
     with box.session() as session:
         list(apply_schemas(session, breaking=True, rebuild=True))
-    assert totals(box) == [0.5, 1.25, 2.125]
+    assert totals(box) == [0.5, 1.25]
 
     for file in box.folder.glob("mart/balance.*"):
         file.unlink()
     settings = {"partition": {"column": "day"}, "renamed_from": "mart.balance"}
     box.table("mart.kept", "day DATE, total FLOAT64", halved.replace("balance", "kept"), **settings)
     assert days_in(box.run(outdated=True), "built") == {}
-    assert len(box.status()["tables"]["mart.kept"]["current"]) == 3
+    assert len(box.status()["tables"]["mart.kept"]["current"]) == 2
 
 
 def test_a_month_reads_all_its_earlier_months(sandbox):

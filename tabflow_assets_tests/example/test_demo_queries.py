@@ -35,3 +35,9 @@ def test_a_filter_on_the_delivery_day_still_works_and_gives_the_same_rows(demo):
 
     assert all(plain)
     assert built_rows(demo) == plain
+
+
+def test_the_view_of_plan_changes_counts_each_closed_account_once(demo):
+    assert demo.run("mart.plan_changes", first="2026-03-01", last="2026-03-04")["errors"] == []
+    closed = "SELECT day, SUM(users) FROM mart.plan_changes WHERE new_plan IS NULL GROUP BY day"
+    assert sorted(demo.query(closed)) == [(f"2026-03-0{day}", 1) for day in (2, 3, 4)]

@@ -292,6 +292,9 @@ class _Input:
             self._note_exception(status, record, reach, version)
         if self._days.lost:
             self._note_loss(status, reach, version)
+        elif self._upstream.is_view and (view := self._stored.get(WHOLE)) and view.without:
+            # Python cannot see through a view, to the days that were lost behind it.
+            status.lost = f"{status.lost}, and {view.without}" if status.lost else view.without
         return version
 
     def _note_loss(self, status: InputStatus, reach: Reach, version: InputVersion) -> None:

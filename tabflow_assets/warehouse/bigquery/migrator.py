@@ -60,6 +60,7 @@ from tabflow_assets.warehouse.bigquery.protections import (
 )
 from tabflow_assets.warehouse.bigquery.results import dicts_of, rows_by_day
 from tabflow_assets.warehouse.bigquery.stage import BigQueryStage
+from tabflow_assets.warehouse.bigquery.views import is_view
 from tabflow_assets.warehouse.bigquery.warehouse import BigQueryWarehouse
 from tabflow_assets.warehouse.interface import Migrator, Stage
 
@@ -429,7 +430,12 @@ class BigQueryMigrator(Migrator):
             return None
         records = with_expired_days(entries.records, stored, self._warehouse.now())
         return StoredTable(
-            name, schema_of(stored), entries.head.day_column, records, entries.head.every
+            name,
+            schema_of(stored),
+            entries.head.day_column,
+            records,
+            entries.head.every,
+            is_view(stored),
         )
 
     def _require_whole(self, jobs: Jobs, table: Table, place: TableId, ledger: Ledger) -> None:

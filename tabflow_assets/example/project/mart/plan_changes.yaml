@@ -1,0 +1,2 @@
+description: How many users moved from one plan to another, by day.
+view: true
