@@ -97,7 +97,6 @@ def _source(project: Project, table: Table, path: str) -> ColumnSource:
         file = table.file(".py")
     elif isinstance(table.source, SqlSource) and not table.settings.merge:
         file, expression = table.file(".sql"), _expression(table.source, top)
-    is_external = project.is_external(table) or not load
     return ColumnSource(
         name=f"{table.name}.{path}",
         type=column.sql_type,
@@ -105,7 +104,9 @@ def _source(project: Project, table: Table, path: str) -> ColumnSource:
         personal=table.is_personal(top),
         file=file,
         expression=expression,
-        loaded_from=table.settings.external if is_external else load and load.path,
+        loaded_from=load.path
+        if load and not project.is_external(table)
+        else table.settings.external,
         headers=[h for h, own in load.columns.items() if own.lower() == top.lower()]
         if load
         else [],

@@ -64,7 +64,7 @@ def log_of(
     with_upstream = upstream or workbook is not None or graph[name].section != "tables"
     entries: list[Entry] = []
     needed = {each: set(keys) for each, keys in selection.items()}
-    for each in reversed(selection) if with_upstream else [name]:
+    for each in reversed(list(selection)) if with_upstream else [name]:
         asset = graph[each]
         # A fetch shows in the table that loads it, if it brought anything new.
         if each != name and asset.brings:

@@ -13,9 +13,11 @@ from tabflow_assets.core.incidents import Subject
 from tabflow_assets.core.partitions import WHOLE
 from tabflow_assets.core.request import Request
 from tabflow_assets.engine.runner import Runner, bring_up_to_date, open_runner
+from tabflow_assets.engine.scheduler import Scheduler
 from tabflow_assets.monitoring.issues import Issues
 from tabflow_assets.monitoring.log import log_of
 from tabflow_assets.monitoring.status import plan_as_it_stands
+from tabflow_assets.orchestration.definitions import automated_definitions
 from tabflow_assets.state import history
 from tabflow_assets_tests.sandbox import days_in, key_of
 
@@ -330,3 +332,60 @@ def test_why_of_a_column_goes_down_to_the_files_and_up_to_the_workbooks(shop):
     assert found["readers"]["unknown"] == ["mart.total", "tableau.sales"]
     with pytest.raises(UsageError, match='Did you mean "region"'):
         tabflow(shop, "why", "lake.shops.regin")
+
+
+def test_views_and_merges_are_inferred_pinned_traced_and_switched_like_any_table(shop):
+    shop.write("warehouse/big.sql", "SELECT day, shop, n FROM lake.sales WHERE n > 1")
+    shop.write("warehouse/big.yaml", {"view": True})
+    shop.write("warehouse/last.yaml", {"latest": {"of": "lake.sales", "key": ["shop"]}})
+    shop.write("mart/big.sql", "SELECT SUM(n) AS n FROM warehouse.big")
+    names = ("mart.big", "warehouse.last")
+    assert shop.run(*names)["errors"] == []
+    commit(shop, "Start")
+    shop.write("warehouse/big.sql", "SELECT day, n * 1.5 AS n FROM lake.sales")
+    plan = json.loads(tabflow(shop, "schema", "plan", "--against", "HEAD", "--json").stdout)
+    assert plan["tables"]["warehouse.big"]["downstream"] == ["mart.big"]
+    assert shop.run(*names)["errors"] == []
+    assert shop.rows("mart.big") == [(4.5,)]
+    assert "n * 1.5, in warehouse/big.sql" in tabflow(shop, "why", "mart.big.n").stdout
+    assert "from lake.sales.n" in tabflow(shop, "why", "warehouse.last.n").stdout
+    assert "lake.sales built" in tabflow(shop, "log", "mart.big", "--upstream").stdout
+    for said in ("Wrote", "No change to"):
+        lines = tabflow(shop, "schema", "infer", "warehouse.*", "mart.big").stdout.splitlines()
+        assert [line.startswith(said) for line in lines] == [True] * 4
+    assert days_in(shop.run(*names), "built") == {}
+
+
+def test_automation_goes_on_around_a_fault_and_dagster_still_shows_what_it_stops(shop):
+    shop.write("mart/total.sql", "SELECT totl FROM warehouse.daily")
+    with shop.session(partial=True) as session:
+        launched = {name for each in Scheduler(session).tick().launches for name in each.work.names}
+        graph = automated_definitions(session.project).get_repository_def().asset_graph
+    assert launched == {"lake.sales", "lake.shops", "warehouse.daily", "mart.shops"}
+    groups = {".".join(node.key.path): node.group_name for node in graph.asset_nodes}
+    assert groups["warehouse.daily"] == "warehouse/sales"
+    assert groups["mart.total"] == groups["tableau.sales"] == "broken"
+
+
+def test_five_tables_over_three_seeds_take_five_queries_and_nothing_else(sandbox):
+    seeds = {"people": "id,name\n1,Ann", "orders": "id,person\n1,1\n2,1", "paid": "id,cents\n2,250"}
+    for name, rows in seeds.items():
+        sandbox.write(f"seeds/{name}.csv", f"{rows}\n")
+        seed = str(sandbox.folder / f"seeds/{name}.csv")
+        tabflow(sandbox, "schema", "infer", seed, "--table", f"lake.{name}")
+    queries = {
+        "warehouse/people": "SELECT id AS person, name FROM lake.people",
+        "warehouse/orders": "SELECT * FROM lake.orders",
+        "warehouse/paid": "SELECT id, cents / 100 AS amount FROM lake.paid",
+        "mart/orders": "SELECT * FROM warehouse.orders LEFT JOIN warehouse.paid USING (id)",
+        "mart/people": "SELECT name, COUNT(*) AS n, SUM(amount) AS spent "
+        "FROM warehouse.people JOIN mart.orders USING (person) GROUP BY name",
+    }
+    for stem, sql in queries.items():
+        sandbox.write(f"{stem}.sql", sql)
+    assert sandbox.run()["errors"] == []
+    assert sandbox.rows("mart.people") == [("Ann", 2, 2.5)]
+    commit(sandbox, "Start")
+    sandbox.write("seeds/paid.csv", "id,cents\n2,300\n")
+    said = tabflow(sandbox, "schema", "plan", "--against", "HEAD").stdout
+    assert "seeds/paid.csv changed\n            downstream: warehouse.paid, mart.orders" in said
