@@ -48,7 +48,6 @@ class Runner:
         self.report = RunReport(self.graph.sections)
         self._cleanup = cleanup
         self._journal = Journal(session)
-        self._job_reasons: dict[str, str] = {}
         self._plan: Plan | None = None
         self._caveats: dict[str, Mapping[PartitionKey, Caveat]] | None = None
         self._caveats_guard, self._jobs_guard = threading.Lock(), threading.Lock()
@@ -131,10 +130,9 @@ class Runner:
             for result in results:
                 if result.done:
                     result.metadata["because"] = self._job_reasons[result.name]
+                    self._journal.note_job(result.name, self._job_reasons[result.name])
                 self.report.results[result.name] = result
                 self._reached.add(result.name)
-                if result.done:
-                    self._journal.note_job(result.name, self._job_reasons.get(result.name, ""))
                 self.reporters.ended(result)
                 yield result
 
@@ -269,7 +267,6 @@ class Runner:
         plan = self._plan_again({name: [WHOLE] for name in new})
         self._offered.update(new)
         due = [name for name in new if plan.assets[name].keys_to(Action.RUN)]
-        self._job_reasons |= {name: plan.assets[name].partitions[0].reason for name in due}
         self._job_reasons |= {name: plan.assets[name].partitions[0].reason for name in due}
         self._skipped += [
             self._new_result(name, plan.assets[name].partitions) for name in new if name not in due

@@ -1,4 +1,4 @@
-"""What happened to each asset, for `tabflow log`. Nothing is decided by it."""
+"""What happened to each asset, for `tabflow log`. No plan reads it."""
 
 import json
 from collections.abc import Mapping, Sequence
