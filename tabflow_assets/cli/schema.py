@@ -194,7 +194,7 @@ def _report(project: Project, plans: Sequence["SchemaPlan"], against: str | None
         yield style(plan.name, bold=True)
         yield from (f"  {label:8}  {text}" for label, text in _lines(project, plan))
     changes = [change for plan in plans for change, _ in plan.changes]
-    if any(change.breaking for change in changes):
+    if any(change.breaking and plan.stops_runs for plan in plans for change, _ in plan.changes):
         yield "Runs stop until `tabflow schema apply --breaking` has migrated the stored rows."
     elif changes or any(plan.renamed_from for plan in plans):
         yield "The next run makes these changes, as does `tabflow schema apply`."

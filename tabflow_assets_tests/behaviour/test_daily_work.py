@@ -169,6 +169,7 @@ def test_a_laptop_follows_a_branch_whose_tables_have_other_columns_and_comes_bac
     shop.write("warehouse/sales/daily.sql", branch)
     shop.write("mart/total.sql", "SELECT MAX(area) AS total FROM warehouse.daily")
     assert not any("stops runs" in each["message"] for each in shop.status()["attention"])
+    assert "The next run makes these changes" in tabflow(shop, "schema", "plan").stdout
     report = shop.run()
     assert [w["table"] for w in report["warnings"]] == ["warehouse.daily", "mart.total"]
     assert shop.rows("mart.total") == [("EAST",)]

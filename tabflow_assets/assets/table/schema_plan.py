@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from tabflow_assets.assets.table.conversion import Conversion
 from tabflow_assets.assets.table.migrate import tables_to_change
 from tabflow_assets.assets.table.preflight import leftovers, migrator_of
+from tabflow_assets.assets.table.switching import needs_no_consent
 from tabflow_assets.core.errors import TabflowError, UsageError, unknown_name
 from tabflow_assets.core.migration import OutsideReader, StoredTable
 from tabflow_assets.core.partitions import Period
@@ -37,6 +38,8 @@ class SchemaPlan:
     """What shows that someone changed the stored table by hand."""
     notes: list[str] = field(default_factory=list)
     outside_readers: Sequence[OutsideReader] = ()
+    stops_runs: bool = True
+    """If it has breaking changes: whether they wait for `--breaking` in this environment."""
     edits: Sequence[Edit] = ()
     """Since a commit: what changed besides its columns."""
     downstream: Readers = field(default_factory=Readers)
@@ -60,6 +63,8 @@ def plan_against_stored(
         if old and not (stored and stored.records):
             stored = migrator.stored(old) or stored
         plan = _compared(session.project, stored, table, faulty_files)
+        if any(change.breaking for change, _ in plan.changes) and not plan.renamed_from:
+            plan.stops_runs = bool(session.project.broken) or not needs_no_consent(session, table)
         if table.name in unfinished:
             plan.notes.append("Its migration was interrupted. The next run or apply finishes it.")
         elif not plan.renamed_from:
