@@ -41,8 +41,8 @@ class Merge(ReplacePartitions):
         if not self.accepts_loss:
             flags = "--force " * self.is_forced + "--accept-loss"
             raise DataError(
-                f"{self.table.file('.yaml')}: {why}, which would lose {lost}. Bring that back, or "
-                f"give it up with `tabflow run {self.table.name} {flags}`."
+                f"{self.table.file('.yaml')}: {why}, which would lose {lost}. To give that up, "
+                f"run `tabflow run {self.table.name} {flags}`."
             )
 
     def require_days(self, gone: Sequence[PartitionKey], why: str) -> None:

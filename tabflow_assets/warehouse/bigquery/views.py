@@ -27,7 +27,12 @@ def store_view(
 ) -> None:
     """Creates the view, or changes it in place, so that whoever may read it still may."""
     view = {"query": query, "useLegacySql": False}
-    if connection.table(place) is None:
+    stored = connection.table(place)
+    if stored and connection.settings.endpoint and stored["view"]["query"] != query:
+        # The emulator accepts a new query, and goes on running the old one.
+        connection.delete_table(place)
+        stored = None
+    if stored is None:
         connection.create_table(place, {"view": view, "labels": labels})
     # BigQuery works out the columns from the query, so they can be described only afterwards.
     connection.patch_table(place, lambda s: {} if s["view"]["query"] == query else {"view": view})

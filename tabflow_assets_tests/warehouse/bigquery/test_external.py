@@ -149,9 +149,23 @@ def test_many_shards_are_read_by_wildcard_and_old_ones_are_seldom_looked_at(site
     assert site.dicts("SELECT id FROM lake.events ORDER BY day") == [{"id": None}, {"id": 1}]
 
 
-def test_a_view_is_refused_because_its_changes_cannot_be_seen(site):
-    observe(site, "events")
-    site.sql("CREATE VIEW {warehouse}.events AS SELECT DATE '2026-01-01' AS day, 1 AS id")
+def test_a_view_is_observed_through_the_views_and_tables_behind_it(partitioned):
+    site = partitioned
+    observe(site, "outer")
+    for name, source in (("inner", "events"), ("outer", "inner")):
+        query = f"SELECT day, id FROM `{site.dataset('warehouse')}.{source}` WHERE id < 9"
+        site.sql(f"CREATE VIEW `{{warehouse}}.{name}` AS {query}")
+    assert site.built() == {"mart.counts": [1, 2]}
+    site.proxy.requests.clear()
+    assert (site.built(), site.proxy.jobs()) == ({}, [])
 
+    site.sql("INSERT {warehouse}.events VALUES ('2026-01-01', 9), ('2026-01-02', 3)")
+    assert site.built() == {"mart.counts": [2]}
+    assert counts(site) == [1, 2]
+
+    tables = f"`{site.dataset('warehouse')}`.INFORMATION_SCHEMA.TABLES"
+    query = f"SELECT DATE '2026-01-01' AS day, 1 AS id FROM {tables}"
+    site.sql(f"CREATE OR REPLACE VIEW `{{warehouse}}.outer` AS {query}")
     assert "lake/events.yaml" in (failure := site.failure("lake.events"))
-    assert "of type VIEW" in failure
+    assert "whose changes BigQuery does not report" in failure
+    assert counts(site) == [1, 2]
