@@ -191,7 +191,7 @@ class TableAsset(Asset[ObservedDay, TablePlan]):
         # A backfill that automation runs in chunks comes back for the same files.
         is_chunk = step.request.is_automatic and len(step.result.done) > FEW_PARTITIONS
         if is_done and self.table.has_many_day_files and not is_chunk:
-            discard_split_rows(session, self.table)
+            discard_split_rows(session, self.name)
         if is_done:
             run_watches(step, self.table)
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from tabflow_assets.assets.table.many_day_files import discard_split_rows
 from tabflow_assets.assets.table.preflight import finish_interrupted, migration_lock, migrator_of
 from tabflow_assets.assets.table.profiles import Profiles
 from tabflow_assets.assets.table.schema_plan import unknown_outside_readers
@@ -66,6 +67,7 @@ def drop_table(session: Session, name: str) -> None:
             session.warehouse.drop(rejected_name(name))
         elif (changes := newest_changes_name(name)) in session.warehouse.stored_tables():
             session.warehouse.drop(changes)
+        discard_split_rows(session, name)
         session.failures.forget(name)
         session.notifications.forget(name)
         Profiles(session.state).forget(name)

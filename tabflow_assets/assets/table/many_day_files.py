@@ -17,13 +17,13 @@ from tabflow_assets.storage.many_days import FileDays, ManyDayArrival
 from tabflow_assets.storage.root import FileChanged
 
 
-def split_folder(session: Session, table: Table) -> Path:
+def split_folder(session: Session, name: str) -> Path:
     """Where decoded rows wait for the build."""
-    return session.project.home / "split" / table.name
+    return session.project.home / "split" / name
 
 
-def discard_split_rows(session: Session, table: Table) -> None:
-    shutil.rmtree(split_folder(session, table), ignore_errors=True)
+def discard_split_rows(session: Session, name: str) -> None:
+    shutil.rmtree(split_folder(session, name), ignore_errors=True)
 
 
 def decoding_stamp(table: Table) -> str:

@@ -66,12 +66,12 @@ class Splitter:
 
     def batches(self, file: StoredFile, day: PartitionKey) -> Iterator[pa.RecordBatch]:
         numbers = self.findings(file)["batches"][day.label]
-        with pa.OSFile(str(self._folder(file) / _ROWS)) as source:
+        with pa.OSFile(str(self._folder(file) / _ROWS), "rb") as source:
             yield from map(pa.ipc.open_file(source).get_batch, numbers)
 
     def _folder(self, file: StoredFile) -> Path:
         name = digest_of([file.path, file.digest, str(file.md5), decoding_stamp(self.table)])
-        return split_folder(self._session, self.table) / name
+        return split_folder(self._session, self.table.name) / name
 
     def _split(self, file: StoredFile) -> None:
         delivery = Delivery(self.table, WHOLE, [file], self.open)
@@ -117,7 +117,7 @@ class Splitter:
 
     def _digests(self, batches: dict[str, list[int]], path: Path) -> dict[str, str]:
         digests = {}
-        with pa.OSFile(str(path)) as source:
+        with pa.OSFile(str(path), "rb") as source:
             reader = pa.ipc.open_file(source)
             for day, numbers in batches.items():
                 measurer = Measurer(self.table.schema, ())
