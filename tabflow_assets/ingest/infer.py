@@ -295,7 +295,7 @@ def _likely_header(rows: Sequence[Row]) -> Row | None:
             for c in below
         )
         is_repeated = any(0 < count < len(names) for count in alike)
-        is_late = index and not (below and (row.after_gap or not any(map(has_only_names, below))))
+        is_late = index and not (below and (row.gap or not any(map(has_only_names, below))))
         if has_only_names(names) and not (is_repeated or is_late or _NULL_WORDS & {*names}):
             return row
         # A title is a label and its value.

@@ -35,8 +35,8 @@ class Row(NamedTuple):
     line: int
     cells: Sequence[object]
     text: str
-    after_gap: bool = False
-    """Whether an empty row stands above it."""
+    gap: int = 0
+    """How many cells the empty row above it has; 0 if there is none."""
     lines: int = 1
 
 
@@ -56,8 +56,8 @@ class Cells:
     columns: Sequence[Array | list[object]]
     origin: Callable[[int], RowOrigin]
     faults: dict[int, Fault] = field(default_factory=dict)
-    gaps: set[int] = field(default_factory=set)
-    """The rows that follow an empty one."""
+    gaps: dict[int, int] = field(default_factory=dict)
+    """`Row.gap`, of the rows that have one."""
     _pages: dict[tuple[int, int], list[str]] = field(default_factory=dict, init=False)
 
     @property

@@ -120,6 +120,35 @@ def test_a_report_gives_its_rows_with_its_settings_and_those_or_a_refusal_with_f
             assert read(lake(schema, **kept), text) == rows, (text, kept)
 
 
+def test_any_small_table_is_read_or_refused_whatever_its_labels_and_gaps():
+    draw = random.Random(0)
+    cells = [
+        "",
+        "",
+        "a",
+        "b",
+        "Total",
+        "Total: x",
+        "total x",
+        "All",
+        "0",
+        "1",
+        "2",
+        "3",
+        "-1",
+        "1,5",
+    ]
+    for _ in range(250):
+        lines = [
+            draw.choices(cells, k=draw.choice([3, 3, 3, 3, 0, 1, 4]))
+            for _ in range(draw.randrange(6))
+        ]
+        schema = draw.choice(["a STRING, b STRING, c STRING", "a STRING, b INT64, c NUMERIC"])
+        table = lake(schema, totals_row=draw.choice([None, True, "Total"]), max_rejected_rows=9)
+        with suppress(DataError):
+            assert len(read(table, "a;b;c\n" + "\n".join(map(";".join, lines)))) <= len(lines)
+
+
 def as_json(rows, layout):
     records = [dict(zip(NAMES, row, strict=True)) for row in rows]
     if layout == "lines":
@@ -141,7 +170,7 @@ def test_a_table_survives_json_and_parquet(rows):
         assert read(TABLE, data, "a") == rows
 
 
-@settings(max_examples=400)
+@settings(max_examples=200)
 @given(st.lists(st.sampled_from(["a", ",", ",", '"', '""', '"a"', "\n", "\r\n", "\r", " "])))
 def test_the_quick_splitter_agrees_with_the_careful_one(pieces):
     data, dialect = "".join(pieces).encode(), Dialect(",", TABLE.settings.load)

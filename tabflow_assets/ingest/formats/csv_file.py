@@ -58,7 +58,7 @@ class Dialect:
     def rows(self, block: Block, more: Text | None = None, *, strict: bool = True) -> Iterator[Row]:
         """The rows that start in the block and are not blank. The last may run on into `more`."""
         lines, load = block.data.splitlines(keepends=True), self.load
-        own, at, after_gap = len(lines), 0, False
+        own, at, gap = len(lines), 0, 0
 
         def feed() -> Iterator[str]:
             nonlocal at
@@ -89,8 +89,8 @@ class Dialect:
                     raise self._bad_quoting(str(error), block.line + start) from None
             if not (is_gap := all(map(is_blank, cells))):
                 text = b"".join(lines[start:at]).decode(errors="ignore").rstrip("\r\n")
-                yield Row(block.line + start, cells, text, after_gap, at - start)
-            after_gap = is_gap
+                yield Row(block.line + start, cells, text, gap, at - start)
+            gap = max(1, len(cells)) if is_gap else 0
         if more:
             more.give_back(b"".join(lines[at:]))
 
@@ -190,7 +190,7 @@ def _find_dialect(text: Text, reading: Reading) -> tuple[Dialect, list[Row]]:
                 (known, dialect if dialect.padded else dialect.padded_like(rows[index]), rows)
             )
     (score, dialect, rows), *others = sorted(found, key=lambda each: -each[0])
-    if not load.header and others and others[0][0] == score > 0 and len(rows[0].cells) > 1:
+    if not load.header and others and others[0][0] == score > 0:
         cause = "The rows fit the table under two separators."
         raise Fault(cause, "Set load.separator to the one that is meant.", line=rows[0].line)
     return dialect, rows
@@ -232,6 +232,8 @@ def _are_all_data(columns: Sequence[Array], header: Header) -> bool:
     suspects = None
     # The shortest cells are the quickest to compare.
     for column, name in sorted(zip(columns, header.names, strict=True), key=lambda c: c[0].nbytes):
+        if not name[:1].isdigit() and pc.ascii_is_decimal(column).false_count == 0:
+            return True
         cells = pc.utf8_lower(pc.utf8_trim(column, _PADDING))
         here = pc.is_in(cells, value_set=pc.utf8_lower(strings(["", name.strip(_PADDING)])))
         suspects = here if suspects is None else pc.and_(suspects, here)

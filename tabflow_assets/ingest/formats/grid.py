@@ -45,8 +45,8 @@ class Grid:
                 faults[index] = self._repeated_header()
             rows.append(row)
             even.append(cells)
-        gaps = {index for index, row in enumerate(rows) if row.after_gap}
-        for index in sorted((gaps | faults.keys()) - {0}):
+        gaps = {index: row.gap for index, row in enumerate(rows) if row.gap}
+        for index in sorted((gaps.keys() | faults.keys()) - {0}):
             self._refuse_second_table(rows[index : index + 20])
         columns = [list(column) for column in zip(*even, strict=True)]
         found = Cells(columns, lambda at: RowOrigin(rows[at].line, rows[at].text), faults, gaps)
@@ -93,8 +93,8 @@ class Grid:
             known = sum(self.reading.names.find(str(c)) is not None for c in filled(head.cells))
             misfit = self.header.typed_cells(head.cells, self.reading) is None
             # A bad row, or a header that is only repeated, has a fault of its own.
-            is_table = rows[0].after_gap and (known > 0 or (misfit and bool(body)))
-            is_table = is_table and [*map(_key, head.cells)] != [*map(_key, self.header.names)]
+            is_table = rows[0].gap > 0 and (known > 0 or (misfit and bool(body)))
+            is_table &= [*map(_key, rows[0].cells)] != [*map(_key, self.header.names)]
         if is_table:
             raise Fault(
                 "The file holds several tables, and another one starts here.",
@@ -140,12 +140,13 @@ class Grid:
         # Where empty rows also stand among the data, one more says nothing.
         is_spaced = any(0 < gap < notes and gap not in totals for gap in cells.gaps)
         for index in range(notes, cells.size):
-            is_short = index in cells.faults
-            if index - 1 in totals or (
-                index in cells.gaps and (is_short or (index and not is_spaced))
-            ):
+            gap, is_short = cells.gaps.get(index, 0), index in cells.faults
+            # A spreadsheet pads a footer's line to the table's width, and the empty row too.
+            is_padded = gap > 1 and index == notes > 0 and not is_spaced
+            if index - 1 in totals or is_padded or (gap and is_short):
                 if not is_short:
-                    self.reading.warn(f"from line {cells.origin(index).line} on it is a footer.")
+                    line = cells.origin(index).line
+                    self.reading.warn(f"line {line} and any below it were skipped as a footer.")
                 return set(range(index, cells.size))
         return set()
 

@@ -53,14 +53,15 @@ class Header:
 
 
 def positional_width(rows: Sequence[Row], reading: Reading) -> tuple[int, list[str]]:
-    """How well rows with no header fit the schema, from 0 to 2, and the names of their cells."""
-    width = Counter(len(row.cells) for row in rows).most_common(1)[0][0]
+    """How well rows with no header fit the schema, and the names of their cells."""
+    width, count = Counter(len(row.cells) for row in rows).most_common(1)[0]
     names = [column.name for column in reading.table.schema]
     optional = {name.lower() for name in reading.load.may_lack}
     undated = [name for name in names if name.lower() != (reading.table.day_column or "").lower()]
     for layout in (names, undated):
         if width <= len(layout) and all(name.lower() in optional for name in layout[width:]):
-            return 2, layout[:width]
+            # Rows of one cell fit any separator that they lack.
+            return (1 + count) * (width > 1), layout[:width]
     return int(width > len(names)), names + [""] * (width - len(names))
 
 

@@ -5,9 +5,11 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from enum import IntEnum
+from enum import Enum, IntEnum
 from functools import lru_cache
+from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
 
 from tabflow_assets.ingest.faults import Fault, quoted
@@ -15,7 +17,7 @@ from tabflow_assets.ingest.formats.header import Header, is_value
 from tabflow_assets.ingest.formats.source import Reading
 from tabflow_assets.ingest.names import folded
 from tabflow_assets.ingest.rows import Cells
-from tabflow_assets.ingest.values.arrays import pc
+from tabflow_assets.ingest.values.arrays import Array, flags, pc, strings
 from tabflow_assets.ingest.values.numbers import readings
 
 _WORDS = (
@@ -27,6 +29,12 @@ _HINTS = "all|overall|sum|summary|全体|すべて|計"
 _KEY_NAME = re.compile(r"(?i:(^|[\W_])(id|no|rank|code|year|month)$)|[a-z]I[dD]$")
 _RATIO_NAME = re.compile(r"(?i)(^|[\W_])(ctr|cv?r|cp[acmv]|rate|ratio|avg|average|per)(\b|_)|[%率]")
 _NEARBY = 30
+_BLANKS = ("", " ", "-", "--", " --", "—")
+_STARTS = np.zeros((256, 256), bool)
+"""Whether a label can start with two bytes, each with the bit of lower case set."""
+_STARTS[[*b" -*#={", *range(128, 256)]] = True
+for _pair in re.findall(r"(?<![a-z])[a-z]{2}", f"{_WORDS}|{_PREFIX}"):
+    _STARTS[ord(_pair[0]), ord(_pair[1])] = True
 
 
 class _Sum(IntEnum):
@@ -40,11 +48,49 @@ class _Sum(IntEnum):
     BEYOND_CHANCE = 4
 
 
+class _Kind(Enum):
+    PLAIN = "Subtotal, Grand total"
+    QUALIFIED = "Total: Account, Total (2 rows), Total_Rows"
+    BARE = "Total"
+    LEADING = "Total for March, but also: total gym price"
+    HINT = "East Total, All campaigns"
+
+
+class _Label(NamedTuple):
+    position: int
+    word: str
+    kind: _Kind
+
+
 @lru_cache(maxsize=4096)
 def _figure(text: str, mark: str = "") -> float | None:
     """A number, with any currency. Without a mark, 1.234 and 1,234 are both whole."""
     found = readings(text.strip(" $€£¥￥円"))
     return float(found.get(mark) or max(found.values(), key=abs)) if found else None
+
+
+def _kind_of(cell: str, words: str) -> _Kind | None:
+    text = folded(cell[:200])
+    found = re.match(rf"[\W_]*({_PREFIX})?(?:{words})(?: g[eé](?:n[eé])?ral)?(?![^\W_])(.*)", text)
+    if not found:
+        return _Kind.HINT if re.search(rf"^({_HINTS})\b|({words}|計)\W*$", text) else None
+    is_qualified = re.match(r" ?[:(]| [-–] ", found[2]) or (
+        found[2][:1] == "_" and cell[0].isupper()
+    )
+    if re.search(r"\w", found[2]) and not is_qualified:
+        return _Kind.LEADING
+    return _Kind.PLAIN if found[1] else _Kind.QUALIFIED if is_qualified else _Kind.BARE
+
+
+def _likely_labels(texts: Array) -> Array:
+    """The first and last cells, and those that start like a label. A regex would be too slow."""
+    _, offsets, data = texts.buffers()
+    starts = np.frombuffer(offsets, np.int32)[texts.offset :][: len(texts)]
+    content = b"".join([data or b"", b"\0\0"])
+    pairs = np.ndarray(len(content) - 1, ">u2", content, strides=1)
+    likely = _STARTS.ravel()[pairs[starts] | 0x2020]
+    likely[:_NEARBY] = likely[-_NEARBY:] = True
+    return texts.filter(flags(likely.tobytes()))
 
 
 @dataclass
@@ -67,9 +113,9 @@ class Totals:
         search = _Search(self, cells, end, is_last)
         found, doubtful = search.find()
         self.is_first, self.has_found = False, self.has_found or bool(found)
-        covered = found if setting is True else found & search.hinted if setting else set()
-        label = next((search.labels[at][1] for at in sorted(found & search.labels.keys())), None)
-        label = label if found <= search.hinted and not self.reading.table.personal else None
+        covered = found if setting is True else found & search.labels.keys() if setting else set()
+        words = [search.labels[at].word if at in search.labels else "" for at in sorted(found)]
+        label = words[0] if words and all(words) and not self.reading.table.personal else None
         self.reading.left_out.label = self.reading.left_out.label or label
         value = quoted(label) if label and not setting else "true"
         unsure = Fault(
@@ -92,16 +138,12 @@ class _Search:
         self._file, self._cells, self._end, self._is_last = file, cells, end, is_last
         setting = file.reading.load.totals_row
         self._declared = folded(setting) if isinstance(setting, str) else None
-        # The middle of a large file is only searched for labels, until it has shown totals.
-        self._is_thorough = file.is_first or is_last or file.has_found
-        self.labels: dict[int, tuple[int, str, str]] = {}
-        """Each labelled row's column, its word, and the sign that follows the word."""
-        self._worded: dict[bool, set[int]] = defaultdict(set)
-        """Rows with a cell that merely starts with such a word, and those that end with one."""
-        self._find_labels()
-        self.hinted = set(self.labels).union(*self._worded.values())
+        self.labels: dict[int, _Label] = {}
         self._edges = [end - 1] * (is_last and end > 0) + [0] * (file.is_first and end > 0)
-        self._sample = [at for at in range(min(end, _NEARBY)) if at not in self.labels]
+        typed = (column.name for column in file.reading.table.schema if column.type != "STRING")
+        self._typed = set(map(file.header.positions.get, typed))
+        self._find_labels()
+        self._sample = [at for at in range(min(end, _NEARBY)) if at not in self.labels][:10]
         self._marks: dict[int, str] = {}
         """The columns of figures that can be added, each with its decimal mark if that shows."""
         self._keys: list[int] = []
@@ -109,28 +151,25 @@ class _Search:
     def _find_labels(self) -> None:
         cells, own = self._cells, [re.escape(self._declared)] if self._declared else []
         words = "|".join([*own, _WORDS])
-        label = re.compile(rf"[\W_]*({_PREFIX})?({words})(?: g[eé]n[eé]ral)? ?(?:([-:(_])(.*)|\W*)")
-        rule = rf"(?i)^[-\pZ\s*#=\[【]*{_PREFIX}?(?:{words}|{_HINTS})"
-        rule += rf"|(?:[ _](?:{words})|計)\W*$" * self._is_thorough
-        # Numbers and dates sort before letters.
-        positions = [at for at, c in enumerate(cells.texts) if pc.max(c).as_py() >= "A"]
-        positions = sorted({0, *positions}) if self._is_thorough else positions
-        if not positions:
+        rule = rf"(?i)^[-\pZ\s*#=\[【]*{_PREFIX}?(?:{words}|(?:{_HINTS})(?:\PL|$))"
+        rule += rf"|(?:[ _](?:{words})|計)\W*$"
+        # A label among numbers or dates fails the day in any case.
+        skipped = set() if self._file.reading.load.totals_row or self._edges else self._typed
+        searched = [texts for at, texts in enumerate(cells.texts) if at not in skipped]
+        likely = [strings([]), *(searched if own else map(_likely_labels, searched))]
+        if not pc.match_substring_regex(pa.concat_arrays(likely), rule).true_count:
             return
-        texts = pa.concat_arrays([cells.texts[at] for at in positions])
+        texts = pa.concat_arrays(cells.texts)
         hits = pc.indices_nonzero(pc.match_substring_regex(texts, rule))
         for hit, text in zip(hits.to_pylist(), texts.take(hits).to_pylist(), strict=True):
-            at, index, key = positions[hit // cells.size], hit % cells.size, folded(text[:200])
+            at, index = divmod(hit, cells.size)
+            kind = _kind_of(text, words)
             # What starts with the declared label and cannot be a row is the report's own line.
-            is_own_line = own and key.startswith(self._declared or "") and index in cells.faults
-            if (found := label.fullmatch(key)) or is_own_line:
+            if own and index in cells.faults and re.match(own[0], folded(text[:200])):
+                kind = _Kind.PLAIN
+            if kind and (index not in self.labels or self.labels[index].kind is _Kind.HINT):
                 word = re.search(f"(?i){words}", text)
-                sign = "sub" if not found or found[1] else found[3] or ""
-                self.labels.setdefault(index, (at, word[0] if word else text.strip(), sign))
-            elif re.match(rf"({words}|{_HINTS})\b", key):
-                self._worded[True].add(index)
-            elif re.search(f"({words}|計)\\W*$", key):
-                self._worded[False].add(index)
+                self.labels[index] = _Label(at, word[0] if word else text.strip(), kind)
 
     def _sort_columns(self) -> None:
         for at, name in enumerate(self._file.header.names):
@@ -147,69 +186,82 @@ class _Search:
 
     def _text(self, at: int, index: int) -> str:
         text = self._cells.text(at, index).strip()
-        return "" if text in ("-", "--", "—") else text
+        return "" if text in _BLANKS else text
 
     def find(self) -> tuple[set[int], set[int]]:
         """The rows of totals, and the labelled rows of which it cannot be told."""
-        if not self._is_thorough and not self.labels:
+        # The middle of a large file is only searched for labels, until it has shown totals.
+        if not (self._edges or self.labels or self._file.has_found):
             return set(), set()
         self._sort_columns()
         totals = {index for index in self.labels if self._is_plainly_totals(index)}
+        if not self._marks:
+            return totals, set()
         inner = [index for index in range(self._end) if index not in totals]
         # Totals that add up one unbroken run of all the other rows prove that those are data.
         is_one_run = not inner or inner[-1] - inner[0] < len(inner)
-        if is_one_run and any(self._sum(at, totals) >= _Sum.ADDS_UP for at in totals):
+        some = sorted(totals)[:_NEARBY] if is_one_run else []
+        if any(self._sum(at, totals) >= _Sum.ADDS_UP for at in some):
             return totals, set()
-        for index in dict.fromkeys(inner[-1:] * self._is_last + inner[:1] * self._file.is_first):
+        for index in dict.fromkeys(inner[:-3:-1] * self._is_last + inner[:1] * self._file.is_first):
             if self._is_grand_total(index, totals):
                 totals.add(index)
-                if is_one_run:
+                if is_one_run and index in (inner[0], inner[-1]):
                     return totals, set()
-        for group in (set(self.labels), *self._worded.values(), *self._blank_groups()):
+        kinds = [{at for at, label in self.labels.items() if label.kind is k} for k in _Kind]
+        for group in (*kinds, *self._blank_groups()):
             totals |= group if self._all_add_up(group, totals) else set()
         return self._judge_each_label(totals)
 
     def _is_plainly_totals(self, index: int) -> bool:
         """Whether a labelled row needs no sum, being unlike data in its shape or its label."""
-        position, _, sign = self.labels[index]
-        full = [at for at in self._keys if all(self._text(at, row) for row in self._sample[:10])]
-        others = [at for at in full if at != position]
-        among = [text for row in self._sample[:10] if (text := self._text(position, row))]
-        if index in self._cells.faults or (among and all(map(is_value, among))):
-            return True
-        if self._sample and 0 < len(others) <= 2 * sum(not self._text(at, index) for at in others):
-            return True
-        before, after = range(index), range(index, self._end)
-        is_outer = (self._file.is_first and all(at in self.labels for at in before)) or (
-            self._is_last and all(at in self.labels for at in after)
+        position, _, kind = self.labels[index]
+        among = [text for row in self._sample if (text := self._text(position, row))]
+        is_among_values = len(among) > 1 and all(map(is_value, among)) and kind is not _Kind.LEADING
+        if index in self._cells.faults or position in self._typed or is_among_values:
+            return kind is not _Kind.HINT
+        is_outer = (self._file.is_first and all(at in self.labels for at in range(index))) or (
+            self._is_last and all(at in self.labels for at in range(index, self._end))
         )
-        is_marked = sign == "sub" or (is_outer and sign in (":", "(") and bool(self._marks))
-        return is_marked and (is_outer or not self._has_own_key(index)) and bool(self._marks)
+        if kind is _Kind.HINT or (kind is _Kind.LEADING and not is_outer):
+            return False
+        full = [at for at in self._keys if all(self._text(at, row) for row in self._sample)]
+        lacks = [not self._text(at, index) for at in full if at != position and self._sample]
+        if not self._marks or 0 < len(lacks) <= 2 * sum(lacks):
+            return any(lacks)
+        if kind is _Kind.PLAIN:
+            return is_outer or not self._has_own_key(index)
+        return (is_outer and kind is _Kind.QUALIFIED) or (index >= self._end and kind is _Kind.BARE)
 
     def _has_own_key(self, index: int) -> bool:
         """Whether it names something, such as an id or a time, that no row nearby does."""
         near = {*self._sample, max(index - 1, 0), min(index + 1, self._end - 1)} - {index}
-        return any(
-            (text := self._text(at, index)) and all(self._text(at, row) != text for row in near)
-            for at in self._keys
-            if at != self.labels.get(index, [None])[0]
+        row, file = self._cells.row(index), self._file
+        return (
+            any(
+                (text := self._text(at, index)) and all(self._text(at, row) != text for row in near)
+                for at in self._keys
+                if at != self.labels.get(index, [None])[0]
+            )
+            and file.header.typed_cells(row, file.reading) is not None
         )
 
     def _is_grand_total(self, index: int, totals: set[int]) -> bool:
         is_blank = any(not self._text(at, index) for at in self._keys)
-        has_hint = index in self.hinted or (is_blank and not self._has_own_key(index))
+        has_hint = index in self.labels or (is_blank and not self._has_own_key(index))
         found = self._sum(index, totals, has_hint=has_hint)
         if has_hint and found is _Sum.REPEATS and self._end - len(totals) == 2:
             # One small figure twice over is too common to ask about.
             figures = [abs(_figure(self._text(at, index)) or 0) for at in self._marks]
-            is_expected = self._file.reading.load.totals_row is True or index in self.labels
-            return (index in self.labels or is_blank) and max(figures) > (0 if is_expected else 9)
+            is_bare = index in self.labels and self.labels[index].kind is _Kind.BARE
+            is_expected = is_bare or (is_blank and self._file.reading.load.totals_row is True)
+            return max(figures) > (0 if is_expected else 9)
         return found >= (_Sum.ADDS_UP if has_hint else _Sum.BEYOND_CHANCE)
 
     def _blank_groups(self) -> Iterable[set[int]]:
         """For each column of names, the rows that leave it empty, unless they name more."""
         for at in self._keys:
-            blank = pc.match_substring_regex(self._cells.texts[at][: self._end], r"^[\s—-]*$")
+            blank = pc.is_in(self._cells.texts[at][: self._end], value_set=strings(_BLANKS))
             if 0 < blank.true_count <= self._end // 2 + 1:
                 rows = pc.indices_nonzero(blank).to_pylist()
                 if not any(map(self._has_own_key, rows)):
@@ -222,19 +274,22 @@ class _Search:
             if (found := self._sum(index, bounds)) < _Sum.REPEATS:
                 return False
             best = max(best, found)
-        return best >= _Sum.ADDS_UP or (len(group) > 1 and group == self.labels.keys())
+        # Each may total a single row, if the table also ends with one.
+        last = self.labels.get(self._end - 1) if {self._end - 1} < group else None
+        return best >= _Sum.ADDS_UP or (last is not None and last.kind is _Kind.BARE)
 
     def _judge_each_label(self, totals: set[int]) -> tuple[set[int], set[int]]:
-        left, doubtful = sorted(self.labels.keys() - totals), set()
+        weak, doubtful = (_Kind.LEADING, _Kind.HINT), set()
+        left = sorted(at for at in self.labels.keys() - totals if self.labels[at].kind not in weak)
         # A word that so many rows have, and not all as totals, is a value like any other.
         for index in left if len(left) <= _NEARBY else set(left) & set(self._edges):
-            found, sign = self._sum(index, totals), self.labels[index][2]
-            if found < _Sum.ADDS_UP and (self._has_own_key(index) or sign in ("_", "-")):
+            found, kind = self._sum(index, totals), self.labels[index].kind
+            if found < _Sum.ADDS_UP and self._has_own_key(index):
                 continue
             is_end = index in self._edges and (found > _Sum.NONE or not totals or index > 0)
             if found >= _Sum.ADDS_UP or (is_end and not self._is_least(index)):
                 totals.add(index)
-            elif found is _Sum.EXCEEDS or (sign == ":" and self._marks):
+            elif found is _Sum.EXCEEDS or kind is _Kind.QUALIFIED:
                 doubtful.add(index)
         return totals, doubtful
 
@@ -287,7 +342,8 @@ class _Search:
             elif figure := _figure(self._text(at, other), mark):
                 addends.append(figure)
                 gross, is_mixed = gross + abs(figure), is_mixed or figure * wanted < 0
-            reach = _NEARBY * 100 if is_mixed and has_hint else _NEARBY
+            # A later refund may still bring the sum down.
+            reach = _NEARBY * 100 if has_hint and is_mixed else _NEARBY if has_hint else 8
             if gross > abs(wanted) * 1.001 and abs(other - index) > reach:
                 return
         is_whole_file = self._file.is_first and self._is_last

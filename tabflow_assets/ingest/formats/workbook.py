@@ -57,7 +57,7 @@ class Workbook:
                     values.pop()
                 if values:
                     text = "\t".join("" if value is None else str(value) for value in values)
-                    yield Row(line, values, text, line > last + 1)
+                    yield Row(line, values, text, len(values) + 1 if line > last + 1 else 0)
                     last = line
 
     def _calculated_rows(self, sheet: str) -> Iterator[tuple[int, Any]]:

@@ -57,6 +57,7 @@ def test_a_file_without_data_has_no_rows(text):
         ("z,5,1.5\n" + HEADER + BODY, "line 1", "above the header"),
         (HEADER + BODY + "1) A note\n2) Another\n", "line 4", "set load.footer"),
         (HEADER + BODY + "\n# Users\ncountry,users\nJP,5\n", "line 5", "several tables"),
+        (HEADER + BODY + "\nLast week\n" + HEADER + BODY, "line 5", "another one starts"),
         (HEADER + BODY + "\nland,users,share\nJP,5,1\n", "line 5", "several tables"),
         (HEADER + BODY + "Total_Rows,2\nland,n,a,b\nJP,5,1,2\n", "line 5", "several tables"),
         (HEADER + '"a,1,2\nb,2,3\nc",3,4\n', "line 2", "load.quote"),
@@ -138,6 +139,7 @@ def test_data_is_not_taken_for_a_footer_a_comment_or_swallowed_rows():
     assert read(lake(SCHEMA, footer="Note"), HEADER + "Notebook,1,2\n") == [("Notebook", 1, 2)]
     assert read(lake(SCHEMA, comment="#"), HEADER + '"a\n#b",1,2\n') == [("a\n#b", 1, 2)]
     assert read(ADS, HEADER + "a,1,2\n\nb,1,2\n\nc,,\n")[-1] == ("c", None, None)
+    assert read(ADS, HEADER + "a,1,2\n\nc,,\n")[-1] == ("c", None, None)
     address = 'n,t\n1,"Main St\nTown, IL"\n'
     for schema in ("n INT64, t STRING", "n STRING, t STRING"):
         assert read(lake(schema), address)[0][1] == "Main St\nTown, IL"
@@ -150,6 +152,8 @@ def test_rows_with_no_header_may_lack_the_day_and_the_last_columns_that_are_excu
     assert "the table has 3" in refusal(table, "1\n")
     assert "no column" in refusal(table, "2025-11-02,1,x,y\n")
     assert "Remove load.header" in refusal(table, "a,b\n1,x\n")
+    single = lake("day DATE, a INT64", partition="day", header=False)
+    assert read(single, "1\n") == read(single, "2025-11-02,1\n") == [(DAY, 1)]
     lenient = lake("a INT64, b STRING, c STRING", header=False, may_lack=["c"])
     assert read(lenient, "1,x\n") == [(1, "x", None)]
     assert "load.separator" in refusal(lake("a STRING, b STRING", header=False), "x,y\tz\n")

@@ -23,6 +23,8 @@ def shops(table, text):
         *[(f"{A}{B}{label},2000,40.51\n", 4) for label in ("", " --", "Yhteensä", "East Total")],
         (f"{A}{B}Total: Shops,2000,40.5\nTotal: Account,9000,99\nTotal: Video,0,0\n", 4),
         (f"{A}{B}Total,1500,\n", 4),
+        (f"{A}{B}Total,,\n", 4),
+        (f"{A}{B}Total - Search,900,12\nTotal - Account,9000,99\n", 4),
         (f"{A}{B}Total_Rows,2\nTotal_Amount,40.5\n", 4),
         (f"{A}{B}Total,2000,40.5\nExported by Vendor,,\n", 4),
         (f"{A}{B}Total,2000,40.5\n\n(c) Vendor\n", 4),
@@ -70,6 +72,22 @@ def test_small_figures_and_ids_that_add_up_are_no_totals():
     assert (
         len(read(lake("id INT64, name STRING, n INT64"), "id,name,n\n1,a,10\n2,b,20\n3,,30")) == 3
     )
+
+
+def test_a_label_among_texts_alone_is_data_unless_its_row_is_unlike_the_others():
+    table = lake("a STRING, b STRING", totals_row="Total")
+    assert len(read(table, "a,b\nx,y\ntotal,z\n")) == 2
+    assert len(read(table, "a,b\nx,y\ntotal,z\nv,w\ntotal,z\n")) == 4
+    assert len(read(table, "a,b\nx,y\nTotal of all but removed,\n")) == 1
+
+
+@pytest.mark.parametrize(
+    "last", ["Total of 2 results,,9", ",Total,9", "2025-11-01 - 2025-11-02,,3"]
+)
+def test_totals_need_not_have_a_day(last):
+    text = f"day,shop,n\n2025-11-01,A,1\n2025-11-02,B,2\n{last}\n"
+    assert "totals_row" in refusal(lake("day DATE, shop STRING, n INT64"), text)
+    assert len(read(lake("day DATE, shop STRING, n INT64", totals_row=True), text)) == 2
 
 
 def test_a_grand_total_proves_that_the_rows_in_it_are_data():
