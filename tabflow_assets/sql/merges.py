@@ -21,6 +21,8 @@ from tabflow_assets.sql.quoting import quote_name, quote_text
 from tabflow_assets.sql.table_names import on_one_line
 
 _REPLACED = "_tabflow_replaced"
+# A table's name or alias would hide a column of the same name.
+ROW = "_tabflow_row"
 
 
 def definition(merge: Latest | History) -> str:
@@ -39,14 +41,14 @@ def whole_query(table: Table, feed: Table) -> str:
         changes = _changes(table, feed, on_every_day(feed))
         return latest_rows(table, f"({_newest(table, feed, changes, name_day=False)})")
     days = (
-        f"(SELECT DISTINCT {day_of_row(feed)} AS day "
-        f"FROM {feed.name} AS t WHERE {on_every_day(feed)})"
+        f"(SELECT DISTINCT {day_of_row(feed, ROW)} AS day "
+        f"FROM {feed.name} AS {ROW} WHERE {on_every_day(feed)})"
     )
     return _joined(table, feed, _spans(table, feed, days, on_every_day(feed)), name_day=False)
 
 
 def latest_rows(table: Table, newest_changes: str) -> str:
-    return f"SELECT {column_list(table.schema)} FROM {newest_changes} WHERE NOT {DELETED}"
+    return f"SELECT {column_list(table.schema)} FROM {newest_changes} AS {ROW} WHERE NOT {DELETED}"
 
 
 def newest_changes_query(
@@ -65,7 +67,7 @@ def newest_changes_query(
         stored = newest_changes_table(table, feed)
         changes += (
             f" UNION ALL SELECT {column_list(stored.schema)}, "
-            f"{FEED_DAY} IN UNNEST({_dates(replaced)}) FROM {stored.name}"
+            f"{FEED_DAY} IN UNNEST({_dates(replaced)}) FROM {stored.name} AS {ROW}"
         )
     return _newest(table, feed, changes, name_day=True)
 
@@ -79,13 +81,13 @@ def history_query(
     if since is None:
         return _joined(table, feed, spans, name_day=True)
     history, cut = _history_of(table), date_literal(since)
-    columns = _names([*history.key, *history.track])
+    columns, stored = _names([*history.key, *history.track]), f"{table.name} AS {ROW}"
     end = date_literal(snapshots[0]) if snapshots else "CAST(NULL AS DATE)"
     spans += (
-        f" UNION ALL SELECT {columns}, valid_from, {end} FROM {table.name} "
+        f" UNION ALL SELECT {columns}, valid_from, {end} FROM {stored} "
         f"WHERE valid_from < {cut} AND (valid_to IS NULL OR valid_to >= {cut})"
     )
-    closed = f"SELECT {columns}, valid_from, valid_to FROM {table.name} WHERE valid_to < {cut}"
+    closed = f"SELECT {columns}, valid_from, valid_to FROM {stored} WHERE valid_to < {cut}"
     return f"{_joined(table, feed, spans, name_day=True)} UNION ALL {closed}"
 
 
@@ -93,8 +95,8 @@ def _changes(table: Table, feed: Table, condition: str) -> str:
     columns = column_list(newest_changes_table(table, feed).schema[:-2])
     return (
         f"SELECT {columns}, IFNULL({_deleted(_latest_of(table))}, FALSE) AS {DELETED}, "
-        f"{day_of_row(feed)} AS {FEED_DAY}, FALSE AS {_REPLACED} "
-        f"FROM {feed.name} AS t WHERE {condition}"
+        f"{day_of_row(feed, ROW)} AS {FEED_DAY}, FALSE AS {_REPLACED} "
+        f"FROM {feed.name} AS {ROW} WHERE {condition}"
     )
 
 
@@ -131,8 +133,8 @@ def _spans(table: Table, feed: Table, days: str, condition: str) -> str:
     history = _history_of(table)
     columns = ", ".join(f"s.{quote_name(name)}" for name in (*history.key, *history.track))
     rows = (
-        f"SELECT {_names([*history.key, *history.track])}, {day_of_row(feed)} AS {FEED_DAY} "
-        f"FROM {feed.name} AS t WHERE {condition}"
+        f"SELECT {_names([*history.key, *history.track])}, {day_of_row(feed, ROW)} AS {FEED_DAY} "
+        f"FROM {feed.name} AS {ROW} WHERE {condition}"
     )
     steps = f"SELECT day, LEAD(day) OVER (ORDER BY day) AS next_day FROM {days}"
     return (
@@ -161,11 +163,11 @@ def _joined(table: Table, feed: Table, spans: str, *, name_day: bool) -> str:
         f"SELECT *, COUNTIF(_tabflow_begins) OVER {in_time} AS _tabflow_run "
         f"FROM (SELECT *, {begins} AS _tabflow_begins FROM ({spans}))"
     )
-    tracked = ", ".join(f"ANY_VALUE(r.{n}) AS {n}" for n in map(quote_name, history.track))
+    tracked = ", ".join(f"ANY_VALUE({ROW}.{n}) AS {n}" for n in map(quote_name, history.track))
     return (
-        f"SELECT {key}, {tracked}, MIN(r.valid_from) AS valid_from, "
-        "IF(COUNT(r.valid_to) < COUNT(*), NULL, MAX(r.valid_to)) AS valid_to "
-        f"FROM ({numbered}) AS r GROUP BY {key}, _tabflow_run"
+        f"SELECT {key}, {tracked}, MIN({ROW}.valid_from) AS valid_from, "
+        f"IF(COUNT({ROW}.valid_to) < COUNT(*), NULL, MAX({ROW}.valid_to)) AS valid_to "
+        f"FROM ({numbered}) AS {ROW} GROUP BY {key}, _tabflow_run"
     )
 
 

@@ -1,5 +1,6 @@
 """`latest` and `history` take in only the new days, and end as a build from scratch would."""
 
+import json
 import os
 from contextlib import contextmanager
 
@@ -129,6 +130,27 @@ def test_two_different_rows_for_one_key_stop_the_table_and_keep_its_rows(sandbox
     assert fix in error
     assert box.rows("warehouse.users") == before
     assert not take(box, 2, "1,pro,2")
+
+
+def test_columns_of_any_type_and_name_are_merged(sandbox):
+    nested = {"name": "r", "type": "RECORD", "fields": [{"name": "n", "type": "INT64"}]}
+    plain = {"day": "DATE", "t": "STRING", "order": "TIMESTAMP", "d": "JSON", "s": "FLOAT64"}
+    columns = [{"name": name, "type": kind} for name, kind in plain.items()]
+    columns += [nested, {"name": "tags", "type": "STRING", "mode": "REPEATED"}]
+    days = {"column": "day", "start": "2026-03-01", "end": "2026-03-03"}
+    sandbox.table("lake.feed", columns, load={"from": "landing/{date}.jsonl"}, partition=days)
+    common = {"of": "lake.feed", "key": "t"}
+    sandbox.write("mart/tags.yaml", {"history": common | {"track": ["tags", "r", "d", "s"]}})
+    sandbox.write("mart/r.yaml", {"latest": common | {"order": "order", "deleted": "r.n < 0"}})
+    for day, tags in enumerate((["a"], ["a"], ["a", "b"]), 1):
+        row = {"t": "k", "d": {"x": 1}, "s": 0.5, "r": {"n": 1}, "tags": tags}
+        sandbox.deliver(f"2026-03-0{day}.jsonl", json.dumps(row))
+        assert sandbox.run()["errors"] == []
+    assert [(row[1], row[-2]) for row in sandbox.rows("mart.tags")] == [
+        (["a", "b"], "2026-03-03"),
+        (["a"], "2026-03-01"),
+    ]
+    assert [(row[0], row[-1]) for row in sandbox.rows("mart.r")] == [("2026-03-03", ["a", "b"])]
 
 
 def test_a_failed_check_publishes_nothing_and_loses_no_change(sandbox):

@@ -140,7 +140,9 @@ class LatestMerge(Merge):
     def _require_adopted_keys(self, changes: Table) -> None:
         assert self.table.settings.latest
         key = ", ".join(map(quote_name, self.table.settings.latest.key))
-        ours, theirs = (f"SELECT {key} FROM {table.name}" for table in (self.table, changes))
+        ours, theirs = (
+            f"SELECT {key} FROM {table.name} AS {merges.ROW}" for table in (self.table, changes)
+        )
         sql = f"SELECT COUNT(*) AS n FROM ({ours} EXCEPT DISTINCT {theirs})"
         with self.session.warehouse.query(sql) as rows:
             (row,) = rows.as_dicts()

@@ -539,7 +539,7 @@ class BigQueryStage(Stage):
             (self._stored, days - self._counts.keys()),
         ]
         selects = (
-            f"SELECT {column_list(table.schema)} FROM {rows} WHERE {on_days(table, own)}"
+            f"SELECT {column_list(table.schema)} FROM {rows} AS _own WHERE {on_days(table, own)}"
             for rows, own in sides
             if own
         )
