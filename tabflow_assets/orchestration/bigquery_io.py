@@ -1,95 +1,114 @@
-"""dagster-gcp's BigQuery IO manager, with its way of writing replaced by the one write path.
+"""dagster-gcp's BigQuery IO manager, which also publishes and loads Tabflow's tables.
 
-The stock one deletes a partition and then loads it, so a failed load leaves the day empty.
+A user's own asset is stored as dagster-gcp stores it, with the environment's credentials. That way
+deletes a partition before it loads it, so Tabflow's tables are replaced in one transaction instead.
 """
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+import io
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from typing import cast
 
 import dagster as dg
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 from dagster_gcp.bigquery.io_manager import BigQueryClient, BigQueryIOManager
+from google.cloud import bigquery
 
 from tabflow_assets.core.project import Project
-from tabflow_assets.orchestration.io_manager import TableOutput, read_table, write_table
+from tabflow_assets.orchestration.io_manager import StagedTable, load_table, publish
 from tabflow_assets.orchestration.keys import name_of
 from tabflow_assets.orchestration.private import DbIOManager, DbTypeHandler, TableSlice
+from tabflow_assets.orchestration.resources import WarehouseResource
 
 
-class _Tables(DbTypeHandler[object]):
-    """Takes a table's work in, and gives its rows out as a DataFrame."""
+class _Frames(DbTypeHandler[pd.DataFrame]):
+    """The tables of a user's own assets."""
 
-    def __init__(self, project: Project) -> None:
-        self._project = project
+    def __init__(self, timeout: float | None = None) -> None:
+        self._timeout = timeout
 
     @property
     def supported_types(self) -> Sequence[type[object]]:
-        return [TableOutput, pd.DataFrame]
+        return [pd.DataFrame]
 
     def handle_output(
-        self, context: dg.OutputContext, table_slice: TableSlice, obj: object, connection: None
-    ) -> None:
-        if not isinstance(obj, TableOutput):
-            raise dg.Failure("To store a DataFrame as a Tabflow table, define it in a .py file.")
-        write_table(context, obj)
+        self,
+        context: dg.OutputContext,
+        table_slice: TableSlice,
+        obj: pd.DataFrame,
+        connection: bigquery.Client,
+    ) -> dict[str, int]:
+        file, rows = io.BytesIO(), pa.Table.from_pandas(obj, preserve_index=False)
+        pq.write_table(rows, file, coerce_timestamps="us", allow_truncated_timestamps=True)
+        config = bigquery.LoadJobConfig(source_format=bigquery.SourceFormat.PARQUET)
+        place = BigQueryClient.get_table_name(table_slice)
+        job = connection.load_table_from_file(file, place, rewind=True, job_config=config)
+        job.result(timeout=self._timeout)
+        counted = "partition_row_count" if table_slice.partition_dimensions else "row_count"
+        return {f"dagster/{counted}": len(obj)}
 
     def load_input(
-        self, context: dg.InputContext, table_slice: TableSlice, connection: None
-    ) -> object:
-        return read_table(self._project, context)
+        self, context: dg.InputContext, table_slice: TableSlice, connection: bigquery.Client
+    ) -> pd.DataFrame:
+        if table_slice.partition_dimensions and not context.asset_partition_keys:
+            return pd.DataFrame()
+        job = connection.query(BigQueryClient.get_select_statement(table_slice))
+        rows = job.result(timeout=self._timeout).to_arrow(create_bqstorage_client=False)
+        return cast(pd.DataFrame, rows.to_pandas())
 
 
-class _StagingClient(BigQueryClient):
-    """Leaves out the steps that the stock client takes before a write."""
+class _Client(BigQueryClient):
+    def __init__(self, warehouse: WarehouseResource, write_mode: str) -> None:
+        super().__init__(write_mode)
+        self._warehouse = warehouse
 
-    @staticmethod
-    @contextmanager
-    def connect(context: object, table_slice: TableSlice) -> Iterator[None]:
-        """The run has its own client, with its environment's credentials."""
-        yield
-
-    @staticmethod
-    def ensure_schema_exists(context: object, table_slice: TableSlice, connection: None) -> None:
-        """Datasets are created only once it is known that we may write."""
-
-    @staticmethod
-    def delete_table_slice(context: object, table_slice: TableSlice, connection: None) -> None:
-        """Old rows go only in the transaction that publishes the new."""
+    def connect(  # type: ignore[override]
+        self, context: object, table_slice: TableSlice
+    ) -> AbstractContextManager[bigquery.Client]:
+        return self._warehouse.get_client()
 
 
-class _TableIOManager(DbIOManager):
-    def __init__(self, project: Project, database: str) -> None:
+class _Manager(DbIOManager):
+    def __init__(self, settings: "TabflowBigQueryIOManager") -> None:
+        self._project = settings.tabflow
         super().__init__(
-            type_handlers=[_Tables(project)],
-            db_client=_StagingClient(),
-            database=database,
-            io_manager_name="BigQueryIOManager",
-            default_load_type=pd.DataFrame,
+            type_handlers=[_Frames(settings.timeout)],
+            db_client=_Client(WarehouseResource(project=self._project), settings.write_mode),
+            database=settings.project,
+            schema=settings.dataset,
+            io_manager_name=type(settings).__name__,
         )
-        self._project = project
 
-    def _get_table_slice(
-        self, context: dg.OutputContext | dg.InputContext, output_context: dg.OutputContext
-    ) -> TableSlice:
-        settings = self._project.environment.bigquery
-        assert settings is not None
-        table = self._project.tables[name_of(context.asset_key)]
-        place = settings.place_of(table.name, table.settings.external or table.settings.table)
-        return TableSlice(table=place.name, schema=place.dataset, database=place.project)
+    def handle_output(self, context: dg.OutputContext, obj: object) -> None:
+        if isinstance(obj, StagedTable):
+            publish(context, obj)
+        else:
+            super().handle_output(context, obj)
+
+    def load_input(self, context: dg.InputContext) -> object:
+        if context.has_asset_key and name_of(context.asset_key) in self._project.tables:
+            return load_table(self._project, context)
+        return super().load_input(context)
+
+
+class TabflowBigQueryIOManager(BigQueryIOManager):
+    """Publishes staged partitions in one transaction, and loads tables as DataFrames."""
+
+    tabflow: dg.ResourceDependency[Project]
+
+    @staticmethod
+    def type_handlers() -> Sequence[DbTypeHandler[pd.DataFrame]]:
+        return [_Frames()]
+
+    def create_io_manager(self, context: dg.InitResourceContext) -> DbIOManager:
+        return _Manager(self)
 
 
 def bigquery_io_manager(project: Project) -> BigQueryIOManager:
-    # Dagster rebuilds a resource from its config, so the project is closed over and not a field.
-    class TabflowBigQueryIOManager(BigQueryIOManager):
-        """Stages new days in BigQuery, checks them, and publishes them in one transaction."""
-
-        @staticmethod
-        def type_handlers() -> Sequence[DbTypeHandler[object]]:
-            return [_Tables(project)]
-
-        def create_io_manager(self, context: dg.InitResourceContext) -> DbIOManager:
-            return _TableIOManager(project, self.project)
-
     settings = project.environment.bigquery
     assert settings is not None
-    return TabflowBigQueryIOManager(project=settings.project, location=settings.location)
+    return TabflowBigQueryIOManager(
+        tabflow=project, project=settings.project, location=settings.location
+    )

@@ -19,9 +19,19 @@ from tabflow_assets.orchestration.assets import (
     queued_assets,
 )
 from tabflow_assets.orchestration.io_manager import LocalIOManager
-from tabflow_assets.orchestration.keys import IO_MANAGER, RUN_RESOURCE, asset_key, prefix_keys
+from tabflow_assets.orchestration.keys import (
+    IO_MANAGER,
+    RUN_RESOURCE,
+    TABLEAU,
+    WAREHOUSE,
+    asset_key,
+    prefix_keys,
+)
+from tabflow_assets.orchestration.resources import TableauResource, WarehouseResource
 from tabflow_assets.orchestration.run_resource import run_resource
 from tabflow_assets.orchestration.sensors import arrival_sensor, monitor_sensor, schedules
+from tabflow_assets.orchestration.status_sensor import status_sensor
+from tabflow_assets.orchestration.ticks import Ticks
 from tabflow_assets.project.loader import load_project
 
 
@@ -47,8 +57,10 @@ def automated_definitions(
     names = list(AssetGraph(project, KINDS))
     selection = dg.AssetSelection.assets(*map(asset_key, names))
     monitors = filter(None, (kind.monitor(project) for kind in KINDS))
+    ticks = Ticks(project, ui_url)
     sensors = [
-        arrival_sensor(project, selection, instance, ui_url, may_tick),
+        arrival_sensor(project, selection, ticks, instance, may_tick),
+        status_sensor(project, ticks, instance),
         *(monitor_sensor(project, monitor) for monitor in monitors),
     ]
     automation = dg.Definitions(sensors=sensors, schedules=schedules(project) if names else [])
@@ -71,13 +83,18 @@ def asset_definitions(
     return dg.Definitions(
         assets=[*observed, *own_steps, *shared_steps],
         asset_checks=[last_step([asset.key for asset in own_steps])] if own_steps else [],
-        resources={IO_MANAGER: _io_manager(project), RUN_RESOURCE: run_resource(project, runner)},
+        resources={
+            IO_MANAGER: _io_manager(project),
+            WAREHOUSE: WarehouseResource(project=project),
+            TABLEAU: TableauResource(project=project),
+            RUN_RESOURCE: run_resource(runner),
+        },
     )
 
 
 def _io_manager(project: Project) -> object:
     if project.environment.bigquery is None:
-        return LocalIOManager(project)
+        return LocalIOManager(tabflow=project)
     from tabflow_assets.orchestration.bigquery_io import bigquery_io_manager
 
     return bigquery_io_manager(project)

@@ -19,6 +19,7 @@ from tabflow_assets.core.project import Project
 from tabflow_assets.engine.session import Session
 from tabflow_assets.engine.slots import BuildSlots
 from tabflow_assets.orchestration.history.instance import keep_connections
+from tabflow_assets.orchestration.keys import GOES_ON_TAG
 from tabflow_assets.orchestration.liveness import THREADS
 from tabflow_assets.orchestration.private import (
     ActiveExecution,
@@ -29,6 +30,7 @@ from tabflow_assets.orchestration.private import (
     PlanExecutionContextManager,
     PlanOrchestrationContext,
     RetryMode,
+    StepDependencyConfig,
     dagster_event_sequence_for_step,
 )
 from tabflow_assets.orchestration.runs import LANE_TAG
@@ -77,7 +79,12 @@ class _Threads(dg.Executor):
         self, job_context: PlanExecutionContext, execution_plan: ExecutionPlan
     ) -> Iterator[dg.DagsterEvent]:
         most = self._project.environment.automation.max_builds
-        with Session(self._project) as session, execution_plan.start(self.retries) as active:
+        # A table with a bad day fails its own step, and its good days still go downstream.
+        goes_on = StepDependencyConfig(require_upstream_step_success=False)
+        with (
+            Session(self._project) as session,
+            execution_plan.start(self.retries, step_dependency_config=goes_on) as active,
+        ):
             lane = _lane_of(job_context.dagster_run)
             slots = BuildSlots(session.state, lane, most) if self._is_queued else None
             yield from _Execution(job_context, active, most, slots).events()
@@ -107,6 +114,7 @@ class _Execution:
         self._ready: list[ExecutionStep] = []
         self._last: list[ExecutionStep] = []
         self._running: dict[str, tuple[threading.Thread, ExitStack]] = {}
+        self._held: dict[str, list[dg.DagsterEvent]] = {}
         self._news: SimpleQueue[dg.DagsterEvent | _Ended] = SimpleQueue()
 
     def events(self) -> Iterator[dg.DagsterEvent]:
@@ -149,7 +157,8 @@ class _Execution:
     def _events_of(self, step: ExecutionStep) -> Iterator[dg.DagsterEvent]:
         shared, run = self._context, self._context.dagster_run
         # A step sets tags on its run while it lasts, so each is given a copy.
-        data = shared.plan_data._replace(dagster_run=run._replace(tags=dict(run.tags)))
+        tags = {**run.tags, GOES_ON_TAG: "true"}
+        data = shared.plan_data._replace(dagster_run=run._replace(tags=tags))
         own = PlanExecutionContext(
             data, shared._execution_data, shared.log, shared.output_capture, shared.event_loop
         )
@@ -181,8 +190,11 @@ class _Execution:
         with suppress(Empty):
             while not isinstance(news := self._news.get(timeout=_POLL_SECONDS), _Ended):
                 yield news
-                self._active.handle_event(news)
+                self._held.setdefault(news.step_key or "", []).append(news)
             self._running.pop(news.step_key)[1].close()
+            # Only now, since an output would start what follows before it is published.
+            for event in self._held.pop(news.step_key, ()):
+                self._active.handle_event(event)
             if news.error:
                 raise news.error
             self._active.verify_complete(self._context, news.step_key)

@@ -8,7 +8,12 @@ from tabflow_assets.core.errors import UsageError
 
 RUN_RESOURCE = "tabflow_run"
 IO_MANAGER = "tabflow_io_manager"
+WAREHOUSE = "tabflow_warehouse"
+TABLEAU = "tabflow_tableau"
 REQUEST_TAG = "tabflow/request"
+FORCE_TAG = "tabflow/force"
+GOES_ON_TAG = "tabflow/goes_on"
+"""Tells a step that the executor will run what follows it even if it fails. It is never stored."""
 
 # For the whole process, which is one code location: its sensors and runs must all agree on it.
 _prefix: list[str] = []

@@ -3,8 +3,16 @@
 `test_private.py` states what we rely on for each, and fails if Dagster changes it.
 """
 
+from dagster._core.definitions.asset_checks.asset_check_evaluation import (
+    AssetCheckEvaluationTargetMaterializationData,
+)
+from dagster._core.definitions.assets.graph.asset_graph_subset import AssetGraphSubset
 from dagster._core.definitions.job_base import InMemoryJob
-from dagster._core.events import AssetMaterializationPlannedData, EngineEventData
+from dagster._core.events import (
+    AssetMaterializationPlannedData,
+    EngineEventData,
+    StepMaterializationData,
+)
 from dagster._core.execution.api import ExecuteRunWithPlanIterable
 from dagster._core.execution.backfill import BulkActionsFilter, BulkActionStatus, PartitionBackfill
 from dagster._core.execution.context.system import PlanExecutionContext, PlanOrchestrationContext
@@ -15,6 +23,7 @@ from dagster._core.execution.plan.execute_plan import dagster_event_sequence_for
 from dagster._core.execution.plan.plan import ExecutionPlan
 from dagster._core.execution.plan.step import ExecutionStep
 from dagster._core.execution.retries import RetryMode
+from dagster._core.execution.step_dependency_config import StepDependencyConfig
 from dagster._core.instance.ref import InstanceRef
 from dagster._core.scheduler.instigation import ScheduleInstigatorData, SensorInstigatorData
 from dagster._core.storage.dagster_run import FINISHED_STATUSES
@@ -32,6 +41,7 @@ from dagster._core.storage.runs.schema import RunsTable, RunTagsTable, Snapshots
 from dagster._core.storage.schedules import SqliteScheduleStorage, SqlScheduleStorage
 from dagster._core.storage.schedules.schema import JobTickTable
 from dagster._core.storage.tags import EXTERNALLY_MANAGED_ASSETS_TAG
+from dagster._record import replace as replace_fields
 from dagster._serdes import ConfigurableClassData
 
 __all__ = [
@@ -39,7 +49,9 @@ __all__ = [
     "FINISHED_STATUSES",
     "INDEX_SHARD_NAME",
     "ActiveExecution",
+    "AssetCheckEvaluationTargetMaterializationData",
     "AssetCheckExecutionsTable",
+    "AssetGraphSubset",
     "AssetKeyTable",
     "AssetMaterializationPlannedData",
     "BulkActionStatus",
@@ -72,7 +84,10 @@ __all__ = [
     "SqliteEventLogStorage",
     "SqliteRunStorage",
     "SqliteScheduleStorage",
+    "StepDependencyConfig",
+    "StepMaterializationData",
     "TableSlice",
     "core_execute_in_process",
     "dagster_event_sequence_for_step",
+    "replace_fields",
 ]

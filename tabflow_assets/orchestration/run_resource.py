@@ -3,71 +3,125 @@
 from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import replace
-from typing import cast
+from typing import NamedTuple, cast
 
 import dagster as dg
 
-from tabflow_assets.assets import open_session
-from tabflow_assets.core.errors import TabflowError
+from tabflow_assets.core.errors import UsageError
 from tabflow_assets.core.partitions import KeyRange, PartitionKey
-from tabflow_assets.core.project import Project
-from tabflow_assets.core.request import Request
+from tabflow_assets.core.request import Mode, Request
 from tabflow_assets.engine.plan import Work
 from tabflow_assets.engine.results import Reporter
 from tabflow_assets.engine.runner import Runner, open_runner
+from tabflow_assets.engine.session import Session
 from tabflow_assets.monitoring.alerts import SlaTimer
+from tabflow_assets.orchestration.backfills import BACKFILL_TAG, leave_out
 from tabflow_assets.orchestration.events import OWN_EVENTS_TAGS
-from tabflow_assets.orchestration.keys import REQUEST_TAG, RUN_RESOURCE, name_of
+from tabflow_assets.orchestration.keys import (
+    FORCE_TAG,
+    REQUEST_TAG,
+    RUN_RESOURCE,
+    WAREHOUSE,
+    name_of,
+)
 from tabflow_assets.orchestration.liveness import LivenessLocks, is_in_one_process, one_process_tags
 from tabflow_assets.orchestration.partitions import (
     RANGE_END_TAG,
     RANGE_START_TAG,
     range_tags,
 )
+from tabflow_assets.orchestration.resources import as_step_failure
 from tabflow_assets.orchestration.run_log import record_warnings
 
 IN_PROCESS: dict[str, object] = {"config": {"in_process": {}}}
+_MOST_PLANS = 100
+ASSET_JOB = "__ASSET_JOB"
+_AUTOMATION_TAGS = ("dagster/schedule_name", "dagster/sensor_name", "dagster/auto_materialize")
 
 
-def current_runner(context: dg.AssetExecutionContext) -> Runner:
+def current_runner(context: dg.OpExecutionContext) -> Runner:
     return cast(Runner, getattr(context.resources, RUN_RESOURCE))
 
 
-def run_resource(project: Project, given: Runner | None = None) -> dg.ResourceDefinition:
+def run_resource(given: Runner | None = None) -> dg.ResourceDefinition:
     """`given` is the command line's own run; otherwise one is made from the run's tags."""
 
-    @dg.resource(description="The request that a run serves, and its connections.")
+    @dg.resource(
+        description="The request that a run serves, and its plan.",
+        required_resource_keys={WAREHOUSE},
+    )
     def tabflow_run(context: dg.InitResourceContext) -> Iterator[Runner]:
-        record, instance = context.run, context.instance
-        assert record is not None
+        run, instance = context.run, context.instance
+        assert run is not None
         assert instance is not None
         assert context.log is not None
-        selected = {name_of(key) for key in record.asset_selection or ()}
+        assets = assets_of(instance, run)
         with ExitStack() as held:
-            try:
-                session = given.session if given else held.enter_context(open_session(project))
-                names = [name for name in session.graph if name in selected or not selected]
-                in_one_process = given is not None or is_in_one_process(instance, record)
-                if given is None:
-                    held.enter_context(LivenessLocks(session.state).holding(record.run_id))
-                if given is None and in_one_process:
-                    instance.add_run_tags(record.run_id, one_process_tags(project, record.run_id))
-                runner = given or held.enter_context(open_runner(session, _request(record, names)))
-                if given is None and not runner.graph.queued.issuperset(names):
-                    runner.prepare(runner.graph.upstream(names))
-            except TabflowError as error:
-                if given:
-                    given.report.general_errors.append(str(error))
-                raise dg.Failure(str(error), allow_retries=False) from None
             if given is None:
-                held.callback(record_warnings, instance, record, runner.report)
-                runner.reporters.listeners.append(SlaTimer(session))
+                with as_step_failure():
+                    session = held.enter_context(getattr(context.resources, WAREHOUSE).session())
+                    runner = _open(session, instance, run, assets, held)
+            else:
+                runner = given
             runner.reporters.listeners.append(_RunLog(context.log))
             # A queued asset can start early only where one process runs all the steps.
-            runner.expect(names if in_one_process else [])
+            if given is not None or is_in_one_process(instance, run):
+                runner.expect([name for name in runner.graph if name in assets.executed])
             yield runner
 
     return tabflow_run
+
+
+def _open(
+    session: Session,
+    instance: dg.DagsterInstance,
+    run: dg.DagsterRun,
+    assets: "RunAssets",
+    held: ExitStack,
+) -> Runner:
+    held.enter_context(LivenessLocks(session.state).holding(run.run_id))
+    if is_in_one_process(instance, run):
+        instance.add_run_tags(run.run_id, one_process_tags(session.project, run.run_id))
+    names = [name for name in session.graph if name in assets.selected or name in assets.checked]
+    runner = held.enter_context(open_runner(session, _request(run, names)))
+    if not runner.graph.queued.issuperset(executed := assets.executed.intersection(names)):
+        runner.prepare(runner.graph.upstream(executed))
+    held.callback(record_warnings, instance, run, runner.report)
+    if BACKFILL_TAG in run.tags:
+        held.callback(leave_out, instance, run.tags[BACKFILL_TAG])
+    runner.reporters.listeners.append(SlaTimer(session))
+    return runner
+
+
+class RunAssets(NamedTuple):
+    """Names, among which may be some that are not Tabflow's."""
+
+    selected: frozenset[str] = frozenset()
+    executed: frozenset[str] = frozenset()
+    """Those whose steps it executes, which a re-execution narrows."""
+    checked: frozenset[str] = frozenset()
+
+
+def assets_of(instance: dg.DagsterInstance, run: dg.DagsterRun) -> RunAssets:
+    """From its steps, since the run of a named job does not list its assets."""
+    if run.execution_plan_snapshot_id is None:
+        return RunAssets(*[frozenset(map(name_of, run.asset_selection or ()))] * 3)
+    if (known := _assets_by_plan.get(run.execution_plan_snapshot_id)) is not None:
+        return known
+    plan = instance.get_execution_plan_snapshot(run.execution_plan_snapshot_id)
+    to_execute = set(plan.step_keys_to_execute)
+    keys = {key: step.key in to_execute for step in plan.steps for key in step.entity_keys}
+    own = {name_of(key): runs for key, runs in keys.items() if isinstance(key, dg.AssetKey)}
+    checked = (name_of(key.asset_key) for key in keys if isinstance(key, dg.AssetCheckKey))
+    found = RunAssets(frozenset(own), frozenset(filter(own.get, own)), frozenset(checked))
+    if len(_assets_by_plan) >= _MOST_PLANS:
+        _assets_by_plan.clear()
+    _assets_by_plan[run.execution_plan_snapshot_id] = found
+    return found
+
+
+# A plan's id is a digest of it, and each step and each tick asks.
+_assets_by_plan: dict[str, RunAssets] = {}
 
 
 def run_tags(request: Request, work: Work) -> dict[str, str]:
@@ -87,11 +141,22 @@ def _request(run: dg.DagsterRun, names: list[str]) -> Request:
     if tagged := run.tags.get(REQUEST_TAG):
         # Automation leaves the names to the run's selection: a tag has no room for a thousand.
         request = Request.from_json(tagged)
+        if run.parent_run_id and request.is_automatic:
+            # Whoever re-executes a run wants its failures tried again, and told of if they stand.
+            request = replace(request, mode=Mode.MANUAL)
         return replace(request, names=request.names or tuple(names))
-    # Someone who clicks Materialize means it, as with --force.
     days = tagged_keys(run)
     first, last = (days.first, days.last) if days is not None else (None, None)
-    return Request(tuple(names), first, last, force=True)
+    return Request(tuple(names), first, last, force=_is_forced(run))
+
+
+def _is_forced(run: dg.DagsterRun) -> bool:
+    """Someone who clicks Materialize means it. A job, a schedule or a sensor has to ask."""
+    if FORCE_TAG not in run.tags:
+        return run.job_name == ASSET_JOB and run.tags.keys().isdisjoint(_AUTOMATION_TAGS)
+    if (value := run.tags[FORCE_TAG].lower()) not in ("true", "false"):
+        raise UsageError(f'The tag {FORCE_TAG} is "{run.tags[FORCE_TAG]}". Make it true or false.')
+    return value == "true"
 
 
 class _RunLog(Reporter):

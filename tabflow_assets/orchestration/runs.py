@@ -18,6 +18,7 @@ from tabflow_assets.orchestration.private import (
 )
 from tabflow_assets.orchestration.run_resource import (
     IN_PROCESS,
+    assets_of,
     run_tags,
     tagged_keys,
 )
@@ -46,11 +47,14 @@ def queue_settings(project: Project) -> dict[str, object]:
     }
 
 
-def run_request(launch: Launch, repository: dg.RepositoryDefinition | None) -> dg.RunRequest:
+def run_request(
+    launch: Launch, repository: dg.RepositoryDefinition | None, run_key: str | None = None
+) -> dg.RunRequest:
     tags = {**run_tags(launch.request, launch.work), LANE_TAG: str(launch.lane)}
     if launch.lane is Lane.BACKFILL:
         tags["dagster/priority"] = _BACKFILL_PRIORITY
     return dg.RunRequest(
+        run_key=run_key,
         asset_selection=[asset_key(name) for name in launch.work.names],
         tags=tags,
         run_config={"execution": IN_PROCESS} if _has_default_executor(repository) else {},
@@ -69,7 +73,6 @@ UNDER_WAY = [_Status.STARTING, _Status.STARTED, _Status.CANCELING]
 _UNFINISHED = [_Status.NOT_STARTED, _Status.QUEUED, *UNDER_WAY]
 _STEP_ENDS = {_Event.STEP_SUCCESS, _Event.STEP_FAILURE, _Event.STEP_SKIPPED}
 _OUTCOMES = {_Event.ASSET_MATERIALIZATION, _Event.ASSET_OBSERVATION}
-ASSET_JOB = "__ASSET_JOB"
 _CLOCK_SKEW = timedelta(seconds=2)
 _TIME_TO_START = timedelta(seconds=30)
 DIED = "The run's process died. Nothing is half-written, and a new run will do what is left."
@@ -84,18 +87,20 @@ class RunMonitor:
 
     def touched(self, instance: dg.DagsterInstance) -> set[str]:
         """What runs may have written since this was last asked."""
-        since, self._looked_at = self._looked_at - _CLOCK_SKEW, datetime.now(UTC)
-        runs = [
-            *instance.get_runs(dg.RunsFilter(statuses=UNDER_WAY)),
-            *instance.get_runs(dg.RunsFilter(updated_after=since)),
-        ]
-        return {name for run in runs for name in self._selected(run)}
+        since, self._looked_at = self._looked_at, datetime.now(UTC)
+        runs = _runs_since(instance, since, UNDER_WAY)
+        return {name for run in runs for name in assets_of(instance, run).selected} & self._names
+
+    def in_hand_since(self, instance: dg.DagsterInstance, since: datetime) -> set[str]:
+        """What runs have built or checked since then, or are about to."""
+        found = (assets_of(instance, run) for run in _runs_since(instance, since, _UNFINISHED))
+        return {name for each in found for name in each.selected | each.checked} & self._names
 
     def active(self, instance: dg.DagsterInstance) -> list[ActiveRun]:
         # Before the runs, so that one that is launched in between is not missed.
         backfills = instance.get_backfills(BulkActionsFilter(statuses=[BulkActionStatus.REQUESTED]))
         records = instance.get_run_records(dg.RunsFilter(statuses=_UNFINISHED))
-        ours = [record for record in records if self._selected(record.dagster_run)]
+        ours = [record for record in records if self._selected(instance, record.dagster_run)]
         verdicts = self._liveness.judge([record.dagster_run for record in ours], self._now())
         for run_id, verdict in verdicts.items():
             if verdict is Liveness.DEAD:
@@ -105,10 +110,8 @@ class RunMonitor:
         runs = [self._describe(instance, record) for record in alive]
         return [*runs, *filter(None, map(self._yet_to_launch, backfills))]
 
-    def _selected(self, run: dg.DagsterRun) -> frozenset[str]:
-        if run.asset_selection is None:
-            return self._names if run.job_name == ASSET_JOB else frozenset()
-        return self._names.intersection(map(name_of, run.asset_selection))
+    def _selected(self, instance: dg.DagsterInstance, run: dg.DagsterRun) -> frozenset[str]:
+        return self._names & assets_of(instance, run).executed
 
     def _describe(self, instance: dg.DagsterInstance, record: dg.RunRecord) -> ActiveRun:
         run = record.dagster_run
@@ -143,7 +146,7 @@ class RunMonitor:
         self, instance: dg.DagsterInstance, run: dg.DagsterRun
     ) -> tuple[frozenset[str], bool]:
         """What it has yet to finish, and whether it has reached its queued assets."""
-        selected = self._selected(run)
+        selected = self._selected(instance, run)
         if run.status is not _Status.STARTED:
             return selected, False
         steps = instance.all_logs(run.run_id, of_type={_Event.STEP_START, *_STEP_ENDS})
@@ -161,6 +164,16 @@ class RunMonitor:
                 if key and entry.step_key in started:
                     done.add(name_of(key))
         return selected - done, bool(started)
+
+
+def _runs_since(
+    instance: dg.DagsterInstance, since: datetime, statuses: list[dg.DagsterRunStatus]
+) -> list[dg.DagsterRun]:
+    """Those that have changed since then, and all with these statuses."""
+    return [
+        *instance.get_runs(dg.RunsFilter(statuses=statuses)),
+        *instance.get_runs(dg.RunsFilter(updated_after=since - _CLOCK_SKEW)),
+    ]
 
 
 def fail_unless_finished(instance: dg.DagsterInstance, run_id: str, message: str) -> None:

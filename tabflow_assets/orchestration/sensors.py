@@ -11,11 +11,12 @@ from tabflow_assets.core.backoff import is_ahead
 from tabflow_assets.core.environment import Schedule
 from tabflow_assets.core.errors import TabflowError
 from tabflow_assets.core.project import Project
-from tabflow_assets.core.records import Records, version_of
+from tabflow_assets.core.records import Records, digest_of, version_of
 from tabflow_assets.engine.asset import Monitor
 from tabflow_assets.engine.scheduler import Tick, scheduled_launches
 from tabflow_assets.orchestration.keys import asset_key
-from tabflow_assets.orchestration.runs import ASSET_JOB, RunMonitor, run_request
+from tabflow_assets.orchestration.run_resource import ASSET_JOB
+from tabflow_assets.orchestration.runs import RunMonitor, run_request
 from tabflow_assets.orchestration.ticks import Ticks, holdups
 
 # A look costs about four requests however many datasources there are, and none is a job query.
@@ -79,7 +80,10 @@ def _definition(project: Project, name: str, schedule: Schedule) -> dg.ScheduleD
         with open_session(project) as session:
             active = RunMonitor(session).active(context.instance)
             launches = scheduled_launches(session, schedule, active)
-        yield from (run_request(launch, context.repository_def) for launch in launches)
+        for launch in launches:
+            # Dagster tells a tick's runs apart by their keys, and refuses several without.
+            key = digest_of([launch.request.to_json(), *launch.work.names])
+            yield run_request(launch, context.repository_def, key)
         if not launches:
             yield dg.SkipReason("Everything is current, or is being worked on.")
 
@@ -97,12 +101,11 @@ def _definition(project: Project, name: str, schedule: Schedule) -> dg.ScheduleD
 def arrival_sensor(
     project: Project,
     assets: dg.AssetSelection,
+    ticks: Ticks,
     instance: dg.DagsterInstance | None = None,
-    ui_url: str | None = None,
     may_tick: Callable[[], bool] = lambda: True,
 ) -> dg.SensorDefinition:
     """Given the `instance`, ticks do not each open it anew."""
-    ticks = Ticks(project, ui_url)
     interval = project.environment.automation.look_every.total_seconds()
 
     @dg.sensor(

@@ -7,6 +7,7 @@ import weakref
 from collections.abc import Collection, Sequence
 from concurrent.futures import Future, wait
 from contextlib import ExitStack
+from datetime import UTC, datetime
 
 import dagster as dg
 
@@ -32,8 +33,10 @@ class Ticks:
     and a later tick takes its result.
     """
 
-    def __init__(self, project: Project, ui_url: str | None) -> None:
-        self._project, self._ui_url = project, ui_url
+    def __init__(self, project: Project, ui_url: str | None, *, alerts: bool = True) -> None:
+        self._project, self._ui_url, self._alerts = project, ui_url, alerts
+        self.ticked_at: datetime | None = None
+        self.last: Tick | None = None
         self._guard = threading.Lock()
         self._open = ExitStack()
         # Dagster tells definitions nothing when it reloads them, and only drops the old ones.
@@ -46,12 +49,15 @@ class Ticks:
 
     def tick(self, instance: dg.DagsterInstance) -> Tick | dg.SkipReason:
         with self._guard:
+            self.ticked_at = datetime.now(UTC)
             try:
                 tick = self._tick(instance)
             except Exception as error:
                 # A connection may be broken, and what was half-updated cannot be trusted.
-                self._kept = self._scheduler = None
+                self._kept = self._scheduler = self.last = None
                 self._open.close()
+                if not self._alerts:
+                    raise
                 with open_session(self._project) as session:
                     tick_failed(session, error)
                 if not isinstance(error, TabflowError):
@@ -71,9 +77,10 @@ class Ticks:
         if not wait([self._look], SECONDS_OF_PATIENCE).done:
             return None
         look, self._look = self._look, None
-        tick = look.result()
-        tick_ended(session, tick, ui_url=self._ui_url)
-        self._log_new(set(holdups(tick)))
+        tick = self.last = look.result()
+        if self._alerts:
+            tick_ended(session, tick, ui_url=self._ui_url)
+            self._log_new(set(holdups(tick)))
         return tick
 
     def _begin_look(
