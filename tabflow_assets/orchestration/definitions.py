@@ -32,6 +32,7 @@ from tabflow_assets.orchestration.run_resource import run_resource
 from tabflow_assets.orchestration.sensors import arrival_sensor, monitor_sensor, schedules
 from tabflow_assets.orchestration.status_sensor import status_sensor
 from tabflow_assets.orchestration.ticks import Ticks
+from tabflow_assets.orchestration.workbooks import workbook_specs
 from tabflow_assets.project.loader import load_project
 
 
@@ -64,7 +65,7 @@ def automated_definitions(
         *(monitor_sensor(project, monitor) for monitor in monitors),
     ]
     automation = dg.Definitions(sensors=sensors, schedules=schedules(project) if names else [])
-    return dg.Definitions.merge(plain, automation)
+    return dg.Definitions.merge(plain, dg.Definitions(workbook_specs(project)), automation)
 
 
 def asset_definitions(

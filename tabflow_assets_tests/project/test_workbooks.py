@@ -1,5 +1,10 @@
+import shutil
+from pathlib import Path
+
+import dagster as dg
 import pytest
 
+from tabflow_assets import build_definitions, example
 from tabflow_assets.core.errors import InvalidProject
 from tabflow_assets.project.impact import workbooks_reading
 
@@ -55,3 +60,15 @@ def test_settings_of_a_datasource_that_cannot_work_are_refused(shop, settings, w
     shop.write("datasources/sales.yaml", {"name": "Sales", "reads": "mart.sales", **settings})
     with pytest.raises(InvalidProject, match=words):
         shop.load()
+
+
+def test_the_demos_graph_runs_from_files_to_dashboards(tmp_path):
+    shutil.copytree(Path(example.__file__).with_name("project"), tmp_path / "demo")
+    (tmp_path / "demo/workbooks/変な 名前.yaml").write_text("name: Odd\nowner: EXAMPLE\\ben\n")
+    graph = build_definitions(tmp_path / "demo").resolve_asset_graph()
+    spend = graph.get(dg.AssetKey(["workbook", "monthly_spend"]))
+    upstream = dg.AssetSelection.assets(spend.key).upstream().resolve(graph)
+    assert {dg.AssetKey(["tableau", "ad_spend"]), dg.AssetKey(["lake", "ads"])} < upstream
+    assert (list(spend.owners), spend.is_materializable) == (["ben@example.com"], False)
+    assert spend.metadata["link"].value.startswith("https://tableau.example.com/")
+    assert graph.get(dg.AssetKey(["workbook", "変な 名前"])).metadata["owner"] == "EXAMPLE\\ben"
