@@ -102,7 +102,9 @@ def draft_table(name: str, samples: Samples, encoding: str | None) -> tuple[Draf
     settings: dict[str, Any] = {"load": {"from": _undated_pattern(samples, encoding), **draft.load}}
     column = next((c for c in draft.schema if _names_the_day(c)), None)
     spans = _Trial(name, draft, settings).spans(files, samples.root, column) if column else []
-    if column and any(first < last for first, last in spans):
+    # A table of days that is kept with the project, such as of holidays, is read whole.
+    is_seed = samples.root.name == PROJECT_ROOT and paths == [samples.given]
+    if column and not is_seed and any(first < last for first, last in spans):
         _lay_out_many_days(settings, column, spans, draft)
     elif all(map(_day_in, paths)):
         days = [_day_in(path) for path in paths]

@@ -180,6 +180,8 @@ def test_a_file_in_the_project_is_drafted_and_loaded_by_its_own_path(infer, sand
     draft, settings = infer({"seeds/plans.csv": ROWS, "seeds/x.csv": ROWS}, "seeds/plans.csv")
     assert settings == {"load": {"from": "./seeds/plans.csv"}}
     assert written(sandbox, draft, settings) == [(1, 2)]
+    holidays = {"seeds/holidays.csv": "day\n2026-01-01\n2026-12-25\n"}
+    assert "partition" not in infer(holidays, "seeds/holidays.csv")[1]
 
 
 def test_a_file_outside_the_project_is_not_said_to_be_reached(sandbox, tmp_path_factory):
