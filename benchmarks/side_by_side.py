@@ -5,6 +5,10 @@
 It times `tabflow run` on the emulators, behind a proxy that delays each job. The least possible
 time is that of the delays alone: the lake table's jobs in turn, and then the marts' in rounds of
 `max_builds`. The target is 1.5 times that. Exits 1 if it is missed.
+
+The emulator answers on one core, and takes longer with each table that it holds. The time for
+which it was answering is shown too, since no concurrency can shorten that. A longer `--delay`
+makes it count for less.
 """
 
 import argparse
@@ -30,11 +34,13 @@ class Timing(NamedTuple):
     seconds: float
     least: float
     jobs: int
+    emulator_seconds: float
 
     def __str__(self) -> str:
         ratio = self.seconds / self.least
         return (
-            f"{self.seconds:6.1f} s, {ratio:.2f} times the {self.least:.0f} s of {self.jobs} jobs"
+            f"{self.seconds:6.1f} s, {ratio:.2f} times the {self.least:.0f} s that {self.jobs} "
+            f"jobs allow; the emulator was answering for {self.emulator_seconds:.0f} s"
         )
 
 
@@ -51,10 +57,15 @@ def time_run(marts: int, max_builds: int, delay: float) -> Timing:
     """On emulators of its own, since every table that they hold slows them down."""
     tables: list[str] = []
 
-    def delay_job(request: Request) -> None:
+    answers: list[tuple[float, float]] = []
+
+    def delay_job(request: Request) -> tuple[int, object]:
         if request.step:
             tables.append(request.job["configuration"]["labels"].get("tabflow_table", ""))
             time.sleep(delay)
+        began, reply = time.perf_counter(), request.forward()
+        answers.append((began, time.perf_counter()))
+        return (reply.status_code, reply.json()) if reply.content else (200, {})
 
     with (
         tempfile.TemporaryDirectory() as scratch,
@@ -75,7 +86,16 @@ def time_run(marts: int, max_builds: int, delay: float) -> Timing:
     of_marts = Counter(table for table in tables if table.startswith("mart"))
     rounds = math.ceil(marts / max_builds)
     in_turn = len(tables) - of_marts.total() + rounds * min(of_marts.values())
-    return Timing(seconds, in_turn * delay, len(tables))
+    return Timing(seconds, in_turn * delay, len(tables), covered(answers))
+
+
+def covered(spans: list[tuple[float, float]]) -> float:
+    """The time that lies in at least one of them."""
+    total = reached = 0.0
+    for start, end in sorted(spans):
+        total += max(0, end - max(start, reached))
+        reached = max(reached, end)
+    return total
 
 
 def main() -> int:
@@ -86,7 +106,7 @@ def main() -> int:
     parser.add_argument("--skip-serial", action="store_true", help="leave out one at a time")
     options = parser.parse_args()
     wide = time_run(options.marts, options.max_builds, options.delay)
-    print(f"{options.max_builds} at once:    {wide} (at most {TARGET_RATIO})", flush=True)
+    print(f"{options.max_builds} at once:    {wide}", flush=True)
     if not options.skip_serial:
         serial = time_run(options.marts, 1, options.delay)
         print(f"one at a time: {serial}, and {serial.seconds / wide.seconds:.1f} times as long")

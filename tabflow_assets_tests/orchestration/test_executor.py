@@ -5,6 +5,7 @@ import signal
 from concurrent.futures import ThreadPoolExecutor
 
 import dagster as dg
+import pytest
 
 from tabflow_assets.core.request import Request
 from tabflow_assets.engine.runner import bring_up_to_date, open_runner
@@ -13,7 +14,9 @@ from tabflow_assets.orchestration.execute import execute
 from tabflow_assets.orchestration.history.instance import open_instance
 from tabflow_assets_tests.projects.feeds import DAILY, day, define_feed, deliver
 from tabflow_assets_tests.sandbox import days_in
+from tabflow_assets_tests.servers.google_proxy import job_in_state, proxy_to
 from tabflow_assets_tests.servers.tools import wait_until
+from tabflow_assets_tests.warehouse.bigquery.site import Site
 
 # Says that it has begun, and goes on once as many have as the file `company` asks for.
 SOCIABLE = """
@@ -110,6 +113,36 @@ def test_ctrl_c_reaches_every_table_in_mid_build_and_the_next_run_builds_them(sa
     assert len(list(sandbox.folder.glob("*.ended"))) == 2
     sandbox.write("company", "1")
     assert {"mart.t0", "mart.t1"} <= days_in(sandbox.run(), "built").keys()
+
+
+@pytest.mark.parametrize("tables", [1, 2])
+def test_ctrl_c_cancels_the_bigquery_job_of_each_table_in_mid_build(tmp_path, google_cloud, tables):
+    endless, cancelled = {}, set()
+
+    def never_finish(request):
+        if request.step == "build":
+            endless[request.job["jobReference"]["jobId"]] = job_in_state(request, "RUNNING")
+        for job_id, (status, job) in list(endless.items()):
+            if f"{job_id}/cancel" in request.path:
+                cancelled.add(job_id)
+                return status, {"job": job}
+            if job_id in request.path or job_id.encode() in request.body:
+                return status, job
+        return None
+
+    with proxy_to(google_cloud.bigquery_url) as proxy:
+        site, proxy.intercept = Site(tmp_path / "project", google_cloud, proxy), never_finish
+        for number in range(tables):
+            site.table(f"mart.t{number}", "id INT64", "SELECT 1 AS id")
+        with site.start("run") as command:
+            try:
+                wait_until(lambda: len(endless) == tables, "the jobs")
+                command.send_signal(signal.SIGINT)
+                _, errors = command.communicate(timeout=60)
+            finally:
+                command.kill()
+
+    assert (command.returncode, cancelled) == (130, endless.keys()), errors
 
 
 def test_runs_of_a_lane_share_its_slots_and_one_that_has_none_goes_first(sandbox):

@@ -195,8 +195,10 @@ class Jobs:
                     )
                 time.sleep(min(max(age / 8, least), most))
                 job = connection.call(look)
-        except KeyboardInterrupt:
-            self.cancel(job_id)
+        except BaseException as error:
+            # In a step, a Ctrl-C or a Terminate comes as Dagster's own kind of interrupt.
+            if not isinstance(error, Exception):
+                self.cancel(job_id)
             raise
         return job
 

@@ -6,6 +6,7 @@ environment, since its locks are what keeps writers apart.
 
 import json
 import socket
+import threading
 from dataclasses import asdict, dataclass
 from datetime import UTC, datetime
 from functools import cached_property
@@ -137,6 +138,8 @@ class Writer:
         self._project = project
         self._state = state
         self._id = connection.settings.internal_id("writer")
+        # Tables that build at once all claim, and only the first should create the note.
+        self._claiming = threading.Lock()
 
     @cached_property
     def _own(self) -> Claimant:
@@ -162,13 +165,14 @@ class Writer:
 
     def claim(self) -> None:
         """Becomes the writer if there is none. Of two that try at once, one is refused."""
-        if (stored := self._stored()) is None:
-            self._connection.create_table(self._id, note_table(self._note()))
-            self._connection.patch_table(self._id, self._completed)
-            self.require()
-        elif stored != self._own:
-            self.require()
-            self.take_over()
+        with self._claiming:
+            if (stored := self._stored()) is None:
+                self._connection.create_table(self._id, note_table(self._note()))
+                self._connection.patch_table(self._id, self._completed)
+                self.require()
+            elif stored != self._own:
+                self.require()
+                self.take_over()
 
     def take_over(self) -> None:
         self._connection.patch_table(self._id, lambda stored: {"description": self._note()})
