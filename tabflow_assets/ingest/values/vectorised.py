@@ -130,7 +130,10 @@ def _decimals(values: Array, column: Column, spelling: Spelling) -> Array:
         return values.cast(pa.decimal128(38, after))
     _require(pa.types.is_string(values.type))
     values = _with_decimal_points(values, spelling)
-    # Checked as text, since Arrow's parser can wrap around at 128 bits.
+    # Arrow's parser can wrap around at 128 bits, but not on short texts with no exponent.
+    data, longest = values.buffers()[2].to_pybytes(), pc.max(pc.binary_length(values)).as_py() or 0
+    if column.precision is None and longest <= before and b"e" not in data and b"E" not in data:
+        return values
     whole = f"[0-9]{{1,{before}}}" if before else "0"
     fraction = f"[0-9]{{0,{after}}}0{{0,{9 - after}}}"
     _require(_all(pc.match_substring_regex(values, rf"^-?{whole}(\.{fraction})?$")))
