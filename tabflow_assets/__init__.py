@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -10,8 +11,14 @@ if TYPE_CHECKING:
     from dagster import Definitions
 
     from tabflow_assets.orchestration.component import TabflowProject
+    from tabflow_assets.orchestration.resources import TableauResource, WarehouseResource
 
-__all__ = ["TabflowProject", "build_definitions"]
+_MODULES = {
+    "TabflowProject": "component",
+    "TableauResource": "resources",
+    "WarehouseResource": "resources",
+}
+__all__ = ["TabflowProject", "TableauResource", "WarehouseResource", "build_definitions"]
 
 
 def build_definitions(project: str | PathLike[str], env: str | None = None) -> Definitions:
@@ -23,12 +30,10 @@ def build_definitions(project: str | PathLike[str], env: str | None = None) -> D
 
 
 def __getattr__(name: str) -> object:
-    """Gives the component, whose base class is Dagster's, only to those who ask for it."""
-    if name != "TabflowProject":
+    """Gives the classes whose bases are Dagster's only to those who ask for them."""
+    if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from tabflow_assets.orchestration.component import TabflowProject
-
-    return TabflowProject
+    return getattr(import_module(f"{__name__}.orchestration.{_MODULES[name]}"), name)
 
 
 def __dir__() -> list[str]:

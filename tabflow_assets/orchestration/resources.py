@@ -5,7 +5,7 @@ They have no config, since `tabflow.yaml` says where both are, for the command l
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import dagster as dg
 
@@ -20,6 +20,8 @@ from tabflow_assets.engine.session import Session
 if TYPE_CHECKING:
     import pandas as pd
     from google.cloud import bigquery
+
+    from tabflow_assets.warehouse.bigquery.warehouse import BigQueryWarehouse
 
 
 class WarehouseResource(dg.ConfigurableResource[Any]):
@@ -42,10 +44,8 @@ class WarehouseResource(dg.ConfigurableResource[Any]):
         """A client with the environment's credentials, like that of `BigQueryResource`."""
         if self.project.environment.bigquery is None:
             raise dg.Failure(f"{self.project.env_name} has no `bigquery`. Use `query` instead.")
-        from tabflow_assets.warehouse.bigquery.connection import Connection
-
-        with Connection(self.project).client as client:
-            yield client
+        with self.session() as session:
+            yield cast("BigQueryWarehouse", session.warehouse).connection.client
 
 
 class TableauResource(dg.ConfigurableResource[Any]):

@@ -39,6 +39,11 @@ def test_the_graph_runs_from_the_lake_to_tableau_with_schemas_sql_and_checks(san
     assert graph.get_partition_mapping(SALES, ORDERS).start_offset == -1
     assert "LEFT JOIN" in sales.metadata["sql"].value
     assert sales.metadata["dagster/column_schema"].columns[0].name == "day"
+    described = {
+        column.name: column.description
+        for column in sales.metadata["dagster/column_schema"].columns
+    }
+    assert "From `lake.orders.id`." in described["id"]
     assert {"schema", "unique"} <= {check.name for check in graph.get(ORDERS).check_keys}
 
 

@@ -2,14 +2,14 @@ from datetime import date
 
 import dagster as dg
 import pandas as pd
-from dagster_gcp import BigQueryIOManager
 
+from tabflow_assets import WarehouseResource
 from tabflow_assets.orchestration.definitions import asset_definitions
 from tabflow_assets.orchestration.keys import IO_MANAGER
 from tabflow_assets_tests.sandbox import Sandbox
 
 
-def test_tables_go_through_dagster_gcps_manager_and_come_out_as_exact_frames(
+def test_the_manager_publishes_and_loads_our_tables_and_stores_a_users_own_frames(
     google_cloud, tmp_path
 ):
     project = Sandbox(tmp_path / "shop", google_cloud)
@@ -21,10 +21,23 @@ def test_tables_go_through_dagster_gcps_manager_and_come_out_as_exact_frames(
     def own(orders: pd.DataFrame):
         return orders.sort_values("day")
 
-    resources = {**definitions.resources, "memory": dg.mem_io_manager}
-    result = dg.materialize([*definitions.assets, own], resources=resources)
+    dataset = project.environment["bigquery"]["datasets"]["mart"] + "_own"
+    only_ids = dg.AssetIn(["lake", "orders"], metadata={"columns": ["orderId"]})
 
-    assert isinstance(resources[IO_MANAGER], BigQueryIOManager)
+    @dg.asset(key=[dataset, "ids"], ins={"orders": only_ids}, io_manager_key=IO_MANAGER)
+    def ids(orders: pd.DataFrame) -> pd.DataFrame:
+        return orders.dropna()
+
+    @dg.asset(ins={"stored": dg.AssetIn(ids.key)}, io_manager_key="memory")
+    def read_back(stored: pd.DataFrame, tabflow_warehouse: WarehouseResource):
+        with tabflow_warehouse.get_client() as client:
+            (row,) = client.query_and_wait(f"SELECT COUNT(*) FROM {dataset}.ids")
+        return stored.to_dict("list"), row[0]
+
+    resources = {**definitions.resources, "memory": dg.mem_io_manager}
+    result = dg.materialize([*definitions.assets, own, ids, read_back], resources=resources)
+
+    assert result.output_for_node("read_back") == ({"orderId": [2**53 + 1]}, 1)
     frame = result.output_for_node("own")
     assert list(frame["day"]) == [date(2026, 1, 1), date(2026, 1, 2)]
     assert list(frame["orderId"].dropna()) == [2**53 + 1]

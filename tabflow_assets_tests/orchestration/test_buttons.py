@@ -200,6 +200,7 @@ def test_executing_a_datasources_check_observes_it_and_starts_no_refresh(sandbox
         "no",
     )
     assert f"{LAKE} {day(1)} is yet to be built" in page["said"]["all"]["why"]
+    assert page["said"]["all"]["last_refresh"]
 
 
 def test_a_users_job_does_what_a_run_would_for_its_own_assets_and_forces_only_if_asked(

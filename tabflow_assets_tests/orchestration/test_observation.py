@@ -4,9 +4,11 @@ from datetime import UTC, datetime
 import dagster as dg
 import pytest
 
+from tabflow_assets import build_definitions
 from tabflow_assets.assets.datasource.observe import TABLEAU_MONITOR
 from tabflow_assets.assets.datasource.simulator.faults import InjectedFault, web_page
 from tabflow_assets.orchestration.sensors import monitor_sensor
+from tabflow_assets_tests.projects.feeds import day, define_feed, deliver
 
 pytest_plugins = ["tabflow_assets_tests.servers.tableau"]
 
@@ -77,3 +79,16 @@ def test_a_refused_sign_in_skips_the_tick_and_is_not_tried_at_every_one(tableau,
     tableau.configure(token_secret="wrong")
     assert (tick(), tick()) == ({}, {})
     assert tableau.routes().count("sign_in") == 1
+
+
+def test_the_built_in_simulators_datasources_are_observed_too(sandbox):
+    define_feed(sandbox, last=day(1))
+    deliver(sandbox, day(1))
+    sandbox.run()
+    sensor = build_definitions(sandbox.folder).resolve_sensor_def("tableau_observation")
+
+    (seen,) = sensor.evaluate_tick(dg.build_sensor_context()).asset_events
+
+    assert seen.asset_key == dg.AssetKey(["tableau", "orders"])
+    refreshed_at = sandbox.status()["datasources"]["tableau.orders"]["refreshed_at"]
+    assert seen.metadata["last_refresh"].value == refreshed_at

@@ -193,7 +193,7 @@ class DatasourceAsset(QueuedAsset[RefreshFacts, RefreshPlan]):
 
     @classmethod
     def monitor(cls, project: Project) -> Monitor | None:
-        if not (project.environment.tableau and project.datasources):
+        if project.environment.skips_tableau or not project.datasources:
             return None
         from tabflow_assets.assets.datasource.observe import TABLEAU_MONITOR
 

@@ -32,7 +32,11 @@ def observe_datasources(
     Also keeps the data quality warnings in step. Raises `TableauError` if the site is down.
     """
     project, settings = session.project, session.project.environment.tableau
-    assert settings is not None
+    if settings is None:
+        # The built-in simulator lives only during a run, and nobody else refreshes anything there.
+        states = RefreshHistory.of(project, session.state).states(project.datasources).items()
+        seen = {name: _known(session, project.datasources[name], own) for name, own in states}
+        return {name: facts for name, facts in seen.items() if facts != known.get(name)}, []
     client = TableauClient(project, settings, session.state)
     changed: dict[str, Facts] = {}
     warnings, found = [], {}
@@ -88,6 +92,17 @@ def _tables_read(
     return dict(kept.get("read", {})) if project.tables else {}
 
 
+def _known(session: Session, datasource: Datasource, state: RefreshState) -> RefreshDetails:
+    """The facts that need no request."""
+    late = overdue_by(datasource, state, now=session.now(), zone=session.project.zone)
+    facts: RefreshDetails = {"stale": bool(late is not None or state.failed_runs or state.behind)}
+    if state.succeeded_at:
+        facts["last_refresh"] = state.succeeded_at.isoformat(timespec="seconds")
+    if state.failure:
+        facts["last_failure"] = state.failure
+    return facts
+
+
 def _facts(
     session: Session,
     client: TableauClient,
@@ -95,12 +110,7 @@ def _facts(
     content: Content,
     state: RefreshState,
 ) -> RefreshDetails:
-    late = overdue_by(datasource, state, now=session.now(), zone=session.project.zone)
-    facts: RefreshDetails = {"stale": bool(late is not None or state.failed_runs or state.behind)}
-    if state.succeeded_at:
-        facts["last_refresh"] = state.succeeded_at.isoformat(timespec="seconds")
-    if state.failure:
-        facts["last_failure"] = state.failure
+    facts = _known(session, datasource, state)
     setback = state.setback
     # The job behind a mismatch succeeds, and so changes that time by itself.
     if setback and setback.signature != MISMATCH and content.updated_at:

@@ -215,5 +215,36 @@ def test_a_browser_shows_the_graph_from_lake_to_tableau_and_launches_a_backfill(
     up.settle()
 
     assert {run["status"] for run in up.runs()[runs:]} == {"SUCCESS"}
-    # The rows are the same as before, so Tableau has nothing to take in.
-    assert (total(shop), len(site.jobs)) == (before, jobs)
+    # Days 7 to 9 wait, which keeps the backfill neither from Tableau nor from succeeding.
+    assert up.ask(BACKFILL_STATUS, id=backfill)["status"] == "COMPLETED_SUCCESS"
+    assert (total(shop), len(site.jobs)) == (before, jobs + 1)
+
+
+def test_a_browser_sees_a_day_go_red_and_then_green_when_its_file_is_put_back(shop, up):
+    file = shop.folder / f"landing/orders/dt={day(4)}/a.csv"
+    good = file.read_text()
+
+    def wait_until_the_day_is(status):
+        def ranges():
+            return up.ask(PARTITIONS)["assetPartitionStatuses"]["ranges"]
+
+        label = day(4).label
+        up.wait_for(
+            lambda: (
+                [r["status"] for r in ranges() if r["startKey"] <= label <= r["endKey"]] == [status]
+            ),
+            f"the day to be {status}",
+        )
+        page.goto(f"{up.url}/assets/lake/orders?view=partitions&partition={label}")
+
+    with browser_page() as page:
+        deliver(shop, day(4), "many")
+        wait_until_the_day_is("FAILED")
+        page.get_by_text("Failed (1)").wait_for()
+        page.get_by_text('"many"').first.wait_for()
+
+        shop.deliver(f"orders/dt={day(4)}/a.csv", good)
+        wait_until_the_day_is("MATERIALIZED")
+        page.get_by_text("Failed (0)").wait_for()
+        page.get_by_text(f"{day(4)} is current").wait_for()
+    up.settle()
