@@ -1,15 +1,20 @@
 """A table that reads its own earlier days is built oldest first, and no further than needed."""
 
+import dagster as dg
 import pytest
 
+from tabflow_assets import build_definitions
 from tabflow_assets.assets.table.migrate import apply_schemas
 from tabflow_assets.assets.table.restate import Restating
 from tabflow_assets.core.errors import InvalidProject
+from tabflow_assets.core.partitions import KeyRange
 from tabflow_assets.core.records import Restatement
 from tabflow_assets.core.request import Mode, Request
 from tabflow_assets.engine.results import Reporter
 from tabflow_assets.engine.runner import open_runner
 from tabflow_assets.engine.scheduler import Scheduler
+from tabflow_assets.orchestration.history.instance import open_instance
+from tabflow_assets.orchestration.partitions import range_tags
 from tabflow_assets.tools.sql_tests import prepare_tests, run_test
 from tabflow_assets_tests.sandbox import days_in, key_of
 
@@ -104,6 +109,18 @@ def test_automation_builds_a_long_backlog_in_order(sandbox):
                 assert runner.report.to_json()["errors"] == []
         assert not launches
     assert totals(box) == list(range(1, 41))
+
+
+def test_a_backfill_from_the_ui_builds_the_earlier_days_first_and_shows_them(sandbox):
+    box, key = bank(sandbox, (1, 2, 3, 4)), dg.AssetKey(["mart", "balance"])
+    box.run("lake.moves")
+    with open_instance(box.load()) as instance:
+        job = build_definitions(box.folder).resolve_implicit_global_asset_job_def()
+        tags = range_tags(KeyRange(key_of(2), key_of(3)))
+        assert job.execute_in_process(instance=instance, asset_selection=[key], tags=tags).success
+        shown = instance.get_materialized_partitions(key)
+    assert totals(box) == [1, 3, 6]
+    assert shown == {"2026-03-01", "2026-03-02", "2026-03-03"}
 
 
 def test_a_frozen_day_stops_a_correction_until_it_is_restated(sandbox):
