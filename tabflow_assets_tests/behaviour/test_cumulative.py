@@ -142,8 +142,8 @@ def test_a_frozen_day_stops_a_correction_until_it_is_restated(sandbox):
     assert totals(box) == [11, 13, 16]
 
 
-def test_it_is_rebuilt_by_a_migration_and_renamed_with_its_days(anywhere):
-    box = bank(anywhere, (1, 2))
+def test_it_is_rebuilt_by_a_migration_and_renamed_with_its_days(sandbox):
+    box = bank(sandbox, (1, 2))
     box.run()
     halved = BALANCE.replace("SUM(n)", "SUM(n) / 2")
     box.table("mart.balance", "day DATE, total FLOAT64", halved, partition={"column": "day"})

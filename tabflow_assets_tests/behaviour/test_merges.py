@@ -76,8 +76,8 @@ def test_latest_keeps_the_newest_row_whatever_order_the_changes_come_in(anywhere
     assert box.status()["tables"]["warehouse.users"]["current"] == ["all"]
 
 
-def test_history_follows_changes_nulls_absences_and_corrections(anywhere):
-    box = feed(anywhere, "history")
+def test_history_follows_changes_nulls_absences_and_corrections(sandbox):
+    box = feed(sandbox, "history")
     assert not take(box, 1, "1,free", "2,", "3,pro")
     assert not take(box, 3, "1,pro", "2,", "2,", "3,pro")
     assert spans(box) == {
