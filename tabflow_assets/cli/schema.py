@@ -332,7 +332,10 @@ def _undo(session: Session, names: Sequence[str], yes: bool) -> None:
 
 
 def command_drop(
-    name: Annotated[str, typer.Argument(metavar="NAME", help="A stored table.")],
+    name: Annotated[str, typer.Argument(metavar="[NAME]", help="A stored table.")] = "",
+    everything: Annotated[
+        bool, typer.Option("--all", help="Remove all that an environment with defer_to has built.")
+    ] = False,
     backup: Annotated[
         bool, typer.Option("--backup", help="Remove only the backup that its last migration kept.")
     ] = False,
@@ -346,9 +349,31 @@ def command_drop(
     Examples:
       tabflow drop mart.old_report
       tabflow drop lake.users --backup --env prod --yes
+      tabflow drop --all --env dev
     """
-    with options.open_session(project, env) as session:
-        (_drop_backup if backup else _drop_table)(session, name, yes)
+    if bool(name) == everything or (everything and backup):
+        raise UsageError("Name one table, or give --all by itself.")
+    # A branch that is given up may well be faulty.
+    with options.open_session(project, env, partial=everything) as session:
+        if everything:
+            _drop_environment(session, yes)
+        else:
+            (_drop_backup if backup else _drop_table)(session, name, yes)
+
+
+def _drop_environment(session: Session, yes: bool) -> None:
+    from tabflow_assets.assets.table.drop import drop_environment
+
+    name, base = session.project.env_name, session.project.base
+    if base is None:
+        raise UsageError(
+            f'--all is only for an environment with `defer_to`, and "{name}" has none. '
+            "Choose one with --env, or drop the tables by name."
+        )
+    held = count(len(session.warehouse.stored_tables()), "table")
+    confirm(f'Drop the {held} of "{name}"? Nothing in "{base.env_name}" changes.', yes=yes)
+    drop_environment(session)
+    typer.echo(f'Dropped the {held} of "{name}".')
 
 
 def _drop_table(session: Session, name: str, yes: bool) -> None:

@@ -131,6 +131,9 @@ class BigQuerySettings(Settings):
     datasets: Annotated[dict[str, DatasetName], AfterValidator(_known_datasets)] = Field(
         {}, description="Another dataset for a layer, or for tabflow: build records and staging."
     )
+    single_dataset: DatasetName | None = Field(
+        None, description="One dataset for everything, in which mart.sales is mart__sales."
+    )
     maximum_bytes_billed: Size | None = Field(
         None, description="A query that would bill more fails, at no charge."
     )
@@ -156,7 +159,10 @@ class BigQuerySettings(Settings):
 
     @model_validator(mode="after")
     def _records_stand_apart(self) -> Self:
-        if self.dataset(RECORDS_DATASET) in map(self.dataset, _DATASET_KEYS[:-1]):
+        if self.single_dataset:
+            if self.datasets:
+                raise ValueError("give single_dataset or datasets, not both")
+        elif self.dataset(RECORDS_DATASET) in map(self.dataset, _DATASET_KEYS[:-1]):
             raise ValueError("build records and staging need a dataset that no layer uses")
         return self
 
@@ -171,14 +177,19 @@ class BigQuerySettings(Settings):
         return repr((self.maximum_bytes_billed, self.job_timeout, *account))
 
     def dataset(self, key: str) -> str:
-        return self.datasets.get(key, key)
+        return self.single_dataset or self.datasets.get(key, key)
+
+    @property
+    def own_datasets(self) -> set[tuple[str, str]]:
+        """Those of the layers and the records, each with its project."""
+        return {(self.project, self.dataset(key)) for key in _DATASET_KEYS}
 
     def place_of(self, name: str, chosen: str | None = None) -> TableId:
         """Of `LAYER.NAME`, unless its settings chose one. Other tables stay with the records."""
         if chosen:
             return TableId.parse(chosen, self.project)
         layer, _, rest = name.partition(".")
-        if layer in _DATASET_KEYS[:-1]:
+        if layer in _DATASET_KEYS[:-1] and not self.single_dataset:
             return TableId(self.project, self.dataset(layer), rest)
         return self.internal_id(f"{layer}__{rest.replace('.', '__')}")
 

@@ -99,6 +99,9 @@ class AlertSettings(Settings):
 
 class Environment(Settings):
     description: str = ""
+    defer_to: str | None = Field(
+        None, description="Another environment, from which unchanged tables are read."
+    )
     storage: dict[str, str] = Field({}, description="Named roots: folders or buckets.")
     bigquery: BigQuerySettings | None = Field(None, description="By default, local tables.")
     state: SecretStr | None = Field(None, description="A Postgres URL. By default, SQLite.")
@@ -117,9 +120,9 @@ class Environment(Settings):
 
     @property
     def simulates_tableau(self) -> bool:
-        return self.tableau is None and self.bigquery is None
+        return self.tableau is None and not self.skips_tableau
 
     @property
     def skips_tableau(self) -> bool:
         """Real tables must never seem refreshed because a simulator said so."""
-        return self.tableau is None and self.bigquery is not None
+        return self.tableau is None and bool(self.bigquery or self.defer_to)

@@ -52,6 +52,10 @@ class Project:
     warnings: tuple[Problem, ...] = ()
     broken: Mapping[str, Broken] = field(default_factory=dict)
     """What a partial load left out of the above, each after what it reads. It is still defined."""
+    base: "Project | None" = None
+    """The same definitions in the environment that this one defers to, which is only read."""
+    scratch: Path | None = None
+    """The home of a throw-away environment."""
 
     @property
     def problems(self) -> list[Problem]:
@@ -61,7 +65,7 @@ class Project:
     @property
     def home(self) -> Path:
         """Where this environment keeps its state, Dagster's storage and local tables."""
-        return self.folder / ".tabflow" / self.env_name
+        return self.scratch or self.folder / ".tabflow" / self.env_name
 
     @cached_property
     def stored_tables(self) -> dict[str, Table]:
@@ -107,6 +111,14 @@ class Project:
     def with_partitionings(self, partitionings: Mapping[str, Partitioning]) -> "Project":
         changed = {n: replace(self.tables[n], partitioning=p) for n, p in partitionings.items()}
         return replace(self, tables={**self.tables, **changed})
+
+    def in_own_datasets(self) -> "Project":
+        """Without `table:`, which names the same place in every environment."""
+        tables = {
+            name: replace(table, settings=table.settings.model_copy(update={"table": None}))
+            for name, table in self.tables.items()
+        }
+        return replace(self, tables=tables)
 
     def resolve(self, path: str) -> Path:
         """A path as a project file gives it: relative ones start at the project."""

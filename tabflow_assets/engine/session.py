@@ -22,6 +22,7 @@ from tabflow_assets.storage.local import LocalRoot
 from tabflow_assets.storage.pattern import PROJECT_ROOT
 from tabflow_assets.storage.root import Root, Storage
 from tabflow_assets.warehouse.catalog import Catalog
+from tabflow_assets.warehouse.deferral import defer
 from tabflow_assets.warehouse.interface import Warehouse
 
 UP_LOCK = "up"
@@ -104,13 +105,17 @@ class Session:
 
     @cached_property
     def warehouse(self) -> Warehouse:
-        if self.project.environment.bigquery is not None:
+        project, state, base = self.project, self.state, self.project.base
+        if project.environment.bigquery is not None:
             from tabflow_assets.warehouse.bigquery.warehouse import BigQueryWarehouse
 
-            return BigQueryWarehouse(self.project, self.state, self.storage, self.now)
-        from tabflow_assets.warehouse.local.warehouse import LocalWarehouse
+            theirs = base and BigQueryWarehouse(base, state, self.storage, self.now)
+            deferral = theirs and defer(project, theirs, self.storage, self.now())
+            return BigQueryWarehouse(project, state, self.storage, self.now, deferral)
+        from tabflow_assets.warehouse.local.warehouse import ForeignWarehouse, LocalWarehouse
 
-        return LocalWarehouse(self.project, self.state)
+        deferral = base and defer(project, ForeignWarehouse(base, state), self.storage, self.now())
+        return LocalWarehouse(project, state, deferral)
 
     @cached_property
     def catalog(self) -> Catalog:

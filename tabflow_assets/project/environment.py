@@ -11,6 +11,7 @@ from pydantic import Field
 from tabflow_assets.core.environment import DEFAULT_ENVIRONMENT, Environment, Schedule
 from tabflow_assets.core.errors import did_you_mean, suggestion
 from tabflow_assets.core.settings import Settings, ZoneName
+from tabflow_assets.project.deferring import Base, read_base
 from tabflow_assets.project.files import YamlFile
 from tabflow_assets.project.settings_reader import SettingsReader
 
@@ -36,6 +37,7 @@ class ProjectHead:
     zone: ZoneInfo = _UTC
     environment: Environment | None = None
     schedules: Mapping[str, Schedule] = field(default_factory=dict)
+    base: Base | None = None
 
 
 def read_head(reader: SettingsReader, env_name: str) -> ProjectHead:
@@ -52,10 +54,13 @@ def read_head(reader: SettingsReader, env_name: str) -> ProjectHead:
         message = f"this Tabflow reads format {PROJECT_FORMAT}, not {settings.version}. Upgrade it."
         reader.report(file, ("version",), message)
     environment = _read_environment(reader, file, environments, env_name)
+    base = None
+    if environment and environment.defer_to is not None:
+        environment, base = read_base(reader, file, environments, env_name, environment)
     if settings is None:
         return ProjectHead(file, environment=environment)
     zone = ZoneInfo(settings.timezone)
-    return ProjectHead(file, settings.name, zone, environment, settings.schedules)
+    return ProjectHead(file, settings.name, zone, environment, settings.schedules, base)
 
 
 def _read_environment(

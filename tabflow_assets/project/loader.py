@@ -9,6 +9,7 @@ from tabflow_assets.core.errors import InvalidProject, Problem, UsageError
 from tabflow_assets.core.project import Project
 from tabflow_assets.project.check_reads import with_check_reads
 from tabflow_assets.project.datasources import read_datasources, read_workbooks
+from tabflow_assets.project.deferring import deferring
 from tabflow_assets.project.drafts import build_order, find_files, find_tables, read_draft
 from tabflow_assets.project.environment import PROJECT_FILE, read_head
 from tabflow_assets.project.exports import read_exports
@@ -99,7 +100,8 @@ def load_project(
         raise InvalidProject(_in_reading_order(reader.problems), replace(project, broken=broken))
     project = without_broken(project, broken)
     warnings = _in_reading_order([*reader.warnings, *deprecation_warnings(project)])
-    return replace(project, warnings=warnings)
+    project = replace(project, warnings=warnings)
+    return deferring(project, head.base) if head.base else project
 
 
 def _read_functions(reader: SettingsReader) -> dict[str, str]:

@@ -48,7 +48,7 @@ class SettingsReader:
 
     def __init__(self, folder: Path, *, offline: bool = False) -> None:
         self.folder = folder
-        self._offline = offline
+        self.offline = offline
         self.problems: list[Problem] = []
         self.warnings: list[Problem] = []
         self.extracts = True
@@ -83,7 +83,7 @@ class SettingsReader:
         """Faulty keys are reported and left out where possible, so the rest is still checked."""
         unset: list[tuple[KeyPath, str]] = []
         content = self.variables.fill(section, at, unset) if fill else section
-        if unset and self._offline:
+        if unset and self.offline:
             for path, name in unset:
                 self.warnings.append(file.problem(path, f"${{{name}}} must be set to run."))
             content = _with_stand_ins(model, content, [path[len(at) :] for path, _ in unset])

@@ -16,12 +16,17 @@ from tabflow_assets.warehouse.interface import Rows, Warehouse
 
 
 class Catalog:
-    """Every name leads to this environment's warehouse, which also observes external tables."""
+    """A name leads to this environment's table, an external one, or one that it defers."""
 
     def __init__(self, project: Project, warehouse: Warehouse, state: StateStore) -> None:
         self._project = project
         self._warehouse = warehouse
         self._state = state
+
+    def deferred_to(self, name: str) -> str | None:
+        """The environment that the table is read from, unless that is this one."""
+        deferral = self._warehouse.deferral
+        return deferral.project.env_name if deferral and deferral.defers(name) else None
 
     def records(self, name: str) -> Records:
         """What each stored partition was built from."""

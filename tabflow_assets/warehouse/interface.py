@@ -21,6 +21,8 @@ from tabflow_assets.core.table import Table
 if TYPE_CHECKING:
     import pyarrow as pa
 
+    from tabflow_assets.warehouse.deferral import Deferral
+
 Parameters = Mapping[str, date | datetime]
 STORED_DAYS = "stored.days"
 """In a stage's queries, the name of the rows that its table has now."""
@@ -118,6 +120,14 @@ class Warehouse(ABC):
     """How many days are staged before they are published; a kill loses at most that work."""
     is_unattended: bool = False
     """Whether automation is asking, so that a costly look at an external table may be put off."""
+    deferral: Deferral | None = None
+    """Where it has one, records and queries give the base's for each table that it defers."""
+
+    def defers(self, name: str) -> bool:
+        return self.deferral is not None and self.deferral.defers(name)
+
+    def remove_if_empty(self) -> None:  # noqa: B027
+        """Removes what is left of an environment whose tables are all dropped."""
 
     def require_ownership(self, tables: Sequence[Table]) -> dict[str, StoredTable]:
         """Raises `UsageError` unless we may write to all of these. Returns their `layouts`."""

@@ -73,6 +73,8 @@ class ObservedDay(NamedTuple):
     stored_as: str | None = None
     """The table's former name, if its rows have yet to be moved from there."""
     hold: Hold | None = None
+    deferred_to: str | None = None
+    """The environment that the table is read from, unless that is this one."""
 
 
 class TableAsset(Asset[ObservedDay, TablePlan]):
@@ -113,6 +115,8 @@ class TableAsset(Asset[ObservedDay, TablePlan]):
         self, session: Session, keys: Sequence[PartitionKey], stored: Records
     ) -> Mapping[PartitionKey, ObservedDay]:
         table, old_name = self.table, self.table.settings.renamed_from
+        if not self.is_external and (base := session.catalog.deferred_to(self.name)):
+            return dict.fromkeys(keys, ObservedDay(deferred_to=base))
         if old_name and not stored:
             names = session.warehouse.stored_tables()
             # A table that exists under the new name too, even an empty one, may not be replaced.
@@ -137,6 +141,10 @@ class TableAsset(Asset[ObservedDay, TablePlan]):
 
     def plan(self, context: PlanContext[ObservedDay]) -> list[TablePlan]:
         facts = context.observed.items()
+        if base := next((seen.deferred_to for _, seen in facts), None):
+            return self._as_stored_in(
+                base, f"it is read from {base}, where it is the same", context
+            )
         if old_name := next((seen.stored_as for _, seen in facts), None):
             # The run that this asks for renames it before its first step.
             reason, last = f"it is still stored as {old_name}", context.keys[-1:]
@@ -153,6 +161,25 @@ class TableAsset(Asset[ObservedDay, TablePlan]):
                     causes = plan.caveat.causes | fetches[plan.key].causes
                     plan.caveat = plan.caveat._replace(causes=causes)
         return self._with_watches(context, plans)
+
+    def _as_stored_in(
+        self, source: str, reason: str, context: PlanContext[ObservedDay]
+    ) -> list[TablePlan]:
+        """The plans of a table that something else writes."""
+        records, plans = context.records[self.name], []
+        for key in context.keys:
+            record = records.get(key)
+            if record and record.gone:
+                why = f"it {record.gone} in {source}. What was built from it keeps its rows"
+                plans.append(TablePlan(key, State.EXPIRED, Action.NONE, why, record=record))
+                continue
+            state, why = State.WAITING, f"{source} does not have it yet"
+            if record:
+                state, why = State.CURRENT if record.complete else State.PROVISIONAL, reason
+            inputs = InputStatus(complete=state is State.CURRENT)
+            plan = TablePlan(key, state, Action.NONE, why, inputs=inputs, record=record)
+            plans.append(plan.with_caveat(self.name))
+        return plans
 
     def _decider(self, context: PlanContext[ObservedDay]) -> Decide:
         table = self.table
@@ -322,12 +349,12 @@ class TableAsset(Asset[ObservedDay, TablePlan]):
 
     @classmethod
     def prepare(cls, session: Session, assets: Sequence[Self]) -> Iterable[tuple[str, str]]:
-        tables = [asset.table for asset in assets]
+        tables = [asset.table for asset in assets if not session.warehouse.defers(asset.name)]
         return () if cls.is_external else preflight.prepare_to_write(session, tables)
 
     @classmethod
     def refusals(cls, session: Session, assets: Sequence[Self], *, here: bool) -> Mapping[str, str]:
-        tables = [asset.table for asset in assets]
+        tables = [asset.table for asset in assets if not session.warehouse.defers(asset.name)]
         return {} if cls.is_external else preflight.refusals(session, tables, here=here)
 
     @classmethod
@@ -369,7 +396,7 @@ class TableAsset(Asset[ObservedDay, TablePlan]):
         self, session: Session, plans: Sequence[TablePlan], stored: Records
     ) -> Iterable[Attention]:
         yield from explain.unsettled_days(self.table, plans, stored)
-        if not self.is_external:
+        if not (self.is_external or session.warehouse.defers(self.name)):
             yield from explain.outside_the_range(session.storage, self.table, stored)
             yield from explain.rows_outside_the_range(self.table, self._many_day_files.days())
 
@@ -405,20 +432,8 @@ class ExternalTable(TableAsset):
     is_external = True
 
     def plan(self, context: PlanContext[ObservedDay]) -> list[TablePlan]:
-        source, records, plans = self.table.settings.external, context.records[self.name], []
-        for key in context.keys:
-            record = records.get(key)
-            state, reason = State.WAITING, f"{source} does not have it yet"
-            if record and record.gone:
-                reason = f"it {record.gone} in {source}. What was built from it keeps its rows"
-                plans.append(TablePlan(key, State.EXPIRED, Action.NONE, reason, record=record))
-                continue
-            if record:
-                state = State.CURRENT if record.complete else State.PROVISIONAL
-                reason = f"another tool writes it, as {source}"
-            inputs = InputStatus(complete=state is State.CURRENT)
-            plan = TablePlan(key, state, Action.NONE, reason, inputs=inputs, record=record)
-            plans.append(plan.with_caveat(self.name))
+        source = str(self.table.settings.external)
+        plans = self._as_stored_in(source, f"another tool writes it, as {source}", context)
         return self._with_watches(context, plans)
 
 

@@ -75,6 +75,14 @@ def drop_table(session: Session, name: str) -> None:
         session.warehouse.drop(name)
 
 
+def drop_environment(session: Session) -> None:
+    """Removes all that a deferring environment has built, and its datasets if that empties them."""
+    assert session.project.base is not None
+    for name in session.warehouse.stored_tables():
+        drop_table(session, name)
+    session.warehouse.remove_if_empty()
+
+
 def drop_backup(session: Session, name: str) -> None:
     finish_interrupted(session, name)
     with migration_lock(session, name):

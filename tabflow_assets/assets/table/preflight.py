@@ -39,7 +39,7 @@ def migrator_of(session: Session) -> Migrator:
     if session.project.environment.bigquery is None:
         from tabflow_assets.warehouse.local.warehouse import LocalMigrator
 
-        return LocalMigrator(session.project, session.state)
+        return LocalMigrator(session.project, session.state, session.warehouse.deferral)
     from tabflow_assets.warehouse.bigquery.migrator import BigQueryMigrator
     from tabflow_assets.warehouse.bigquery.warehouse import BigQueryWarehouse
 
@@ -188,6 +188,10 @@ def prepare_to_write(session: Session, tables: Sequence[Table]) -> list[tuple[st
     changed = require_safe_schemas(tables, layouts, session)
     breaking = {t.name: t for t in changed if breaking_problems(layouts[t.name], t)}
     apply_safe_changes(session, [table for table in changed if table.name not in breaking])
+    # No row of a deferring environment is the only copy, so its table is simply built afresh.
+    while breaking and session.project.base:
+        with migration_lock(session, name := breaking.popitem()[0]):
+            session.warehouse.drop(name)
     if not breaking:
         return []
     from tabflow_assets.assets.table.switching import make_changes
@@ -221,7 +225,9 @@ def require_safe_schemas(
     pairs = [(layouts[table.name], table) for table in tables if table.name in layouts]
     found = {t.name: own for stored, t in pairs if (own := breaking_problems(stored, t))}
     stopped = [table for table in tables if table.name in found]
-    if stopped and for_run:
+    if for_run and for_run.project.base:
+        stopped = []
+    elif stopped and for_run:
         # It plans and migrates, and so builds on this module.
         from tabflow_assets.assets.table.switching import needs_no_consent
 

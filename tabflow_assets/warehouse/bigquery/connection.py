@@ -112,6 +112,10 @@ class Connection:
     def __init__(self, project: Project, note_bill: Callable[[str, str, int], None]) -> None:
         """`note_bill` is told the table, the step and the bytes billed of each job."""
         self.note_bill = note_bill
+        self.base: Connection | None = None
+        """That of the environment that this one defers to."""
+        self.rows_elsewhere: Callable[[Table], str | None] = lambda table: None
+        """SQL for the rows of a table, if the base has some or all of them."""
         assert project.environment.bigquery is not None
         self.settings: BigQuerySettings = project.environment.bigquery
         self._project = project
@@ -174,6 +178,8 @@ class Connection:
         """Where jobs run and new datasets go: as set, or else where the project's datasets are."""
         if self.settings.location:
             return self.settings.location
+        if self.base:
+            return self.base.location
         own = [
             (self.settings.project, self.settings.dataset(k)) for k in (RECORDS_DATASET, *LAYERS)
         ]
@@ -197,6 +203,11 @@ class Connection:
                 with suppress(Conflict):
                     self.call(self.client.create_dataset, dataset, expect=Conflict)
             self._datasets_seen.add(place[:2])
+
+    def delete_dataset(self, project: str, name: str, *, with_tables: bool = False) -> None:
+        dataset = bigquery.DatasetReference(project, name)
+        self.call(partial(self.client.delete_dataset, dataset, with_tables, not_found_ok=True))
+        self._datasets_seen.discard((project, name))
 
     def table(self, place: TableId) -> Resource | None:
         with suppress(NotFound):

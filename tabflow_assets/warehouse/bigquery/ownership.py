@@ -27,6 +27,7 @@ from tabflow_assets.warehouse.bigquery.ledger import Entries, Ledger
 
 _LABEL = "tabflow_environment"
 WRITER_FORMAT = 1
+_DEFERRING = "deferring"
 
 
 def owner_label(settings: BigQuerySettings) -> dict[str, str]:
@@ -117,6 +118,8 @@ class Claimant:
     """Where SQLite and its lock files are; empty for Postgres."""
 
     def __str__(self) -> str:
+        if self.token == _DEFERRING:
+            return "an environment with `defer_to`"
         return f"the state in {self.folder} on {self.host}" if self.folder else "a Postgres state"
 
     def succeeds(self, earlier: "Claimant") -> bool:
@@ -143,6 +146,9 @@ class Writer:
 
     @cached_property
     def _own(self) -> Claimant:
+        if self._project.base:
+            # Each run of a pull request's checks has a new machine, and no row is the only copy.
+            return Claimant(_DEFERRING, "", "")
         token = store_token(self._state)
         if self._project.environment.state:
             return Claimant(token, "", "")

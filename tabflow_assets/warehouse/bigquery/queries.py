@@ -237,6 +237,10 @@ def shards_in(
 
 def relation(connection: Connection, table: Table) -> str:
     """A table that does not exist yet is empty."""
+    return connection.rows_elsewhere(table) or own_relation(connection, table)
+
+
+def own_relation(connection: Connection, table: Table) -> str:
     place = connection.place_of(table)
     if is_sharded(place):
         return _shards_relation(connection, table, place)

@@ -34,7 +34,7 @@ from tabflow_assets.warehouse.bigquery.expiry import (
     with_expired_days,
 )
 from tabflow_assets.warehouse.bigquery.external import Observer
-from tabflow_assets.warehouse.bigquery.failures import Rejected
+from tabflow_assets.warehouse.bigquery.failures import AccessDenied, Rejected
 from tabflow_assets.warehouse.bigquery.job_log import outside_use
 from tabflow_assets.warehouse.bigquery.jobs import Jobs
 from tabflow_assets.warehouse.bigquery.ledger import Ledger, first_ledger
@@ -55,11 +55,13 @@ from tabflow_assets.warehouse.bigquery.results import (
 )
 from tabflow_assets.warehouse.bigquery.stage import BigQueryStage
 from tabflow_assets.warehouse.bigquery.views import is_view, store_view
+from tabflow_assets.warehouse.deferral import Deferral
 from tabflow_assets.warehouse.interface import Parameters, Rows, Stage, Warehouse
 
 
 class BigQueryWarehouse(Warehouse):
     rebuilds_outdated = False
+    connection_type = Connection
 
     def __init__(
         self,
@@ -67,6 +69,7 @@ class BigQueryWarehouse(Warehouse):
         state: StateStore,
         storage: Storage,
         clock: Callable[[], datetime],
+        deferral: Deferral | None = None,
     ) -> None:
         self._clock = clock
         self._project = project
@@ -74,8 +77,20 @@ class BigQueryWarehouse(Warehouse):
         self._cache = Cache(state, "bigquery")
         self._observing: dict[str, threading.Lock] = {}
         self._spending = Spending(state)
-        self.connection = Connection(project, self._note_bill)
+        self.connection = self.connection_type(project, self._note_bill)
         self.writer = Writer(self.connection, project, state)
+        self.deferral = deferral
+        if deferral:
+            assert isinstance(deferral.base, BigQueryWarehouse)
+            self.connection.base = deferral.base.connection
+            self.connection.rows_elsewhere = self._rows_elsewhere
+            # Its tables are there to try changes in, so they never keep an earlier definition.
+            self.rebuilds_outdated = True
+
+    def _rows_elsewhere(self, table: Table) -> str | None:
+        if not (self.deferral and self.connection.base and self.defers(table.name)):
+            return None
+        return relation(self.connection.base, self.deferral.in_base(table))
 
     def _note_bill(self, name: str, step: str, billed: int) -> None:
         # The job has run, and its outcome must not be lost over the state's outage.
@@ -100,6 +115,9 @@ class BigQueryWarehouse(Warehouse):
         now = self._clock()
 
         def of(table: Table) -> tuple[str, Records]:
+            if self.deferral and self.defers(table.name):
+                self.deferral.base.is_unattended = self.is_unattended
+                return table.name, self.deferral.records(table)
             if self._project.is_external(table):
                 observer = Observer(self.connection, self._cache, table, now, self.is_unattended)
                 # Of the readers that are built at once, only one pays for the look.
@@ -246,6 +264,17 @@ class BigQueryWarehouse(Warehouse):
             if stored and bears_our_label(stored, self.connection.settings):
                 self.connection.delete_table(entries.head.place)
         ledger.delete()
+
+    def remove_if_empty(self) -> None:
+        connection = self.connection
+        self.writer.require()
+        if not self.stored_tables():
+            connection.delete_table(connection.settings.internal_id("writer"))
+        for dataset in connection.settings.own_datasets:
+            if not connection.tables_in(*dataset):
+                # One that was made for this account may not be its own to remove.
+                with suppress(AccessDenied):
+                    connection.delete_dataset(*dataset)
 
     def _writable(self, table: Table) -> Ownership:
         ownership = self.ownership(table)

@@ -201,10 +201,11 @@ class Reader:
         links = self.snapshot.link(table.name, folder, labels)
         self.snapshot.create_view(table.name, layout, links, labels)
 
-    def see_stored(self, table: Table, name: str) -> None:
+    def see_stored(self, table: Table, name: str, store: TableStore | None = None) -> None:
         """Opens the table's sound days under another name, with its declared columns."""
-        folder, damaged = self._store.folder(table.name), self._store.unreadable(table.name)
-        with self._store.file_lock(table.name):
+        store = (store or self._store).holder(table.name)
+        folder, damaged = store.folder(table.name), store.unreadable(table.name)
+        with store.file_lock(table.name):
             labels = [label for label in folder.labels() if label not in damaged]
             self.substitute(replace(table, name=name), folder.path, labels, mixed=True)
 
@@ -217,15 +218,16 @@ class Reader:
 
     def see_days(self, table: Table, days: Collection[PartitionKey]) -> None:
         """Opens only these days of the table, or adds them to those that were opened so."""
+        store = self._store.holder(table.name)
         if table.name not in self._layouts:
-            stored = self._store.layout(table.name)
+            stored = store.layout(table.name)
             declared = table.day_column, table.partitioning.every
             by_day = stored is not None and (stored.partition_column, stored.every) == declared
             self._open(table.name, days if by_day else None)
             return
-        folder = self._store.folder(table.name)
+        folder = store.folder(table.name)
         self._bar_damaged_days(table.name, days)
-        with self._store.file_lock(table.name):
+        with store.file_lock(table.name):
             self.snapshot.link(table.name, folder.path, _within(folder.labels(), days))
 
     def translate(self, sql: str, into: Table | None = None) -> LocalQuery:
@@ -280,9 +282,10 @@ class Reader:
         table = self._project.stored_tables.get(name)
         if table is None and name not in self._store.names():
             return None
-        folder = self._store.folder(name)
+        store = self._store.holder(name)
+        folder = store.folder(name)
         self._bar_damaged_days(name, days)
-        with self._store.file_lock(name):
+        with store.file_lock(name):
             labels = folder.labels() if days is None else _within(folder.labels(), days)
             links = self.snapshot.link(name, folder.path, labels)
             layout = folder.layout() or (declared_layout(table, mixed=True) if table else None)
@@ -295,7 +298,7 @@ class Reader:
         return layout
 
     def _bar_damaged_days(self, name: str, days: Collection[PartitionKey] | None) -> None:
-        damage = self._store.unreadable(name)
+        damage = self._store.holder(name).unreadable(name)
         labels = list(damage) if days is None else _within(list(damage), days)
         self.snapshot.bar(name, {label: damage[label] for label in labels})
 

@@ -64,6 +64,10 @@ class TableStore:
         self._state = state
         self._known: dict[str, dict[str, StoredDay]] = {}
 
+    def holder(self, name: str) -> "TableStore":
+        """The store to read the table from."""
+        return self
+
     def folder(self, name: str) -> TableFolder:
         return TableFolder(self._root, name)
 
@@ -188,6 +192,39 @@ class TableStore:
             self.discard(self.backup(name).path)
             _move(live, self.backup(name).path)
         _move(incoming, live)
+
+
+class DeferringStore(TableStore):
+    def __init__(
+        self, home: Path, state: StateStore, base: TableStore, defers: Callable[[str], bool]
+    ) -> None:
+        super().__init__(home, state)
+        self.base, self._defers = base, defers
+
+    def holder(self, name: str) -> TableStore:
+        return self.base.holder(name) if self._defers(name) else self
+
+
+class ForeignStore(TableStore):
+    """Another environment's tables, read with our own state, so that nothing is written there."""
+
+    def folder(self, name: str) -> TableFolder:
+        successor = TableFolder(self._incoming, name)
+        return successor if successor.path.exists() else super().folder(name)
+
+    @contextmanager
+    def file_lock(self, name: str) -> Iterator[None]:
+        with self._state.lock(f"foreign files:{name}"):
+            yield
+
+    def _days(self, name: str) -> dict[str, StoredDay]:
+        # Only its own state can tell a day that was dropped from one that was lost.
+        if (self._known.get(name) or self._cached(name)).keys() - self.folder(name).labels():
+            self.forget(name)
+        return super()._days(name)
+
+    def _cache(self, name: str) -> Cache:
+        return Cache(self._state, f"foreign records {name}")
 
 
 def _moved(known: Mapping[str, StoredDay], stamps: Mapping[str, str]) -> dict[str, str]:

@@ -11,15 +11,31 @@ from tabflow_assets.core.schema import Schema
 from tabflow_assets.core.schema_changes import require_safe
 from tabflow_assets.core.table import Table
 from tabflow_assets.state.database import StateStore
+from tabflow_assets.warehouse.deferral import Deferral
 from tabflow_assets.warehouse.interface import Migrator, Parameters, Rows, Stage, Warehouse
 from tabflow_assets.warehouse.local.folder import TableFolder
-from tabflow_assets.warehouse.local.store import TableStore, declared_layout, writing
+from tabflow_assets.warehouse.local.store import (
+    DeferringStore,
+    ForeignStore,
+    TableStore,
+    declared_layout,
+    writing,
+)
+
+
+def _store_of(project: Project, state: StateStore, deferral: Deferral | None) -> TableStore:
+    if deferral is None:
+        return TableStore(project.home, state)
+    assert isinstance(deferral.base, LocalWarehouse)
+    return DeferringStore(project.home, state, deferral.base._store, deferral.defers)
 
 
 class LocalMigrator(Migrator):
-    def __init__(self, project: Project, state: StateStore) -> None:
+    def __init__(
+        self, project: Project, state: StateStore, deferral: Deferral | None = None
+    ) -> None:
         self._project = project
-        self._store = TableStore(project.home, state)
+        self._store = _store_of(project, state, deferral)
 
     def stored(self, name: str) -> StoredTable | None:
         if (layout := self._store.layout(name)) is None:
@@ -79,19 +95,21 @@ class LocalWarehouse(Warehouse):
     rebuilds_outdated = True
     days_per_stage = 128
 
-    def __init__(self, project: Project, state: StateStore) -> None:
-        self._project = project
-        self._store = TableStore(project.home, state)
+    def __init__(
+        self, project: Project, state: StateStore, deferral: Deferral | None = None
+    ) -> None:
+        self._project, self.deferral = project, deferral
+        self._store = _store_of(project, state, deferral)
 
     def records(self, tables: Sequence[Table]) -> dict[str, Records]:
-        return {table.name: self._store.records(table.name) for table in tables}
+        return {t.name: self._store.holder(t.name).records(t.name) for t in tables}
 
     def measure(
         self, table: Table, days: Sequence[PartitionKey], *, content: bool
     ) -> dict[PartitionKey, Measures]:
         from tabflow_assets.warehouse.local.stage import measure_file
 
-        file = self._store.folder(table.name).day_file
+        file = self._store.holder(table.name).folder(table.name).day_file
         return {day: measure_file(file(day), table.schema, table.event_columns) for day in days}
 
     def update_records(self, table: Table, records: Sequence[BuildRecord]) -> None:
@@ -168,6 +186,13 @@ class LocalWarehouse(Warehouse):
         with self._store.file_lock(name):
             self._store.forget(name)
             self._store.discard(self._store.folder(name).path)
+
+
+class ForeignWarehouse(LocalWarehouse):
+    """The environment that another defers to, opened with that one's state."""
+
+    def __init__(self, project: Project, state: StateStore) -> None:
+        self._project, self._store = project, ForeignStore(project.home, state)
 
 
 def _shape(schema: Schema) -> list[tuple[str, str]]:
