@@ -125,7 +125,7 @@ class Poller:
                 changed.add(name)
         # An older listing would seem to lack the files that newer records name.
         outdated = written | changed | self._errors.keys()
-        selection: Selection = {}
+        selection: dict[str, list[PartitionKey]] = {}
         for name in graph:
             whole = name in outdated or (name in turns and self._pace.is_due(name, now, whole=True))
             keys = self._keys(name, now, whole=whole)

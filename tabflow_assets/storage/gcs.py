@@ -54,7 +54,7 @@ class GcsRoot(Root):
         return f"gs://{self._bucket.name}/{self._object_name(path)}"
 
     def list(self, prefix: str, wanted: Callable[[str], bool]) -> list[StoredFile]:
-        files, token = [], None
+        files, token = list[StoredFile](), None
         with self._explained(prefix, "listed", READ_ROLE):
             while True:
                 blobs, token = self._page(prefix, page_token=token)

@@ -134,8 +134,8 @@ def _subquery(context: Context, node: exp.Expr, scope: Scope) -> Term:
 
 def _call(context: Context, node: exp.Expr, scope: Scope) -> Term:
     if isinstance(node, exp.Anonymous) and node.name.lower() in context.functions:
-        given = [each for each in node.expressions if not isinstance(each, exp.Kwarg)]
-        arguments = [read_term(context, argument, scope) for argument in given]
+        unnamed = [each for each in node.expressions if not isinstance(each, exp.Kwarg)]
+        arguments = [read_term(context, argument, scope) for argument in unnamed]
         named = [
             (each.this.name, read_term(context, each.expression, scope))
             for each in node.expressions
@@ -170,7 +170,7 @@ def _call(context: Context, node: exp.Expr, scope: Scope) -> Term:
 def _chain(node: exp.Expr) -> list[exp.Expr]:
     """The operators of `a + b - c` or `a OR b OR c`, from the last to the first."""
     family = next((each for each in _CHAINED if isinstance(node, each)), ())
-    links = []
+    links: list[exp.Expr] = []
     while isinstance(node, family):
         links.append(node)
         node = node.this

@@ -1,5 +1,6 @@
 """A REST API as a source."""
 
+import codecs
 import hashlib
 import re
 from collections.abc import Iterator
@@ -10,6 +11,7 @@ from typing import Any
 from urllib.parse import parse_qsl, quote, urlsplit
 
 import requests
+import webencodings
 
 from tabflow_assets.assets.extraction.sources.auth import TokenVault, credentials_for
 from tabflow_assets.assets.extraction.sources.http_client import (
@@ -84,7 +86,12 @@ class ApiSource:
     def _request(self, day: PartitionKey, choice: dict[str, str]) -> PageRequest:
         settings = self._settings
         headers = {name: value.get_secret_value() for name, value in settings.headers.items()}
-        parts = [settings.url.get_secret_value(), settings.params, headers, settings.body]
+        parts: list[Any] = [
+            settings.url.get_secret_value(),
+            settings.params,
+            headers,
+            settings.body,
+        ]
         if day is not WHOLE and self._table.partitioning:
             parts = fill_day(parts, day, self._table.partitioning.zone)
         url = _fill_choice({name: quote(value, "") for name, value in choice.items()}, parts[0])
@@ -181,7 +188,8 @@ class ApiSource:
         if reply.status_code == 204:
             return Page(None, reply.url, _next_link(reply))
         try:
-            parsed = parse_exactly(body.decode(self._settings.encoding).removeprefix("\ufeff"))
+            encoding = webencodings.Encoding("", codecs.lookup(self._settings.encoding))
+            parsed = parse_exactly(webencodings.decode(bytes(body), encoding, "strict")[0])
         except RepeatedKey:
             raise DataError(
                 "an object in the reply gives one key twice, so it is not known which value to "
