@@ -1,6 +1,6 @@
 """Bytes that BigQuery would bill for five kinds of day, each over the least possible.
 
-python -m benchmarks.bigquery_bytes [--days 8] [--files 4]
+python -m benchmarks.bigquery_bytes [--days 8] [--files 3]
 
 Files go to a lake table, a copy of it, and a daily total. The least possible is to read each
 input once and write each output once, for the days concerned. `--files 288` is a whole day of
@@ -103,7 +103,7 @@ def measure(site: Site, days: int, files: int) -> bool:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--days", type=int, default=8, help="of the backfill")
-    parser.add_argument("--files", type=int, default=4, help="that come five minutes apart")
+    parser.add_argument("--files", type=int, default=3, help="that come five minutes apart")
     options = parser.parse_args()
     with (
         tempfile.TemporaryDirectory() as scratch,

@@ -177,7 +177,7 @@ def command_doctor(
 ) -> None:
     """Try every connection and permission, and change nothing.
 
-    A rehearsal takes a few minutes and costs about a cent. Its report is safe to pass on.
+    A rehearsal takes a few minutes and costs cents. Its report is safe to pass on.
 
     \b
     Examples:
