@@ -20,7 +20,6 @@ import threading
 import time
 from collections import Counter, deque
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from datetime import UTC, datetime
 from functools import partial
@@ -140,41 +139,38 @@ def against_the_read_limit(scale: float) -> bool:
 
 
 class HourlyTables:
-    """A table that publishes once an hour."""
+    """A table that publishes at half past each hour of the simulation."""
+
+    def __init__(self) -> None:
+        self._began = time.time()
 
     def version(self, datasource: Datasource) -> str:
-        return str(time.time() // HOUR) if datasource.reads else ""
+        return str(round((time.time() - self._began) / HOUR)) if datasource.reads else ""
 
 
 def run_for_a_day(project: Project, state: SqliteState, clock: VirtualClock) -> None:
-    """As `tabflow up` does: each minute, one run for all that is due and is in no other."""
+    """As `tabflow up` does: each minute, one run for all that is due and is pending in no other."""
     tables, history = HourlyTables(), RefreshHistory.of(project, state)
-    site, runs = project.environment.tableau, dict[str, Future[None]]()
+    site, pending, runs = project.environment.tableau, set[str](), list[threading.Thread]()
 
     def is_due(datasource: Datasource) -> bool:
-        if datasource.name in runs and not runs[datasource.name].done():
-            return False
         last, version = history.state_of(datasource.name), tables.version(datasource)
         when = {"now": datetime.fromtimestamp(clock.now, UTC), "zone": project.zone}
         return decide_refresh(datasource, last, version, tableau=site, automatic=True, **when).due
 
-    def refresh(due: list[Datasource], submitted: threading.Event) -> None:
+    def refresh(due: list[Datasource]) -> None:
         with open_queue(project, state, tables, lambda _: None) as queue:
             queue.submit(due, only_if_due=True)
-            submitted.set()
-            deque(queue.finish(), maxlen=0)
+            for outcome in queue.finish():
+                pending.remove(outcome.name)
 
-    most_runs, ends_at = 2 * site.max_concurrent, clock.now + 24 * HOUR
-    with ThreadPoolExecutor(most_runs) as lane:
-        while (active := {run for run in runs.values() if not run.done()}) or clock.now < ends_at:
-            due = list(filter(is_due, project.datasources.values()))
-            if due and len(active) < most_runs and clock.now < ends_at:
-                run = lane.submit(refresh, due, submitted := threading.Event())
-                runs |= dict.fromkeys((each.name for each in due), run)
-                submitted.wait()
-            clock.advance(60)
-    for run in runs.values():
-        run.result()
+    ends_at = clock.now + 24 * HOUR
+    while (runs := [run for run in runs if run.is_alive()]) or clock.now < ends_at:
+        due = [d for name, d in project.datasources.items() if name not in pending and is_due(d)]
+        if due and len(runs) < 2 * site.max_concurrent and clock.now < ends_at:
+            pending.update(datasource.name for datasource in due)
+            runs.append(clock.spawn(partial(refresh, due)))
+        clock.advance(60)
 
 
 def failing_day() -> bool:

@@ -16,6 +16,7 @@ from tabflow_assets.assets.datasource.tableau.connection import TableauConnectio
 
 # The dispatcher looks for other runs' free slots twice a second, which would be most of the work.
 _LEAST_IDLE_SECONDS = 10.0
+_THREADS = "tableau-refresh"
 
 
 class VirtualClock:
@@ -26,6 +27,12 @@ class VirtualClock:
             threading.Thread, tuple[float, Callable[[], bool], threading.Event]
         ] = {}
 
+    def spawn(self, work: Callable[[], None]) -> threading.Thread:
+        """A thread that the clock waits for, as it does for the queue's own."""
+        thread = threading.Thread(target=work, name=_THREADS, daemon=True)
+        thread.start()
+        return thread
+
     def advance(self, seconds: float) -> None:
         """Lets the queue's threads do all that they would in this time."""
         end = self.now + seconds
@@ -35,7 +42,7 @@ class VirtualClock:
                     if until <= self.now or is_called():
                         del self._waiting[thread]
                         woken.set()
-                busy = (t for t in threading.enumerate() if t.name == "tableau-refresh")
+                busy = (t for t in threading.enumerate() if t.name == _THREADS)
                 if any(thread not in self._waiting for thread in busy):
                     self._guard.wait(0.005)
                 elif any(is_called() for _, is_called, _ in self._waiting.values()):
@@ -71,6 +78,10 @@ class VirtualClock:
             clock._wait(idle, lambda: not channel._requests.empty())
             return collect(channel, 0)
 
+        def virtual_result(channel: Channel) -> object:
+            clock._wait(float("inf"), lambda: not channel._results.empty())
+            return channel._results.get()
+
         with ExitStack() as patches:
             for owner, name, stand_in in (
                 (time, "time", lambda: clock.now),
@@ -79,6 +90,7 @@ class VirtualClock:
                 (refresher, "datetime", Datetime),
                 (TableauConnection, "sleep", virtual_sleep),
                 (Channel, "collect", virtual_collect),
+                (Channel, "next_result", virtual_result),
             ):
                 patches.enter_context(patch.object(owner, name, stand_in))
             yield
