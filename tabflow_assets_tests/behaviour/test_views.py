@@ -130,9 +130,10 @@ def test_a_view_is_renamed_narrowed_and_turned_into_a_table_and_back(anywhere):
         box.amend(
             "mart.daily", partition={"column": "day", "start": "2026-03-01", "end": "2026-03-03"}
         )
-        with pytest.raises(InvalidProject, match=r"could break readers of warehouse.twice"):
-            box.run()
-        apply(box)
+        if box.bucket:  # On a laptop, a run makes a change that loses nothing.
+            with pytest.raises(InvalidProject, match=r"could break readers of warehouse.twice"):
+                box.run()
+            apply(box)
         assert box.run(outdated=True)["errors"] == []
         assert totals(box) == [2, 4, 6]
 
