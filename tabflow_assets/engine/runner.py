@@ -129,7 +129,7 @@ class Runner:
         for results in (skipped, *(queue.finish() for queue in self._queues.values())):
             for result in results:
                 if result.done:
-                    result.metadata["because"] = self._job_reasons[result.name]
+                    result.metadata[f"{result.verbs[1]} because"] = self._job_reasons[result.name]
                     self._journal.note_job(result.name, self._job_reasons[result.name])
                 self.report.results[result.name] = result
                 self._reached.add(result.name)

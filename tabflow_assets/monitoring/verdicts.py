@@ -74,7 +74,9 @@ def _causes(plan: Plan, name: str, issues: Sequence[Issue]) -> Iterator[Cause]:
     if summary:
         level = Level.FINE if summary.word == State.CURRENT else Level.BEHIND
         lines = "; ".join(filter(None, summary.details)) or summary.text
-        yield Cause(level, f"{name} is {summary.word}: {lines}", is_root=level is not Level.FINE)
+        # One that shows what its tables hold is current, and may yet lack a day that they lack.
+        subject = f"{name} is {summary.word}" if level else name
+        yield Cause(level, f"{subject}: {lines}", is_root=level is not Level.FINE)
     for kind in dict.fromkeys(issue.kind for issue in issues):
         group = [issue for issue in issues if issue.kind is kind]
         last = max(group, key=lambda issue: issue.subject.key)

@@ -2,8 +2,10 @@
 
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from datetime import timedelta
 from typing import Any, cast
+from urllib.parse import quote
 
 import dagster as dg
 
@@ -87,7 +89,7 @@ def queued_assets(assets: Sequence[QueuedAsset[Any, Any]]) -> dg.AssetsDefinitio
     @dg.multi_asset(
         name=assets[0].step_name,
         outs={
-            output: _output(asset, asset.presentation(), dagster_type=dg.Nothing)
+            output: _output(asset, _with_pointer(asset), dagster_type=dg.Nothing)
             for output, asset in outputs.items()
         },
         deps=sorted({asset_key(name) for a in assets for name in a.deps if name not in own}),
@@ -102,6 +104,13 @@ def queued_assets(assets: Sequence[QueuedAsset[Any, Any]]) -> dg.AssetsDefinitio
         yield from steps.follow_jobs(context.op_execution_context)
 
     return step
+
+
+def _with_pointer(asset: AnyAsset) -> Presentation:
+    """A page's head shows only a check's colour, so an empty description leads to its words."""
+    shown, page = asset.presentation(), quote(asset_key(asset.name).to_user_string())
+    pointer = f"[Is it up to date, and if not why?](/assets/{page}?view=checks)"
+    return replace(shown, description=shown.description or pointer)
 
 
 def last_step(keys: Sequence[dg.AssetKey]) -> dg.AssetChecksDefinition:

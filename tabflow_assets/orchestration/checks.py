@@ -10,7 +10,7 @@ from tabflow_assets.core.partitions import PartitionKey, named
 from tabflow_assets.core.records import Failure, Records, digest_of
 from tabflow_assets.engine.results import AssetResult
 from tabflow_assets.monitoring.verdicts import Level, Verdict
-from tabflow_assets.orchestration.events import STATE_TAG, as_markdown, as_text, gist
+from tabflow_assets.orchestration.events import STATE_TAG, as_markdown, gist
 from tabflow_assets.orchestration.keys import asset_key
 from tabflow_assets.orchestration.private import (
     AssetCheckEvaluationTargetMaterializationData,
@@ -47,30 +47,25 @@ def up_to_date_spec(name: str) -> dg.AssetCheckSpec:
     return _UpToDateSpec(UP_TO_DATE, asset=asset_key(name), description=description)
 
 
-def verdict_text(verdict: Verdict) -> str:
-    """As Markdown."""
-    return "\n\n".join(map(as_markdown, verdict.causes)) or "Nothing is amiss."
-
-
 def up_to_date(name: str, verdict: Verdict, *, blocking: bool = False) -> dg.AssetCheckEvaluation:
     """Re-execution from asset failure takes the assets whose `blocking` evaluations failed."""
     return dg.AssetCheckEvaluation(
         asset_key(name),
         UP_TO_DATE,
         passed=verdict.level is Level.FINE,
-        metadata={"why": dg.MetadataValue.md(verdict_text(verdict))},
         severity=_Severity.WARN if verdict.level is Level.BEHIND else _Severity.ERROR,
-        description=verdict.answer,
+        description="\n\n".join([f"**{verdict.answer}**", *map(as_markdown, verdict.causes)]),
         blocking=blocking,
     )
 
 
 def verdict_observation(name: str, verdict: Verdict) -> dg.AssetObservation:
-    """Puts the answer on the first page of an asset that has no partitions to look at."""
-    answer, why = "yes" if verdict.level is Level.FINE else "no", verdict_text(verdict)
+    """Puts the answer among the events of an asset that has no partitions to look at."""
+    answer = "yes" if verdict.level is Level.FINE else "no"
+    why = "\n".join(verdict.causes) or "Nothing is amiss."
     return dg.AssetObservation(
         asset_key(name),
-        metadata={"up to date": answer, "why": dg.MetadataValue.md(why)},
+        metadata={"up to date": answer, "why": why},
         tags={STATE_TAG: gist(answer, why)},
     )
 
@@ -149,9 +144,7 @@ class Findings:
             asset_key(self._name),
             check,
             passed=not messages,
-            metadata={
-                k.label: as_text(" ".join(messages[k])) for k in sorted(messages)[-_MOST_SHOWN:]
-            },
+            metadata={k.label: " ".join(messages[k]) for k in sorted(messages)[-_MOST_SHOWN:]},
             severity=_Severity.WARN if only_warns else _Severity.ERROR,
             description=description,
             # It has held back its own partitions already, and the others may go on.

@@ -125,7 +125,7 @@ def state_observation(
     return dg.AssetObservation(
         asset_key(name),
         partition=partition_label(key),
-        metadata={**heading, "why": as_text(reason)},
+        metadata={**heading, "why": reason},
         tags={STATE_TAG: gist(state, reason)},
     )
 
@@ -133,21 +133,16 @@ def state_observation(
 def skip_observation(result: AssetResult) -> dg.AssetObservation:
     """Says why a queued asset started no job, until the status sensor has more to say."""
     why = f"No job was started: {result.summary.details[0] if result.summary else ''}"
-    metadata = {"why": as_text(why)}
+    metadata = {"why": why}
     return dg.AssetObservation(
         asset_key(result.name), metadata=metadata, tags={STATE_TAG: gist(why)}
     )
 
 
-def as_text(text: str) -> dg.MetadataValue[Any]:
-    """Text of any length, which the UI wraps and does not cut off."""
-    return dg.MetadataValue.md(as_markdown(text))
-
-
 def as_markdown(text: str) -> str:
     """The same text when rendered, since messages quote users' files. Code spans stay as such."""
     parts = re.split(r"(`[^`\n]+`)", text)
-    parts[::2] = (re.sub(r"[\\`*_\[\]<>#|~!&:@]", r"\\\g<0>", part) for part in parts[::2])
+    parts[::2] = (re.sub(r"[\\`*_\[\]<>#|~!&@]", r"\\\g<0>", part) for part in parts[::2])
     return "  \n".join(line.strip() for line in "".join(parts).splitlines())
 
 

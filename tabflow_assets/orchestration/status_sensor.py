@@ -42,13 +42,24 @@ def status_sensor(
         default_status=dg.DefaultSensorStatus.RUNNING,
     )
     def status(context: dg.SensorEvaluationContext) -> dg.SkipReason:
+        dagster = instance or context.instance
         try:
             with guard, open_session(project) as session:
-                return keeper.tick(instance or context.instance, session)
+                return keeper.tick(dagster, session, is_stopped=_are_arrivals_off(context, dagster))
         except TabflowError as error:
             return dg.SkipReason(f"Nothing can be planned: {error}")
 
     return status
+
+
+def _are_arrivals_off(context: dg.SensorEvaluationContext, instance: dg.DagsterInstance) -> bool:
+    """Each project in a workspace has a sensor of that name, in a code location of its own."""
+    here = context.code_location_origin
+    return any(
+        (state.instigator_name, state.status.name) == (SENSOR_NAME, "STOPPED")
+        and (here is None or state.origin.location_name == here.location_name)
+        for state in instance.all_instigator_state()
+    )
 
 
 class _Keeper:
@@ -60,12 +71,10 @@ class _Keeper:
         self._refused: dict[str, str] | None = None
         self._ended_backfills: set[str] = set()
 
-    def tick(self, instance: dg.DagsterInstance, session: Session) -> dg.SkipReason:
+    def tick(
+        self, instance: dg.DagsterInstance, session: Session, *, is_stopped: bool
+    ) -> dg.SkipReason:
         self._mend_backfills(instance)
-        is_stopped = any(
-            state.instigator_name == SENSOR_NAME and state.status.name == "STOPPED"
-            for state in instance.all_instigator_state()
-        )
         tick = self._latest(instance, is_stopped=is_stopped)
         if isinstance(tick, dg.SkipReason):
             return tick
@@ -92,10 +101,12 @@ class _Keeper:
 
     def _latest(self, instance: dg.DagsterInstance, *, is_stopped: bool) -> Tick | dg.SkipReason:
         # That sensor may also be evaluated in another process, or be turned off by default.
-        silence = datetime.now(UTC) - (self._arrivals.ticked_at or self._began)
-        if is_stopped or silence > _PATIENCE + self._project.environment.automation.look_every:
-            self._own_ticks = self._own_ticks or Ticks(self._project, None, alerts=False)
-            return self._own_ticks.tick(instance)
+        now, interval = datetime.now(UTC), self._project.environment.automation.look_every
+        if is_stopped or now - (self._arrivals.ticked_at or self._began) > _PATIENCE + interval:
+            own = self._own_ticks = self._own_ticks or Ticks(self._project, None, alerts=False)
+            if own.last and own.ticked_at and now - own.ticked_at < interval:
+                return own.last
+            return own.tick(instance)
         self._own_ticks = None
         return self._arrivals.last or dg.SkipReason(f"{SENSOR_NAME} has yet to make a plan.")
 

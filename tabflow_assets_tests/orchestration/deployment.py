@@ -53,14 +53,15 @@ _BACKFILL_PAGE = """query($id: String!) { partitionBackfillOrError(backfillId: $
                 numPartitionsMaterialized numPartitionsFailed }
             ... on UnpartitionedAssetStatus { assetKey { path } materialized } } } } } }"""
 _ENTRIES = """metadataEntries { label
-    ... on TextMetadataEntry { text } ... on MarkdownMetadataEntry { text: mdStr } }"""
+    ... on TextMetadataEntry { text } }"""
 _ASSETS = f"""{{ assetNodes {{ assetKey {{ path }} partitionKeys isPartitioned staleStatus
     assetMaterializations(limit: 1) {{ runId timestamp {_ENTRIES} }}
     assetObservations(limit: 50) {{ partition timestamp {_ENTRIES} }}
     assetPartitionStatuses {{ ... on TimePartitionStatuses {{
         ranges {{ startKey endKey status }} }} }}
     assetChecksOrError {{ ... on AssetChecks {{ checks {{ name description blocking
-        executionForLatestMaterialization {{ status evaluation {{ severity {_ENTRIES} }} }} }} }} }}
+        executionForLatestMaterialization {{ status evaluation {{
+            severity description {_ENTRIES} }} }} }} }} }}
     }} }}"""
 _LATEST = """query($keys: [AssetKeyInput!]!) { assetsLatestInfo(assetKeys: $keys) {
     assetKey { path } latestRun { id status } } }"""
@@ -272,7 +273,7 @@ def _name(node):
 
 def _texts(event):
     entries = event["metadataEntries"] if event else ()
-    return {entry["label"]: (entry.get("text") or "").replace("\\", "") for entry in entries}
+    return {entry["label"]: entry.get("text") for entry in entries}
 
 
 def _page(node, last_run):
@@ -294,7 +295,9 @@ def _page(node, last_run):
     for check in node["assetChecksOrError"]["checks"]:
         execution = check["executionForLatestMaterialization"] or {}
         evaluation = execution.get("evaluation")
-        checks[check["name"]] = {**check, "status": execution.get("status"), **_texts(evaluation)}
+        says = (evaluation or {}).get("description", "").replace("\\", "")
+        outcome = {"status": execution.get("status"), "says": says}
+        checks[check["name"]] = {**check, **outcome, **_texts(evaluation)}
     return {
         "colours": colours,
         "has_banner": has_banner,

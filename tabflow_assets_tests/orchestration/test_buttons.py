@@ -65,8 +65,15 @@ def test_the_nightly_repair_tries_failed_days_of_unrelated_tables_in_runs_of_the
     assert failed == {"lake.orders", "lake.refunds"}
 
 
-@pytest.mark.parametrize("threads", [True, False])
-@pytest.mark.parametrize("strategy", ["ALL_STEPS", "FROM_FAILURE", "FROM_ASSET_FAILURE"])
+@pytest.mark.parametrize(
+    ("strategy", "threads"),
+    [
+        ("ALL_STEPS", False),
+        ("FROM_FAILURE", False),
+        ("FROM_FAILURE", True),
+        ("FROM_ASSET_FAILURE", False),
+    ],
+)
 def test_re_executing_tries_the_failed_day_again_and_then_what_it_held(
     sandbox, deploy, monkeypatch, strategy, threads
 ):

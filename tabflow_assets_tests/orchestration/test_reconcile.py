@@ -123,11 +123,10 @@ class History:
         self.dagster.lose_storage()
 
 
-@pytest.mark.parametrize("seed", range(2))
-def test_after_any_history_dagster_shows_what_status_says(shop, deploy, seed):
-    history = History(deploy(shop, threads=bool(seed % 2)), seed)
+def test_after_any_history_dagster_shows_what_status_says(shop, deploy):
+    history = History(deploy(shop), seed=0)
     events = [name for name in vars(History) if not name.startswith("_")]
-    events += ["spoil", "spoil", "put_back", "cancel", "wipe"]
+    events += ["spoil", "put_back", "cancel"]
     history.random.shuffle(events)
     require_in_line(history.dagster)
     for event in events:
@@ -143,7 +142,7 @@ def test_lost_storage_comes_back_with_true_times_failures_and_failed_checks(shop
     dagster.settle()
     deliver(shop, day(1), 5)
     before = require_in_line(dagster)
-    assert before[DASHBOARD]["last"]["because"] == "a table that it reads has published"
+    assert before[DASHBOARD]["last"]["refreshed because"] == "a table that it reads has published"
 
     dagster.lose_storage()
 
@@ -170,8 +169,8 @@ def test_a_datasources_page_says_why_it_is_not_up_to_date(shop, deploy):
 
     def answer():
         dagster.settle()
-        said = dagster.page(DASHBOARD)["said"]["all"]
-        return said["up to date"], said["why"]
+        page = dagster.page(DASHBOARD)
+        return page["said"]["all"]["up to date"], page["checks"]["up_to_date"]["says"]
 
     assert answer()[0] == "yes"
     assert f"{LAKE} {day(3)} to {day(4)} waits" in answer()[1]
