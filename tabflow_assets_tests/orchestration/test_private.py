@@ -13,7 +13,11 @@ import pytest
 import tabflow_assets
 from tabflow_assets.orchestration import private
 from tabflow_assets.orchestration.history.instance import open_instance
-from tabflow_assets.orchestration.history.sqlite_storage import PooledEventLog, PooledRuns
+from tabflow_assets.orchestration.history.sqlite_storage import (
+    PooledEventLog,
+    PooledRuns,
+    PooledTicks,
+)
 from tabflow_assets.orchestration.partitions import RANGE_END_TAG, RANGE_START_TAG
 
 PACKAGE = Path(tabflow_assets.__file__).parent
@@ -153,12 +157,15 @@ def test_dagsters_constants_are_as_we_know_them():
     ("ours", "methods"),
     [
         (PooledRuns, "connect dispose"),
+        (PooledTicks, "connect dispose"),
         (PooledEventLog, "store_event has_table dispose _connect _has_asset_key_col_on_connection"),
     ],
 )
 def test_what_our_storages_override_is_still_there_to_be_overridden(ours, methods):
     for method in methods.split():
-        own, theirs = (inspect.signature(getattr(kind, method)) for kind in (ours, ours.__base__))
+        own, theirs = (
+            inspect.signature(getattr(kind, method)) for kind in (ours, ours.__bases__[-1])
+        )
         assert list(own.parameters) == list(theirs.parameters)
 
 
@@ -166,6 +173,7 @@ def test_dagsters_storages_keep_the_state_that_ours_share(sandbox):
     with open_instance(sandbox.load()) as instance:
         assert {"_db_lock", "_initialized_dbs"} <= vars(instance.event_log_storage).keys()
         assert "_conn_string" in vars(instance.run_storage)
+        assert "_conn_string" in vars(instance.schedule_storage)
 
 
 def test_each_of_dagsters_tags_that_we_spell_out_is_one_that_it_knows():

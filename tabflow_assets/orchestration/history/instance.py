@@ -12,12 +12,12 @@ from tabflow_assets.core.stored import write_atomically
 from tabflow_assets.orchestration.history.sqlite_storage import (
     PooledEventLog,
     PooledRuns,
+    PooledTicks,
     explaining,
 )
 from tabflow_assets.orchestration.private import (
     InstanceRef,
     NoOpComputeLogManager,
-    SqliteScheduleStorage,
 )
 from tabflow_assets.orchestration.runs import queue_settings
 
@@ -58,7 +58,7 @@ def _in_sqlite(home: Path) -> dict[str, object]:
     classes = {
         "event_log_storage": (PooledEventLog, home / "history" / "runs"),
         "run_storage": (PooledRuns, home / "history"),
-        "schedule_storage": (SqliteScheduleStorage, home / "schedules"),
+        "schedule_storage": (PooledTicks, home / "schedules"),
     }
     return {
         key: {

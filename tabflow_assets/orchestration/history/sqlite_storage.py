@@ -22,6 +22,7 @@ from tabflow_assets.orchestration.private import (
     ConfigurableClassData,
     SqliteEventLogStorage,
     SqliteRunStorage,
+    SqliteScheduleStorage,
 )
 from tabflow_assets.state.sqlite import file_failure
 
@@ -29,13 +30,10 @@ _BUSY_SECONDS = 60
 _MOST_OPEN_SHARDS = 4
 
 
-class PooledRuns(SqliteRunStorage):
-    @classmethod
-    def from_config_value(  # type: ignore[override]
-        cls, inst_data: ConfigurableClassData | None, config_value: Any
-    ) -> SqliteRunStorage:
-        with explaining(Path(config_value["base_dir"], "runs.db")):
-            return cls.from_local(inst_data=inst_data, **config_value)
+class _OneFile:
+    """Dagster's storages of runs and of ticks would open their file for each statement."""
+
+    _conn_string: str
 
     @cached_property
     def _engine(self) -> db.Engine:
@@ -48,6 +46,23 @@ class PooledRuns(SqliteRunStorage):
 
     def dispose(self) -> None:
         self._engine.dispose()
+
+
+class PooledRuns(_OneFile, SqliteRunStorage):
+    @classmethod
+    def from_config_value(  # type: ignore[override]
+        cls, inst_data: ConfigurableClassData | None, config_value: Any
+    ) -> SqliteRunStorage:
+        with explaining(Path(config_value["base_dir"], "runs.db")):
+            return cls.from_local(inst_data=inst_data, **config_value)
+
+
+class PooledTicks(_OneFile, SqliteScheduleStorage):
+    @classmethod
+    def from_config_value(
+        cls, inst_data: ConfigurableClassData | None, config_value: Any
+    ) -> SqliteScheduleStorage:
+        return cls.from_local(inst_data=inst_data, **config_value)
 
 
 class PooledEventLog(SqliteEventLogStorage):

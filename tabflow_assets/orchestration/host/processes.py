@@ -1,15 +1,13 @@
 """Dagster's stock code server and daemon, as processes that `tabflow up` supervises."""
 
-import json
 import logging
 import os
+import re
 import socket
 import subprocess
 import sys
 import threading
-from collections import deque
 from collections.abc import Mapping
-from contextlib import suppress
 from pathlib import Path
 
 import yaml
@@ -21,6 +19,11 @@ LOCATION = "tabflow"
 _MODULE = "tabflow_assets.orchestration.host.location"
 # Dagster's default of 60 would cut short a schedule's look at a large project.
 _SECONDS_FOR_A_CALL = 1800
+# By its default of 30, a code server would take a machine that slept for a parent that died.
+_SECONDS_WITHOUT_A_HEARTBEAT = 30 * 24 * 3600
+_ERROR = re.compile(r"^[-+:\d ]+ - (dagster[\w.]*) - ERROR - ", re.MULTILINE)
+_COLOUR = re.compile(r"\x1b\[[\d;]*m")
+_MOST_BYTES_AT_ONCE = 1 << 16
 
 
 class Process:
@@ -29,11 +32,9 @@ class Process:
     def __init__(
         self, name: str, command: list[str], folder: Path, variables: Mapping[str, str]
     ) -> None:
-        self._name = name
-        self._last_line: deque[str] = deque(maxlen=1)
-        quiet = ["--log-level", "error", "--log-format", "json"]
+        self._name, self._last_line = name, ""
         self._process = subprocess.Popen(
-            [sys.executable, "-m", child.__name__, *command, *quiet],
+            [sys.executable, "-m", child.__name__, *command, "--log-level", "error"],
             cwd=folder,
             env=variables,
             stdin=subprocess.PIPE,
@@ -48,7 +49,7 @@ class Process:
         if (code := self._process.poll()) is not None:
             self.kill()
             self._reader.join(1)
-            said = "".join(f" ({line.rstrip('.')})" for line in self._last_line if code > 0)
+            said = f" ({self._last_line.rstrip('.')})" if code > 0 and self._last_line else ""
             raise TransientError(
                 f"Dagster's {self._name} has stopped{said}. Start `tabflow up` again."
             )
@@ -62,17 +63,17 @@ class Process:
             self._process.stdin.close()
 
     def _read(self) -> None:
-        """Passes on the errors that Dagster logs. The rest is what runs print."""
+        """Passes on the errors that Dagster logs. Those of a run come in the run's own line."""
         assert self._process.stdout is not None
         with self._process.stdout as output:
-            for raw in output:
-                if line := raw.decode(errors="replace").strip():
-                    self._last_line.append(line)
-                with suppress(ValueError, KeyError, TypeError):
-                    entry = json.loads(line)
-                    if entry["level"] == "error" and entry["logger"].startswith("dagster"):
-                        text = "\n".join(entry[k] for k in ("event", "exception") if k in entry)
-                        logging.getLogger(entry["logger"]).error("%s", text)
+            # Each error is one write, with its traceback, so a read does not end inside one.
+            while written := os.read(output.fileno(), _MOST_BYTES_AT_ONCE):
+                text = _COLOUR.sub("", written.decode(errors="replace")).strip()
+                self._last_line = text.rpartition("\n")[2] or self._last_line
+                parts = _ERROR.split(text)
+                for name, error in zip(parts[1::2], parts[2::2], strict=True):
+                    if name != "dagster":
+                        logging.getLogger(name).error("%s", error)
 
 
 class Deployment:
@@ -89,7 +90,8 @@ class Deployment:
         )
         location = {"grpc_server": {"location_name": LOCATION, **self._address}}
         self.workspace_file.write_text(yaml.safe_dump({"load_from": [location]}))
-        paths = filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))
+        # Dagster drops the first of them, which it takes for its script's folder.
+        paths = [str(folder), *filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))]
         self._variables = {
             # Dagster takes options from these, and they may be meant for another deployment.
             **{k: v for k, v in os.environ.items() if not k.startswith("DAGSTER_")},
@@ -109,6 +111,7 @@ class Deployment:
         command = ["dagster", "code-server", "start", f"--{option}", str(value)]
         command += ["--module-name", _MODULE, "--attribute", "defs", "--location-name", LOCATION]
         command += ["--startup-timeout", str(_SECONDS_FOR_A_CALL)]
+        command += ["--heartbeat-ttl", str(_SECONDS_WITHOUT_A_HEARTBEAT)]
         return Process("code server", command, self._folder, self._variables)
 
     def is_listening(self) -> bool:
