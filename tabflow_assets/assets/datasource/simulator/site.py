@@ -115,8 +115,12 @@ class Site:
         # An increment appends the rows beyond the greatest key, and looks at no other.
         kept = content.extract if incremental else ()
         keys = [part.latest for part in kept if part.latest is not None]
+        began = time.time()
         rows = [*kept, *content.source(keys[-1] if keys else None)]
         with self.guard:
+            # Reading a table holds up the whole site, so that time does not count for other jobs.
+            for job in self._active:
+                job.ends_at += (time.time() - began) * (job.ends_at > began)
             self.advance()
             for job in self._active:
                 if job.content is content and (self.refuses_while_running or not job.started_at):
