@@ -126,35 +126,44 @@ class BigQuerySettings(Settings):
         None, description="The project that runs the jobs and pays for them. By default, `project`."
     )
     location: Annotated[str, _shaped(r"[A-Za-z0-9-]+", "a location, like EU")] | None = Field(
-        None, description="Of new datasets and of jobs. By default, that of the datasets, or US."
+        None,
+        description="Where jobs run and new datasets go. By default, that of the datasets, or US.",
     )
     datasets: Annotated[dict[str, DatasetName], AfterValidator(_known_datasets)] = Field(
-        {}, description="Another dataset for a layer, or for tabflow: build records and staging."
+        {},
+        description="Other names for the datasets lake, warehouse, mart and tabflow, as in {mart:"
+        " reports}.",
     )
     single_dataset: DatasetName | None = Field(
         None, description="One dataset for everything, in which mart.sales is mart__sales."
     )
     maximum_bytes_billed: Size | None = Field(
-        None, description="A query that would bill more fails, at no charge."
+        None, description="A query that would bill more fails, at no charge. A GB is 1024 MB."
     )
     daily_rebuild_budget: Size = Field(
         100 << 30, description="What automation and a plain run may bill in a day for rebuilds."
     )
-    price_per_tib: float = Field(6.25, ge=0, description="In dollars, for `tabflow cost`.")
+    price_per_tib: float = Field(
+        6.25, ge=0, description="The price in dollars that `tabflow cost` uses."
+    )
     job_timeout: Duration = Field(
         timedelta(hours=2), gt=timedelta(0), description="A job that runs longer is cancelled."
     )
     backfill_priority: Literal["batch", "interactive"] = Field(
-        "batch", description="Of the queries that build more than 31 days of a table at once."
+        "batch", description="The priority of queries that build more than 31 days at once."
     )
     credentials: Annotated[str, AfterValidator(_key_path)] | None = Field(
-        None, description="A key file. By default, Application Default Credentials."
+        None,
+        description="A service account's key file. By default, Application Default Credentials.",
     )
     impersonate: Annotated[str, _shaped(r"[\w.+-]+@[\w.-]+", "an account's address")] | None = (
         Field(None, description="A service account to act as.")
     )
     endpoint: Annotated[str, _shaped(r"https?://[^\s@]+", "a URL like http://host:9050")] | None = (
-        Field(None, description="An emulator, which is reached anonymously.")
+        Field(
+            None,
+            description="An emulator's URL. For buckets, set the variable STORAGE_EMULATOR_HOST.",
+        )
     )
 
     @model_validator(mode="after")
@@ -201,7 +210,7 @@ class TableOptions(Settings):
     """The `bigquery` section of a table. A key that is absent leaves the stored option alone."""
 
     cluster_by: Names | None = Field(
-        None, max_length=4, description="Up to four columns that rows are sorted by."
+        None, max_length=4, description="Up to four columns to cluster by. [] removes clustering."
     )
     expire_after: WholeDays | None = Field(
         None, description="BigQuery deletes a day this long after it ended. 0d means never."

@@ -42,8 +42,12 @@ def _cron(text: str) -> str:
 
 class Schedule(Settings):
     description: str = ""
-    cron: Annotated[str, AfterValidator(_cron)] = Field(description="In the project's time zone.")
-    run: Names = Field((), description="Tables, datasources or exports; by default all.")
+    cron: Annotated[str, AfterValidator(_cron)] = Field(
+        description="Minute, hour, day, month and weekday, in the project's time zone."
+    )
+    run: Names = Field(
+        (), description="What to bring up to date, with all that it needs. By default, everything."
+    )
     lookback: WholeDays | None = Field(
         None, description="Only today and this many days before it; by default every day."
     )
@@ -63,12 +67,16 @@ class Schedule(Settings):
 
 class Automation(Settings):
     look_every: Duration = Field(
-        timedelta(seconds=5), description="How often to look for files; at most every 5s."
+        timedelta(seconds=5), description="How often to look for files. The least is 5s."
     )
     list_every: Duration | None = Field(
         None, description="How often buckets are listed: 50s, or look_every if that is set."
     )
-    max_builds: int = Field(4, ge=1, description="Tables that build at once, backfills aside.")
+    max_builds: int = Field(
+        4,
+        ge=1,
+        description="Tables that build at once, backfills aside. Restart `up` after raising it.",
+    )
     keep_runs: Duration = Field(
         timedelta(days=30), description="How long `tabflow up` keeps a finished run's log."
     )
@@ -88,12 +96,16 @@ def _long_enough(password: SecretStr) -> SecretStr:
 
 
 class AlertSettings(Settings):
-    slack_webhook: SecretStr | None = Field(None, description="A Slack incoming webhook.")
-    heartbeat: SecretStr | None = Field(None, description="A Healthchecks ping URL.")
+    slack_webhook: SecretStr | None = Field(
+        None, description="The URL of a Slack incoming webhook."
+    )
+    heartbeat: SecretStr | None = Field(
+        None, description="The ping URL of a check at Healthchecks.io, or at a compatible server."
+    )
     ui_url: str | None = Field(
         None,
         pattern=r"^https?://[^\s<>|]+$",
-        description="Where people reach the UI. By default, where `tabflow up` listens.",
+        description="The address at which people reach the UI. By default, where `up` listens.",
     )
 
 
@@ -102,14 +114,20 @@ class Environment(Settings):
     defer_to: str | None = Field(
         None, description="Another environment, from which unchanged tables are read."
     )
-    storage: dict[str, str] = Field({}, description="Named roots: folders or buckets.")
-    bigquery: BigQuerySettings | None = Field(None, description="By default, local tables.")
-    state: SecretStr | None = Field(None, description="A Postgres URL. By default, SQLite.")
+    storage: dict[str, str] = Field(
+        {}, description="Named roots: folders, gs:// or s3://. A path starts with one of the names."
+    )
+    bigquery: BigQuerySettings | None = Field(
+        None, description="Without it, tables are in the local warehouse."
+    )
+    state: SecretStr | None = Field(
+        None, description="A Postgres URL, to share the state between machines. By default, SQLite."
+    )
     extract: bool = Field(
         True, description="With false, lake tables load the files that are there and ask no source."
     )
     ui_password: Annotated[SecretStr, AfterValidator(_long_enough)] | None = Field(
-        None, description="What the UI of `tabflow up` asks for."
+        None, description="The password for the UI of `tabflow up`, of at least 8 characters."
     )
     tableau: TableauSettings | None = None
     automation: Automation = Field(default_factory=Automation)

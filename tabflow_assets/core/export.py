@@ -13,8 +13,10 @@ from tabflow_assets.core.settings import Names, Settings
 
 
 class MinGroup(Settings):
-    column: str = Field(description="The column that counts a group's members.")
-    at_least: int = Field(ge=1, description="Smaller groups are withheld.")
+    column: str = Field(
+        description="The column that counts a group's members. It need not be exported."
+    )
+    at_least: int = Field(ge=1, description="Rows with a smaller count, or NULL, are withheld.")
 
 
 class ExportSettings(Settings):
@@ -22,7 +24,9 @@ class ExportSettings(Settings):
     table: str = Field(description="The table whose complete days leave.")
     columns: Names = Field(min_length=1, description="The only columns that leave.")
     min_group: MinGroup | None = None
-    to: str = Field(description="A storage root, then a folder.")
+    to: str = Field(
+        description="A storage root, then a folder, with {date} if the table is partitioned."
+    )
     allow_provisional: bool = Field(
         False, description="Export an unpartitioned table although it reads provisional days."
     )

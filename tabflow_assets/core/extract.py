@@ -129,11 +129,21 @@ class Paging(Settings):
     by: Literal["link", "cursor", "page", "offset", "none"] = Field(
         description="What picks a page. With none, the first reply is taken as whole."
     )
-    next: str | None = Field(None, description="Where a reply holds the next link or cursor.")
-    param: str | None = Field(None, description="The parameter for the cursor, page or offset.")
-    first: int | None = Field(None, ge=0, description="By default, page 1 or offset 0.")
-    more: str | None = Field(None, description="Where a reply says whether more pages follow.")
-    total: str | None = Field(None, description="Where a reply counts all the records.")
+    next: str | None = Field(None, description="The path to the next link or cursor.")
+    param: str | None = Field(
+        None,
+        description="The parameter for the cursor, page or offset; with `body`, a path in that, "
+        "unless `params` lists it.",
+    )
+    first: int | None = Field(
+        None, ge=0, description="The first page or offset. By default, page 1 or offset 0."
+    )
+    more: str | None = Field(
+        None, description="The path to a true or false that says whether more pages follow."
+    )
+    total: str | None = Field(
+        None, description="The path to a count of all records, which the pages must add up to."
+    )
 
     @model_validator(mode="after")
     def _fits_its_kind(self) -> Self:
@@ -177,9 +187,14 @@ class ReplyTest(Settings):
 class HttpSource(Settings):
     url: WebAddress = Field(description="It may hold {date}, as may params, headers and body.")
     for_each: dict[str, Names] = Field(
-        {}, repr=False, description="Repeats the request for each value of a {placeholder}."
+        {},
+        repr=False,
+        description="Repeats the request, as in {account: [a, b]} for {account}. A column of that"
+        " name gets the value.",
     )
-    params: dict[str, Any] = Field({}, repr=False, description="The query's parameters.")
+    params: dict[str, Any] = Field(
+        {}, repr=False, description="The query's parameters. A list repeats one."
+    )
     headers: dict[str, SecretStr] = Field({}, description="Sent with each request.")
     body: dict[str, Any] | None = Field(None, repr=False, description="Sent as JSON, by POST.")
     token: SecretStr | None = Field(None, description="A bearer token.")
@@ -187,23 +202,33 @@ class HttpSource(Settings):
     password: SecretStr | None = Field(None, description="For basic authentication.")
     oauth: OAuth | None = Field(None, description="Gets and renews a bearer token.")
     records: str | None = Field(
-        None, description="Where a reply holds its list, like data.rows, *.results or `.`."
+        None, description="The path to a reply's list, like data.rows, *.results or a lone dot."
     )
     encoding: Annotated[str, AfterValidator(known_encoding)] = Field(
-        "utf-8", description="Of a reply with `records` and no byte-order mark."
+        "utf-8", description="For a reply with `records` and no byte-order mark."
     )
-    success: ReplyTest | None = Field(None, description="What a reply holds if all went well.")
-    retry_if: ReplyTest | None = Field(None, description="What a reply holds if it is throttled.")
+    success: ReplyTest | None = Field(
+        None, description="What every reply must hold, such as {path: code, equals: 0}."
+    )
+    retry_if: ReplyTest | None = Field(
+        None, description="What a throttled reply holds, whatever its status."
+    )
     if_no_records: Literal["fail", "empty"] = Field(
-        "fail", description="What a reply without that list means."
+        "fail", description="Use empty for an API that leaves out an empty list."
     )
     paging: Paging | None = Field(None, description="By default, Link headers are followed.")
-    max_requests_per_minute: float | None = Field(None, gt=0, description="By default, no limit.")
-    timeout: Duration = Field(timedelta(minutes=2), description="The longest silence.")
-    max_attempts: int | None = Field(
-        None, ge=1, description="For each request. By default 5, or 8 while it is throttled."
+    max_requests_per_minute: float | None = Field(
+        None, gt=0, description="Spaces this table's requests. By default, there is no limit."
     )
-    retry_delay: Duration = Field(timedelta(seconds=1), description="The first pause; it doubles.")
+    timeout: Duration = Field(
+        timedelta(minutes=2), description="The longest wait for a reply to go on."
+    )
+    max_attempts: int | None = Field(
+        None, ge=1, description="Tries for each request. By default 5, or 8 while it is throttled."
+    )
+    retry_delay: Duration = Field(
+        timedelta(seconds=1), description="The first pause. It doubles, up to a minute."
+    )
 
     @field_validator("params", "headers", "body", mode="before")
     @classmethod
@@ -255,9 +280,15 @@ class HttpSource(Settings):
 
 class DatabaseSource(Settings):
     url: SecretStr = Field(description="postgresql://USER:PASSWORD@HOST/DATABASE, or mysql://...")
-    table: str | None = Field(None, description="Its columns that the schema declares are read.")
-    day_column: str | None = Field(None, description="The column that gives a row's day.")
-    query: str | None = Field(None, description="One SELECT, in place of `table`.")
+    table: str | None = Field(
+        None, description="The table to read. Only declared columns leave the database."
+    )
+    day_column: str | None = Field(
+        None, description="With `table`, the date or time column that gives a row's day."
+    )
+    query: str | None = Field(
+        None, description="One SELECT in the database's own SQL, in place of `table`."
+    )
     timeout: Duration = Field(timedelta(hours=1), description="The longest wait for rows.")
 
     @field_validator("url")
@@ -332,7 +363,7 @@ class PythonFunction(Settings):
 class Extract(Settings):
     http: HttpSource | None = Field(None, description="A REST API.")
     database: DatabaseSource | None = Field(None, description="PostgreSQL, MySQL or MariaDB.")
-    files: FileSource | None = Field(None, description="Another storage root, such as S3.")
+    files: FileSource | None = Field(None, description="Files in another storage root, such as S3.")
     python: PythonFunction | None = Field(None, description="A function of your own.")
     snapshot: bool = Field(
         False, description="The source has only its present state, so only today can be fetched."

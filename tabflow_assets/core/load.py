@@ -92,16 +92,21 @@ _LineStart = Annotated[str, Field(min_length=1)]
 
 
 class Load(Settings):
-    path: str = Field(alias="from", description="The files: a storage root or ./, then a pattern.")
-    format: Literal["csv", "json", "parquet", "xlsx", "avro", "ltsv", "lines"] | None = Field(
-        None, description="By default, from the extension."
+    path: str = Field(
+        alias="from",
+        description="A storage root, or ./ for a seed in the project, and then a file pattern.",
     )
-    wait_for: str | None = Field(None, description="A marker that the day's folder must hold.")
+    format: Literal["csv", "json", "parquet", "xlsx", "avro", "ltsv", "lines"] | None = Field(
+        None, description="By default, the content and then the extension decide."
+    )
+    wait_for: str | None = Field(
+        None, description="A marker file, such as _SUCCESS, that the day's folder must hold."
+    )
     complete_after: Duration = Field(
         timedelta(0), description="Files keep coming this long after the day's end."
     )
     if_missing: Literal["wait", "empty"] = Field(
-        "wait", description="What a complete day with no file does."
+        "wait", description="Whether a complete day with no file waits, or counts as empty."
     )
     keep: Literal["all", "latest"] = Field(
         "all", description="With latest, only the newest file or folder counts."
@@ -109,40 +114,72 @@ class Load(Settings):
     duplicates: Literal["refuse", "keep"] = Field(
         "refuse", description="With keep, files that repeat each other's rows all count."
     )
-    may_lack: Names = Field((), description="Columns that a file may lack, though others had them.")
+    may_lack: Names = Field(
+        (), description="Columns that a file may lack, although earlier files had them."
+    )
     encoding: Annotated[str, AfterValidator(known_encoding)] | None = Field(
-        None, description="Of files with no byte-order mark. By default, UTF-8."
+        None,
+        description="For files with no byte-order mark, such as cp1252 or cp932. By default, "
+        "UTF-8.",
     )
     header: bool = Field(True, description="With false, columns come in the schema's order.")
-    separator: _Character | None = Field(None, description="By default , ; | or a tab.")
+    separator: _Character | None = Field(
+        None, description="One character. By default, a comma, semicolon, bar or tab is recognised."
+    )
     quote: Annotated[str, AfterValidator(_quote)] | None = Field(
-        None, description='What values are quoted with; "" for no quoting.'
+        None, description='The quoting character, or "" for none. By default, a double quote.'
     )
-    escape: _Character | None = Field(None, description="As in MySQL's and PostgreSQL's text.")
-    comment: _LineStart | None = Field(None, description="Lines that start so are skipped.")
-    footer: _LineStart | None = Field(None, description="The table ends at a line that starts so.")
+    escape: _Character | None = Field(
+        None,
+        description="A backslash reads text as MySQL and PostgreSQL write it, with \\N for NULL.",
+    )
+    comment: _LineStart | None = Field(
+        None, description="Lines that start with this text are skipped."
+    )
+    footer: _LineStart | None = Field(
+        None, description="The table ends at the first line that starts with this text."
+    )
     null_values: Annotated[Names | dict[str, Names], BeforeValidator(_markers)] = Field(
-        (), description="Cells that mean NULL, beside the empty one: a list, or one by column."
+        (),
+        description="Texts that mean NULL, beside the empty cell: [NA], or {score: [NA]} by "
+        "column.",
     )
-    columns: dict[str, str] = Field({}, description="Header in the file to column.")
+    columns: dict[str, str] = Field(
+        {}, description="Maps headers in the file to columns, as in {Impr: impressions}."
+    )
     date_format: Annotated[str, AfterValidator(_whole_date_format)] | None = Field(
-        None, description="Needed where dates are ambiguous."
+        None,
+        description="For dates that do not start with the year, such as %d/%m/%Y. %s and %Q are "
+        "seconds and milliseconds since the epoch.",
     )
-    timezone: ZoneName | None = Field(None, description="Of timestamps without an offset.")
+    timezone: ZoneName | None = Field(
+        None,
+        description="The zone of timestamps with no offset. They need it unless the project is in"
+        " UTC.",
+    )
     totals_row: Annotated[StrictBool | str | None, BeforeValidator(_label_or_flag)] = Field(
-        None, description="The label of totals to leave out; true for any; false if there are none."
+        None,
+        description="The label of totals to leave out; true for unlabelled ones too; false if "
+        "none.",
     )
     unknown_columns: Literal["fail", "warn"] = Field(
-        "fail", description="With warn, the declared columns are loaded."
+        "fail", description="With warn, a file with undeclared columns loads without them."
     )
     decimal_mark: Literal[".", ","] | None = Field(
         None, description="Needed where numbers such as 1.234 are ambiguous."
     )
-    sheet: str | None = Field(None, description="By default, the sheet that has the columns.")
-    max_rejected_rows: int = Field(
-        0, ge=0, le=10_000, description="Bad rows that a day may set aside before it fails."
+    sheet: str | None = Field(
+        None, description="A workbook's sheet. By default, the one that has the columns."
     )
-    handoff: bool = Field(False, description="`from` is another domain's export.")
+    max_rejected_rows: int = Field(
+        0,
+        ge=0,
+        le=10_000,
+        description="Bad rows that a day may set aside before it fails, up to 10,000.",
+    )
+    handoff: bool = Field(
+        False, description="Whether `from` is another project's export, with a manifest."
+    )
 
     @model_validator(mode="after")
     def _has_a_dialect_that_fits(self) -> Self:

@@ -17,14 +17,22 @@ DEPRECATED = "Deprecated:"
 
 
 class ColumnSettings(Settings):
-    renamed_from: str | None = Field(None, description="A migration keeps that column's values.")
+    renamed_from: str | None = Field(
+        None, description="The column's old name, without its RECORD. Its values are kept."
+    )
     fill: str | None = Field(
-        None, description="SQL for stored rows that lack it, when it is added or made REQUIRED."
+        None,
+        description="SQL for stored rows, when it is added or made REQUIRED or the partition "
+        "column.",
     )
     convert: str | None = Field(
         None, description="SQL for stored rows when its type changes, in place of a checked cast."
     )
-    deprecated: str | None = Field(None, min_length=1, description="What to read instead.")
+    deprecated: str | None = Field(
+        None,
+        min_length=1,
+        description="What to read instead. It leads the description, and `validate` warns readers.",
+    )
 
 
 ColumnsByPath = Mapping[str, ColumnSettings]

@@ -59,27 +59,39 @@ class ConnectedApp(Settings):
 
 class TableauSettings(Settings):
     server: str = Field(description="The server's address, such as https://tableau.example.com.")
-    site: str = Field("", description="The site as its URLs spell it; empty for the default one.")
+    site: str = Field(
+        "", description="The name after /site/ in its URLs. Leave it out for the default site."
+    )
     token_name: str | None = Field(None, description="The name of a personal access token.")
     token_secret: Secret | None = Field(None, description="That token's secret.")
     connected_app: ConnectedApp | None = Field(None, description="Sign in by direct trust.")
     username: str | None = Field(None, description="Sign in with a password, as this user.")
     password: Secret | None = Field(None, description="That user's password.")
     ca_file: str | None = Field(None, description="A PEM file, for a server with a private CA.")
-    max_concurrent: int = Field(4, ge=1, description="Jobs at once, across all runs.")
+    max_concurrent: int = Field(
+        4, ge=1, description="The most jobs at once, across all runs and processes."
+    )
     poll_interval: PositiveDuration = Field(
         DEFAULT_POLL_INTERVAL, description="The usual pause between looks at a running job."
     )
     retry_delay: Duration = Field(
-        DEFAULT_RETRY_DELAY, description="The first pause after a failure. It grows."
+        DEFAULT_RETRY_DELAY,
+        description="The first pause after a failure. It doubles up to 16 times its length.",
     )
-    max_attempts: int = Field(5, ge=1, description="Jobs for one datasource in one run.")
+    max_attempts: int = Field(
+        5, ge=1, description="The most failed jobs for one datasource in one run."
+    )
     timeout: PositiveDuration = Field(
-        timedelta(hours=2), description="A job that takes longer is cancelled, and has failed."
+        timedelta(hours=2),
+        description="A job that takes longer, queueing included, is cancelled and has failed.",
     )
-    max_starts_per_hour: int | None = Field(None, ge=1, description="Across all runs.")
+    max_starts_per_hour: int | None = Field(
+        None, ge=1, description="Further starts wait. Failing datasources may use a third of them."
+    )
     max_polls_per_day: int = Field(
-        20_000, ge=100, description="Looks at running jobs in any 24 hours, across all runs."
+        20_000,
+        ge=100,
+        description="The most looks at jobs in 24 hours. Pauses lengthen to stay within it.",
     )
     overload_notes: Phrases = Field(
         (), description="More words by which a failed job's note says that too many ran at once."
@@ -166,7 +178,7 @@ class DatasourceSettings(Settings):
     )
     kind: ContentKind = Field("datasource", description="A workbook has embedded extracts.")
     incremental: bool | None = Field(
-        None, description="By default full, unless Tableau shows, or once showed, otherwise."
+        None, description="Whether refreshes append. By default, what Tableau shows or once showed."
     )
     full_every: PositiveDuration | None = Field(
         None, description="An incremental extract is refreshed in full this often, and when needed."
@@ -179,10 +191,12 @@ class DatasourceSettings(Settings):
         None, description="It is never older than this, even with no change."
     )
     min_interval: Duration | None = Field(
-        None, description="Changes cause a refresh at most this often."
+        None, description="A change waits this long after the last refresh. A deadline does not."
     )
     hours: str | None = Field(
-        None, description='Like "09:00-21:00". Outside them only `tabflow refresh` starts one.'
+        None,
+        description='Like "09:00-21:00", in the project\'s zone. Outside them only `tabflow '
+        "refresh` starts a job.",
     )
     verify: Verify | None = Field(
         None, description="The extract's COUNT and MAX of a field, and its sums, must match."
