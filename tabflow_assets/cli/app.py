@@ -18,6 +18,7 @@ _COMMANDS = {
     "Look": {"status": "status", "why": "why", "log": "log", "cost": "cost", "doctor": "take_over"},
     "Change": {
         "test": "test",
+        "diff": "diff",
         "schema infer": "schema",
         "schema plan": "schema",
         "schema apply": "schema",

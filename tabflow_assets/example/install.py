@@ -35,6 +35,7 @@ def install_starter(folder: Path, today: date) -> None:
         path: text.replace("FIRST_DAY", str(first)).replace("PROJECT_NAME", name)
         for path, text in _template("starter").items()
     }
+    files[".github/workflows/tabflow.yaml"] = (_HERE / "pull_request.yaml").read_text("utf-8")
     files[f"landing/orders/dt={first}/orders.csv"] = _FIRST_ORDERS
     with _plain_errors(folder):
         if taken := [path for path in files if (folder / path).exists()]:

@@ -136,7 +136,7 @@ def test_a_frozen_day_stops_a_correction_until_it_is_restated(sandbox):
         restating = Restating(session, request)
         preview = restating.preview(Reporter())
         follow_up = restating.follow_up()
-    assert [figures["sum of total"] for figures in preview.after.values()] == [11, 13]
+    assert [day.sums["total"].after for day in preview.comparison.days.values()] == [11, 13]
     box.run("mart.balance", first=1, last=2, restatement=note)
     box.run(*follow_up.names)
     assert totals(box) == [11, 13, 16]

@@ -55,7 +55,9 @@ def test_it_follows_production_takes_any_change_of_columns_and_defers_again(sand
 def test_it_exports_extracts_and_refreshes_only_what_it_sets_up_itself(sandbox):
     prod = lay_out(sandbox, days=1)
     prod.configure(storage={"landing": "./landing", "out": "./out"})
-    prod.write("exports/sales.yaml", {"table": "mart.sales", "to": "out", "columns": ["day"]})
+    prod.write(
+        "exports/sales.yaml", {"table": "mart.sales", "to": "out/{date}", "columns": ["day"]}
+    )
     prod.write("fetch.py", "def rows(day):\n    return []\n")
     prod.amend(
         "lake.orders",

@@ -48,7 +48,7 @@ from tabflow_assets.engine.asset import (
 from tabflow_assets.engine.results import AssetResult, Notice, Reporter, Summary
 from tabflow_assets.engine.session import Session
 
-_NO_TABLEAU = "this environment has `bigquery` but no `tableau`"
+_NO_TABLEAU = "this environment has real data but no `tableau`"
 # The site's cap on queries is by the hour, so a check that it refuses may wait that long.
 _TIME_TO_VERIFY = timedelta(minutes=90)
 

@@ -1,43 +1,25 @@
 """Shows what restating days would do to their figures, and says what must run around that."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from datetime import date
 from typing import cast
 
+from tabflow_assets.assets.table.comparison import Comparison, compare
 from tabflow_assets.assets.table.migrate import tables_to_change
 from tabflow_assets.assets.table.preflight import require_safe_schemas
 from tabflow_assets.assets.table.staleness import TablePlan
 from tabflow_assets.core.errors import DataError, UsageError
-from tabflow_assets.core.partitions import KeyRange, PartitionKey, describe_keys
+from tabflow_assets.core.partitions import KeyRange, describe_keys
 from tabflow_assets.core.request import Request
-from tabflow_assets.core.schema import ColumnType, Schema, find_column
 from tabflow_assets.engine.asset import Action, Step
 from tabflow_assets.engine.plan import observe_and_plan, select
 from tabflow_assets.engine.results import Reporter
 from tabflow_assets.engine.session import Session
-from tabflow_assets.sql.expressions import day_of_row, on_days
-from tabflow_assets.sql.quoting import quote_name
-from tabflow_assets.warehouse.interface import Rows
-
-ROWS = "rows"
-_SUMMED = {
-    # A sum of INT64 can overflow.
-    ColumnType.INT64: "SUM(CAST({} AS NUMERIC))",
-    ColumnType.NUMERIC: "SUM({})",
-    ColumnType.BIGNUMERIC: "SUM({})",
-    ColumnType.FLOAT64: "SUM({})",
-}
-
-Figures = Mapping[str, object]
-"""The number of rows, and the sum of each numeric column that is not personal."""
 
 
 @dataclass(frozen=True)
 class Preview:
-    before: Mapping[PartitionKey, Figures]
-    after: Mapping[PartitionKey, Figures]
+    comparison: Comparison
     """Has each day that would be restated."""
     warnings: Sequence[str]
 
@@ -53,10 +35,13 @@ class Restating:
         self._table = session.project.tables[named.name]
         self._asked = KeyRange(request.first, request.last)
         table, self._days = self._table, self._selection[self._table.name]
+        if base := session.catalog.deferred_to(table.name):
+            raise UsageError(f"{table.name} is read from {base}. Restate it there.")
         if not table.partitioning:
             raise UsageError(
                 f"{table.name} is not partitioned, so it is never frozen. "
-                f"`tabflow run {table.name} --force` rebuilds it."
+                f"`tabflow run {table.name} --force` rebuilds it, and "
+                f"`tabflow diff {table.name}` shows first what that would change."
             )
         if not self._days:
             raise UsageError(
@@ -88,8 +73,8 @@ class Restating:
         ]
         return runs, warnings
 
-    def preview(self, reporter: Reporter) -> Preview:
-        """Stages the days, measures them and discards them. Raises if one fails."""
+    def preview(self, reporter: Reporter, by: str | None = None) -> Preview:
+        """Stages the days, compares them and discards them. Raises if one fails."""
         from tabflow_assets.assets.table.materialization import staged_materialization
 
         session, table = self._session, self._table
@@ -112,18 +97,12 @@ class Restating:
             if errors:
                 lines = [f"{table.name} {day}: {error}" for day, error in errors.items()]
                 raise DataError("\n".join([*lines[:20], "Nothing was restated."]))
-            after = self._figures(stage.query, table.schema, days)
-        layout = session.warehouse.layouts([table]).get(table.name)
-        columns = layout.schema if layout else ()
-        # A damaged day cannot be read, so only its record says what it held.
-        damaged = {v.key: v.record for v in due if v.record and v.record.damage}
-        before: dict[PartitionKey, Figures] = {
-            day: {ROWS: old.rows} for day, old in damaged.items()
-        }
-        warnings += [f"The sums before are not known, since {r.damage}." for r in damaged.values()]
-        if readable := [day for day in days if day not in damaged]:
-            before |= self._figures(session.warehouse.query, columns, readable)
-        return Preview(before, after, warnings)
+            layout = session.warehouse.layouts([table]).get(table.name)
+            before = layout and replace(layout, records=stored.state.records[table.name])
+            hiding = session.personal_values().for_messages([table.name]).tables[table.name]
+            hiding = session.personal_values().as_noted(hiding, passed)
+            comparison = compare(stage.query, hiding, before, days, by)
+        return Preview(comparison, [*warnings, *comparison.notes])
 
     def follow_up(self) -> Request | None:
         """The run in which all that depends on these days follows."""
@@ -131,38 +110,6 @@ class Restating:
         names += [self._table.name] * self._table.is_cumulative
         # With no range, since late events and long windows carry a change to any day.
         return Request(tuple(names)) if names else None
-
-    def _figures(
-        self,
-        query: Callable[[str], AbstractContextManager[Rows]],
-        present: Schema,
-        days: Sequence[PartitionKey],
-    ) -> dict[PartitionKey, Figures]:
-        name = self._table.name
-        table = self._session.personal_values().for_messages([name]).tables[name]
-        assert table.partitioning
-        summed = [
-            column
-            for column in table.schema
-            if column.sql_type in _SUMMED
-            and column.name not in table.personal
-            and find_column(present, column.name)
-        ]
-        day = day_of_row(table)
-        sums = "".join(
-            f", {_SUMMED[column.type].format('t.' + quote_name(column.name))} AS sum{index}"
-            for index, column in enumerate(summed)
-        )
-        sql = (
-            f"SELECT {day}, COUNT(*) AS total{sums} FROM {table.name} AS t "
-            f"WHERE {on_days(table, days)} GROUP BY 1"
-        )
-        labels = [ROWS, *(f"sum of {column.name}" for column in summed)]
-        figures: dict[PartitionKey, Figures] = {day: {ROWS: 0} for day in days}
-        with query(sql) as result:
-            for found, *values in map(dict.values, result.as_dicts()):
-                figures[PartitionKey.of(cast(date, found))] = dict(zip(labels, values, strict=True))
-        return figures
 
 
 def _left_out(plans: Sequence[TablePlan]) -> Iterator[str]:

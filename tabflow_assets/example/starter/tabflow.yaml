@@ -13,3 +13,9 @@ environments:
       site: ${TABLEAU_SITE}
       token_name: tabflow
       token_secret: ${TABLEAU_TOKEN}
+  dev:                         # builds only the tables that differ from prod's, and reads the rest there
+    defer_to: prod
+    bigquery:
+      project: ${GCP_PROJECT}
+      single_dataset: dev_${DEV_NAME}
+      maximum_bytes_billed: 20GB

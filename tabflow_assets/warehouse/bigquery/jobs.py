@@ -142,9 +142,10 @@ class Jobs:
         used = {name.lower() for name in re.findall(r"@`?(\w+)", sql)}
         parameters = [_parameter(*pair) for pair in values.items() if pair[0].lower() in used]
         config = bigquery.QueryJobConfig(use_legacy_sql=False, query_parameters=parameters)
-        if self._settings.billing_project:
+        data = (self._connection.base or self._connection).settings
+        if data.billing_project:
             # Where a query names a function as `dataset.name`, it means the data's project.
-            home = bigquery.ConnectionProperty("dataset_project_id", self._settings.project)
+            home = bigquery.ConnectionProperty("dataset_project_id", data.project)
             config.connection_properties = [home]
         return config
 

@@ -4,6 +4,7 @@ A table is replaced whole by moving its successor to `incoming/`. Whoever next t
 file lock completes that: the table goes to `backups/`, and the successor takes its place.
 """
 
+import os
 import shutil
 import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -203,6 +204,21 @@ class DeferringStore(TableStore):
 
     def holder(self, name: str) -> TableStore:
         return self.base.holder(name) if self._defers(name) else self
+
+    def link_from_base(self, table: Table) -> None:
+        """Gives the table the base's days. No file is ever changed in place, so links will do."""
+        name, stored = table.name, self.base.layout(table.name)
+        folder, days = self.folder(name), self.base._days(name)
+        mixed = stored is None or stored.mixed or stored.schema != table.schema
+        folder.write_layout(declared_layout(table, mixed=mixed))
+        with self.base.file_lock(name):
+            theirs = self.base.folder(name).path
+            for file in (*theirs.glob("*.parquet"), *theirs.glob("*.amended.json")):
+                try:
+                    os.link(file, folder.path / file.name)
+                except OSError:
+                    shutil.copyfile(file, folder.path / file.name)
+        self._cache(name).put({label: day.to_entry() for label, day in days.items()})
 
 
 class ForeignStore(TableStore):

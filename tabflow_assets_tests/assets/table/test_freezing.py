@@ -1,6 +1,7 @@
 import pytest
 
 from tabflow_assets import build_definitions
+from tabflow_assets.assets.table.comparison import Figures
 from tabflow_assets.core.errors import DataError, UsageError
 from tabflow_assets.core.request import Mode, Request
 from tabflow_assets.engine.results import Reporter
@@ -97,8 +98,7 @@ def test_a_preview_shows_both_figures_and_publishes_nothing(anywhere):
     deliver(box, 1, "3,x,100", name="late.csv")
     with box.session() as session:
         preview = restating(session, "lake.orders").preview(Reporter())
-    assert preview.before == {march(1): {"rows": 1, "sum of amount": 1.5}}
-    assert preview.after == {march(1): {"rows": 2, "sum of amount": 101.5}}
+    assert preview.comparison.days == {march(1): Figures(1, 2, 1, 0, {"amount": (1.5, 101.5)})}
     assert box.rows("lake.orders") == ROWS
 
 

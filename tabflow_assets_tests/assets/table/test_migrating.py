@@ -302,4 +302,4 @@ def test_columns_of_every_type_pass_unchanged_through_a_migration_and_a_preview(
     migrate(sandbox)
     assert sandbox.rows("lake.orders") == [before[:-1]]
     with sandbox.session() as session:
-        assert restating(session, "lake.orders").preview(Reporter()).after[march(1)]["rows"] == 1
+        assert restating(session, "lake.orders").preview(Reporter()).comparison.total.after == 1
