@@ -76,19 +76,17 @@ def command_diff(
 
     with options.open_session(project, env, partial=True) as session:
         change = Change(session, Request(tuple(names or ()), first, last))
-        # What a .py table prints must not get into the result.
-        with (
-            show_progress() as reporter,
-            redirect_stdout(sys.stderr),
-            open_trial(change, by, reporter) as trial,
-        ):
+        with show_progress() as reporter, open_trial(change, by, reporter) as trial:
             size = trial.estimate_bytes() if change.names else None
             if size is not None or dry_run:
                 tables, billed = count(len(change.names), "table"), format_size(size or 0)
-                typer.echo(f"To build and compare {tables}, about {billed} will be billed.")
+                said = f"To build and compare {tables}, about {billed} will be billed."
+                typer.echo(said, err=not dry_run)
             if dry_run:
                 return
-            diff = trial.carry_out()
+            # What a .py table prints must not get into the result.
+            with redirect_stdout(sys.stderr):
+                diff = trial.carry_out()
     if as_json or shape is Format.JSON:
         print_json(diff.to_json())
     else:

@@ -341,7 +341,7 @@ class Trial:
         for name in change.broken:
             fault = project.broken[name]
             said = [Notice(WHOLE, str(problem)) for problem in fault.problems]
-            waiting = {WHOLE: "it reads a table that is invalid"}
+            waiting = {WHOLE: f"it reads a table that is invalid, in {fault.problems[0].file}"}
             tables[name] = TableDiff(errors=said) if fault.is_faulty else TableDiff(waiting=waiting)
         touched = {name for name, own in tables.items() if own.differs or own.errors}
         return Diff(
