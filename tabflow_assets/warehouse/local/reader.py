@@ -17,17 +17,19 @@ from tabflow_assets.core.arrow import arrow_schema
 from tabflow_assets.core.errors import DataError, TransientError, UsageError
 from tabflow_assets.core.partitions import WHOLE, KeyRange, PartitionKey
 from tabflow_assets.core.project import Project
-from tabflow_assets.core.schema import Column, Schema, walk_columns
+from tabflow_assets.core.schema import Column, ColumnType, Schema, walk_columns
 from tabflow_assets.core.table import Table
+from tabflow_assets.sql.expressions import relaxed
 from tabflow_assets.sql.local.engine import connect, explain_failure, prepare
 from tabflow_assets.sql.local.translate import LocalQuery, translate
 from tabflow_assets.sql.table_names import referenced_tables
 from tabflow_assets.sql.views import expand_views, views_in
-from tabflow_assets.warehouse.interface import Parameters, Rows
+from tabflow_assets.warehouse.interface import STORED_DAYS, Parameters, Rows
 from tabflow_assets.warehouse.local.folder import Layout
 from tabflow_assets.warehouse.local.store import TableStore, declared_layout, scratch_folder
 
 _BATCH_ROWS = 30_000
+_AS_TEXT = [ColumnType.GEOGRAPHY]
 _FILE_COLUMN = "_tabflow_file"
 _DAMAGE_MARK = "tabflow damage: "
 
@@ -238,6 +240,9 @@ class Reader:
         for reference in referenced_tables(sql):
             if layout := self._open(reference.name):
                 catalog[reference.name] = layout.schema
+        if STORED_DAYS in catalog:
+            # Only our own comparisons name it, and here shapes can be compared only as their text.
+            catalog |= {n: relaxed(own.schema, _AS_TEXT) for n, own in self._layouts.items()}
         query = translate(
             sql,
             catalog,
