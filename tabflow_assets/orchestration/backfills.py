@@ -63,19 +63,19 @@ def _without(
     data = backfill.asset_backfill_data
     assert data is not None
     target, failed = data.target_subset, data.failed_and_downstream_subset
-    left_out = AssetGraphSubset(
-        {
+    left_out: AssetGraphSubset = target._replace(
+        partitions_subsets_by_asset_key={
             key: targeted & targeted.empty_subset().with_partition_keys(labels[key])
             for key, targeted in target.partitions_subsets_by_asset_key.items()
             if key in labels
         },
-        target.non_partitioned_asset_keys & labels.keys(),
+        non_partitioned_asset_keys=target.non_partitioned_asset_keys & labels.keys(),
     )
     if left_out.is_empty:
         return backfill
     if backfill.status is BulkActionStatus.COMPLETED_FAILED and not any_run_failed:
         backfill = backfill._replace(status=BulkActionStatus.REQUESTED, backfill_end_timestamp=None)
-        failed = AssetGraphSubset()
+        failed -= failed
     data = data._replace(failed_and_downstream_subset=failed - left_out)
     if (target - data.requested_subset - failed).is_empty:
         data = data._replace(

@@ -7,7 +7,6 @@ deletes a partition before it loads it, so Tabflow's tables are replaced in one 
 import io
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
-from typing import cast
 
 import dagster as dg
 import pandas as pd
@@ -56,7 +55,7 @@ class _Frames(DbTypeHandler[pd.DataFrame]):
             return pd.DataFrame()
         job = connection.query(BigQueryClient.get_select_statement(table_slice))
         rows = job.result(timeout=self._timeout).to_arrow(create_bqstorage_client=False)
-        return cast(pd.DataFrame, rows.to_pandas())
+        return rows.to_pandas()
 
 
 class _Client(BigQueryClient):

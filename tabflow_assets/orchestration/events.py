@@ -121,7 +121,7 @@ def state_observation(
     name: str, key: PartitionKey, state: State, reason: str
 ) -> dg.AssetObservation:
     """Says on a partition's page how it stands, and why."""
-    heading = {"state": f"{key} is {state}"} if key else {"up to date": "no"}
+    heading = {"state": str(state)} if key else {"up to date": "no"}
     return dg.AssetObservation(
         asset_key(name),
         partition=partition_label(key),

@@ -281,6 +281,7 @@ class _AssetView:
             states = self._instance.get_status_by_partition(self._key, labels, definition) or {}
             red = {PartitionKey.parse(k) for k, s in states.items() if s and s.name == "FAILED"}
             failed &= set(map(PartitionKey.parse, labels)) if failed else set()
+            red |= self._under_a_banner() - failed
         else:
             red = (
                 {WHOLE} if last_run and last_run.is_failure and self._was_planned_last() else set()
@@ -299,6 +300,20 @@ class _AssetView:
                 planned_event(self._name, key, run.job_name), run.run_id
             )
             yield True
+
+    def _under_a_banner(self) -> set[PartitionKey]:
+        """The partitions that were built since, but whose pages still lead with a failed run."""
+        kind = _Event.ASSET_MATERIALIZATION_PLANNED
+        planned = self._latest_ids(kind)
+        built = self._latest_ids(_MATERIALIZED) if planned else {}
+        ids = [id_ for label, id_ in planned.items() if id_ < built.get(label, 0)]
+        if not ids:
+            return set()
+        newest = dg.EventRecordsFilter(kind, self._key, storage_ids=sorted(ids)[-_EVENTS_AT_ONCE:])
+        records = self._instance.event_log_storage.get_event_records(newest)
+        runs = self._instance.get_runs(dg.RunsFilter(run_ids=list({r.run_id for r in records})))
+        failed = {run.run_id for run in runs if run.is_failure}
+        return {PartitionKey.parse(r.partition_key or "") for r in records if r.run_id in failed}
 
     def _last_planned_run(self) -> dg.DagsterRun | None:
         planned = self._instance.get_latest_planned_materialization_info(self._key)

@@ -214,6 +214,7 @@ class Deployment:
         for _ in range(8):
             started += (new := self.start_work())
             if not new and "in line" in self.tick("tabflow_status").skip_message:
+                self.sandbox.now = datetime.now(UTC)
                 return started
         raise AssertionError("It does not settle.")
 

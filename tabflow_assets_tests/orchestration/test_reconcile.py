@@ -1,7 +1,6 @@
 """Whatever happens, Dagster's API comes to say what `tabflow status --json` says."""
 
 import random
-from datetime import UTC, datetime
 
 import dagster as dg
 import pytest
@@ -48,7 +47,7 @@ def require_in_line(dagster):
             settled = days["current"] + days["outdated"]
             assert dagster.unsynced(name, sorted(settled)) == days["outdated"], name
             for state in ("failed", "waiting", "outdated"):
-                assert all(page["said"][d]["state"] == f"{d} is {state}" for d in days[state]), name
+                assert all(page["said"][d]["state"] == state for d in days[state]), name
         answer = page["checks"]["up_to_date"]["status"]
         if failed or days["outdated"] or name in troubled:
             assert answer == "FAILED", name
@@ -131,7 +130,6 @@ def test_after_any_history_dagster_shows_what_status_says(shop, deploy):
     require_in_line(history.dagster)
     for event in events:
         print(event)
-        shop.now = datetime.now(UTC)
         getattr(history, event)()
         require_in_line(history.dagster)
 
@@ -152,6 +150,16 @@ def test_lost_storage_comes_back_with_true_times_failures_and_failed_checks(shop
     assert '"many"' in after[LAKE]["checks"]["schema"][day(3).label]
     for name in (LAKE, MART, DASHBOARD):
         assert int(after[name]["last"]["timestamp"]) <= int(before[name]["last"]["timestamp"])
+
+
+def test_a_corrected_days_page_no_longer_leads_with_the_run_that_failed(shop, deploy):
+    dagster = deploy(shop)
+    query = """query($day: String!) { assetNodeOrError(assetKey: {path: ["lake", "orders"]}) {
+        ... on AssetNode { latestRunForPartition(partition: $day) { status } } } }"""
+    for amount, run in (("many", {"status": "FAILURE"}), (3, None)):
+        deliver(shop, day(3), amount)
+        dagster.settle()
+        assert dagster.ask(query, day=day(3).label) == {"latestRunForPartition": run}
 
 
 def test_a_day_that_is_no_longer_stored_no_longer_shows_as_built(shop, deploy):

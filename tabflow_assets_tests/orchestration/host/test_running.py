@@ -246,5 +246,5 @@ def test_a_browser_sees_a_day_go_red_and_then_green_when_its_file_is_put_back(sh
         shop.deliver(f"orders/dt={day(4)}/a.csv", good)
         wait_until_the_day_is("MATERIALIZED")
         page.get_by_text("Failed (0)").wait_for()
-        page.get_by_text(f"{day(4)} is current").wait_for()
+        page.get_by_text("nothing has changed since it was built").wait_for()
     up.settle()
