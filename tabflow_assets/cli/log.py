@@ -15,9 +15,14 @@ from tabflow_assets.core.partitions import PartitionKey, in_order, start_of
 from tabflow_assets.core.settings import parse_day, parse_duration
 from tabflow_assets.engine.session import Session
 from tabflow_assets.monitoring.log import Log, log_of
-from tabflow_assets.state.history import BUILD, MIGRATION, REFRESH, RESTATEMENT, Entry
+from tabflow_assets.state.history import BUILD, ERASURE, MIGRATION, REFRESH, RESTATEMENT, Entry
 
-_VERBS = {REFRESH: "refreshed", RESTATEMENT: "restated", MIGRATION: "migrated"}
+_VERBS = {
+    REFRESH: "refreshed",
+    RESTATEMENT: "restated",
+    MIGRATION: "migrated",
+    ERASURE: "erased from",
+}
 _MOST_GROUPS = 50
 _MOST_CAUSES = 3
 

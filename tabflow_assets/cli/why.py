@@ -82,6 +82,14 @@ class Chain:
         for (at, by, reason), days in sorted(restated.items()):
             when = self._time(datetime.fromisoformat(at))
             yield _hanging(f"restated {days_phrase(days)} on {when} by {by}: {reason}")
+        erased: dict[tuple[str, str], dict[PartitionKey, int]] = {}
+        for day, record in link.records.items():
+            for at, by, rows in record.erasures:
+                erased.setdefault((at, by), {})[day] = rows
+        for (at, by), counts in sorted(erased.items()):
+            where = f" from {days_phrase(list(counts))}" * any(counts)
+            when = self._time(datetime.fromisoformat(at))
+            yield f"erased {count(sum(counts.values()), 'row')}{where} on {when} by {by}"
 
     def _state(self, link: ChainLink, state: State, days: Sequence[PartitionKey]) -> Iterator[str]:
         is_detailed = self._is_detailed(link)

@@ -52,6 +52,8 @@ class Lineage:
     columns: Mapping[str, tuple[Origin, ...]] = field(default_factory=dict)
     reads: tuple[tuple[str, str], ...] = ()
     """Each table and column that the query reads anywhere, filters and joins too."""
+    copies: Mapping[str, tuple[tuple[str, str], ...]] = field(default_factory=dict)
+    """By dotted path, each table and path whose values it may take unchanged. In lower case."""
 
 
 @dataclass(frozen=True)

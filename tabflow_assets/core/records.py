@@ -71,6 +71,14 @@ class Restatement(NamedTuple):
     reason: str
 
 
+class Erasure(NamedTuple):
+    """Rows that were taken out of a stored day. It never says whose they were."""
+
+    at: str
+    by: str
+    rows: int
+
+
 @dataclass(frozen=True, slots=True)
 class BuildRecord:
     day: PartitionKey
@@ -88,6 +96,7 @@ class BuildRecord:
     """Another tool built these rows, and we have yet to note the files or inputs that stand."""
     rejected_rows: int = 0
     restatements: tuple[Restatement, ...] = ()
+    erasures: tuple[Erasure, ...] = ()
     earlier_builds: tuple[datetime, ...] = ()
     """When an unpartitioned table's rows changed before, which `settle` is measured from."""
     content: str = ""
@@ -120,6 +129,9 @@ class BuildRecord:
     @property
     def is_of_a_view(self) -> bool:
         return self.content.startswith(VIEW_CONTENT)
+
+    def was_erased_since(self, time: datetime) -> bool:
+        return any(datetime.fromisoformat(erasure.at) >= time for erasure in self.erasures)
 
     def with_rows(self, measures: Measures, replaced: "BuildRecord | None") -> "BuildRecord":
         """The record of a build that gave these rows. The same rows keep their version."""
@@ -156,6 +168,7 @@ class BuildRecord:
         optional = {
             "every": None if self.day.every is Period.DAY else self.day.every,
             "late_days": {n: seen.late_days for n, seen in self.inputs.items() if seen.late_days},
+            "erasures": self.erasures,
             "earlier_builds": self.earlier_builds,
             "content": self.content,
             "unchanged_since": self.unchanged_since,
@@ -194,6 +207,7 @@ class BuildRecord:
             adopted=stored["adopted"],
             rejected_rows=stored["rejected_rows"],
             restatements=tuple(Restatement(*entry) for entry in stored["restatements"]),
+            erasures=tuple(Erasure(*entry) for entry in stored.get("erasures", ())),
             earlier_builds=tuple(map(datetime.fromisoformat, stored.get("earlier_builds", ()))),
             content=stored.get("content", ""),
             unchanged_since=datetime.fromisoformat(since) if since else None,

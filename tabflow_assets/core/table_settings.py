@@ -88,6 +88,14 @@ def _inputs_by_name(value: object) -> object:
     return value
 
 
+def _subjects_by_column(value: object) -> object:
+    """In a plain list, each column is a subject of its own name."""
+    names = [value] if isinstance(value, str) else value
+    if isinstance(names, list) and all(isinstance(name, str) for name in names):
+        return {name: name for name in names}
+    return value
+
+
 class Latest(Settings):
     of: str = Field(description="A partitioned table of changes.")
     key: Names = Field(min_length=1, description="The columns that say what a change is to.")
@@ -136,6 +144,10 @@ class TableSettings(Settings):
     due: Duration | None = Field(None, description="Alert if a day is this late.")
     sla: Duration | None = Field(None, description="Alert if a build runs longer.")
     personal: Names | None = Field(None, description="Columns that are never exported.")
+    subject: Annotated[
+        dict[str, str] | None,
+        BeforeValidator(_subjects_by_column, json_schema_input_type=Names | dict[str, str] | None),
+    ] = Field(None, description="Columns that say whose a row is, for `tabflow erase`.")
     allow_unchecked_sql: bool = Field(
         False, description="Run functions locally that were never compared with BigQuery's."
     )

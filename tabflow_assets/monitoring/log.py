@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cache
 
+from tabflow_assets.core.errors import count
 from tabflow_assets.core.partitions import PartitionKey
 from tabflow_assets.core.records import Records
 from tabflow_assets.core.request import Request
@@ -14,7 +15,7 @@ from tabflow_assets.engine.plan import select
 from tabflow_assets.engine.session import Session
 from tabflow_assets.monitoring.why import full_name, require_key
 from tabflow_assets.project.git_history import Commit, last_change
-from tabflow_assets.state.history import BUILD, RESTATEMENT, Entry, History
+from tabflow_assets.state.history import BUILD, ERASURE, RESTATEMENT, Entry, History
 
 
 @dataclass(frozen=True)
@@ -94,6 +95,9 @@ def _unnoted(name: str, records: Records, noted: Sequence[Entry]) -> Iterator[En
             if (key, by, reason) not in restated:
                 when = datetime.fromisoformat(at)
                 yield Entry(name, key, when, RESTATEMENT, reason, details={"by": by})
+        for at, by, rows in record.erasures:
+            if (key, when := datetime.fromisoformat(at)) not in times:
+                yield Entry(name, key, when, ERASURE, count(rows, "row"), details={"by": by})
         if (key, record.built_at) not in times:
             yield Entry(
                 name,

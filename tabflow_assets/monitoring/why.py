@@ -109,7 +109,7 @@ def _link(plan: Plan, name: str, earlier: Mapping[str, ChainLink]) -> ChainLink:
     records = {key: stored[key] for key in plans if key in stored}
     is_plain = (
         all(p.state.is_calm and not p.is_exceptional for p in own.unsettled)
-        and not (error or any(record.restatements for record in records.values()))
+        and not (error or any(r.restatements or r.erasures for r in records.values()))
         and all(earlier[other].is_plain for other in own.asset.deps)
     )
     summary = own.asset.summary(own.partitions, plan.state.now)
@@ -146,4 +146,5 @@ def _built(record: BuildRecord | None) -> dict[str, object] | None:
             for name, seen in record.inputs.items()
         },
         "restatements": [restatement._asdict() for restatement in record.restatements],
+        "erasures": [erasure._asdict() for erasure in record.erasures],
     }

@@ -10,6 +10,7 @@ from pydantic import Field
 
 from tabflow_assets.core.environment import DEFAULT_ENVIRONMENT, Environment, Schedule
 from tabflow_assets.core.errors import did_you_mean, suggestion
+from tabflow_assets.core.project import Project
 from tabflow_assets.core.settings import Settings, ZoneName
 from tabflow_assets.project.deferring import Base, read_base
 from tabflow_assets.project.files import YamlFile
@@ -38,6 +39,17 @@ class ProjectHead:
     environment: Environment | None = None
     schedules: Mapping[str, Schedule] = field(default_factory=dict)
     base: Base | None = None
+
+
+def environments_deferring_to(project: Project) -> list[str]:
+    """Those that tabflow.yaml names. Their own settings are not looked at."""
+    file = SettingsReader(project.folder).yaml(PROJECT_FILE)
+    sections = (file.content.get("environments") if file else None) or {}
+    return [
+        name
+        for name, section in sections.items()
+        if isinstance(section, dict) and section.get("defer_to") == project.env_name
+    ]
 
 
 def read_head(reader: SettingsReader, env_name: str) -> ProjectHead:

@@ -311,7 +311,11 @@ def _both(one: Lineage, other: Lineage) -> Lineage:
     columns = {
         name: tuple(sorted({*one.columns[name], *other.columns[name]})) for name in one.columns
     }
-    return Lineage(columns, tuple(sorted({*one.reads, *other.reads})))
+    copies = {
+        path: tuple(sorted({*one.copies.get(path, ()), *other.copies.get(path, ())}))
+        for path in {**one.copies, **other.copies}
+    }
+    return Lineage(columns, tuple(sorted({*one.reads, *other.reads})), copies)
 
 
 def _of_a_merge(draft: TableDraft, findings: QueryFindings) -> QueryFindings:

@@ -19,6 +19,7 @@ from tabflow_assets.project.personal import trace_personal
 from tabflow_assets.project.queries import QueryReader
 from tabflow_assets.project.rules import change_faults, deprecation_warnings, quality_faults
 from tabflow_assets.project.settings_reader import SettingsReader
+from tabflow_assets.project.subjects import subject_warnings
 from tabflow_assets.project.tables import TableResolver, event_columns
 
 
@@ -99,7 +100,8 @@ def load_project(
     if reader.problems and not is_local:
         raise InvalidProject(_in_reading_order(reader.problems), replace(project, broken=broken))
     project = without_broken(project, broken)
-    warnings = _in_reading_order([*reader.warnings, *deprecation_warnings(project)])
+    found = [*deprecation_warnings(project), *subject_warnings(project)]
+    warnings = _in_reading_order([*reader.warnings, *found])
     project = replace(project, warnings=warnings)
     return deferring(project, head.base) if head.base else project
 

@@ -187,5 +187,6 @@ def _findings(stored: Any) -> QueryFindings:
         lineage=Lineage(
             {name: tuple(Origin(*o) for o in found) for name, found in lineage["columns"].items()},
             tuple((table, column) for table, column in lineage["reads"]),
+            {path: tuple(map(tuple, found)) for path, found in lineage["copies"].items()},
         ),
     )

@@ -27,6 +27,7 @@ from tabflow_assets.project.drafts import TableDraft
 from tabflow_assets.project.files import KeyPath
 from tabflow_assets.project.impact import direct_readers, exported_columns
 from tabflow_assets.project.queries import QueryReader
+from tabflow_assets.project.subjects import subject_columns
 from tabflow_assets.storage.pattern import PROJECT_ROOT, PathPattern
 
 Faults: TypeAlias = Iterator[tuple[KeyPath, str]]
@@ -190,6 +191,12 @@ def _column_faults(settings: TableSettings, schema: Schema, schema_file: str) ->
         if [column.sql_type for column in schema if column.name.lower() != day] != ["STRING"]:
             fault = f"each line is one text, so {schema_file} must have one STRING column"
             yield ("load", "format"), f"{fault}, and no other but the partition column."
+    for name in settings.subject or ():
+        if (column := _field_at(schema, name)) is None:
+            yield ("subject",), unknown_column(name, schema, schema_file)
+        elif name.lower() not in subject_columns(schema):
+            kinds = "one STRING, INT64, NUMERIC or BYTES for each row, and not lie in an array"
+            yield ("subject",), f'a subject must be {kinds}. "{name}" is {column.sql_type}.'
     for at, name, needs_scalar in _named_columns(settings):
         column = _field_at(schema, name) if at[0] == "personal" else find_column(schema, name)
         if column is None:

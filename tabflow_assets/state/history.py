@@ -13,6 +13,7 @@ BUILD = "build"
 REFRESH = "refresh"
 RESTATEMENT = "restatement"
 MIGRATION = "migration"
+ERASURE = "erasure"
 
 KEPT_FOR = timedelta(days=400)
 MOST_PER_PARTITION = 30

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from datetime import date, datetime
 from types import MappingProxyType
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
+from tabflow_assets.core.erasure import Erased
 from tabflow_assets.core.errors import DataError
 from tabflow_assets.core.files import StoredFile
 from tabflow_assets.core.migration import OutsideReader, OutsideUse, StoredTable
@@ -57,6 +58,8 @@ class Stage(ABC):
     rows_pass = False
     replaces: Records = MappingProxyType({})
     """The records of the stored days. One whose rows are staged again keeps its version."""
+    erased: Erased = ()
+    """The rows that it leaves out, however they come. It is set before any is added."""
 
     @abstractmethod
     def add_rows(self, record: BuildRecord, batches: Iterable[pa.RecordBatch]) -> None:
@@ -205,6 +208,19 @@ class Warehouse(ABC):
     def read(self, table: Table, days: KeyRange | None) -> AbstractContextManager[Rows]:
         """The stored rows of those days, or all, with the declared columns."""
 
+    @property
+    @abstractmethod
+    def erasure_list_place(self) -> str:
+        """Where the list of erased people is kept, for messages."""
+
+    @abstractmethod
+    def erasure_entries(self) -> list[str]:
+        """Those of that list, in any order. It is asked before each load, so it must be cheap."""
+
+    @abstractmethod
+    def add_erasure_entries(self, entries: Sequence[str]) -> None:
+        """Adds all or none."""
+
     @abstractmethod
     def stored_tables(self) -> list[str]:
         """The names of all tables that we hold, whether still defined or not."""
@@ -261,3 +277,37 @@ class Migrator(ABC):
     def outside_readers(self, name: str) -> Sequence[OutsideReader]:
         """Who has queried it lately. Raises `TabflowError` if the warehouse will not say."""
         return ()
+
+
+class StoredCopy(NamedTuple):
+    stored: StoredTable
+    is_backup: bool
+
+
+class Eraser(ABC):
+    """Works on rows as they are stored, whatever is declared. Callers that write hold the lock."""
+
+    @abstractmethod
+    def clear_away(self, name: str) -> None:
+        """Removes the rows that killed builds and migrations of the table left behind."""
+
+    @abstractmethod
+    def count(
+        self, copy: StoredCopy, erased: Erased, days: Collection[PartitionKey] | None = None
+    ) -> dict[PartitionKey, int]:
+        """The rows to go, in each of these days that has some. It reads only those columns."""
+
+    @abstractmethod
+    def texts(self, copy: StoredCopy, column: str) -> Iterator[str]:
+        """The values of a STRING column, in a small table."""
+
+    @abstractmethod
+    def remove(self, copy: StoredCopy, erased: Erased, records: Sequence[BuildRecord]) -> None:
+        """Takes the rows out of these days, each atomically and under this new record."""
+
+    def remove_unrecorded(self, copy: StoredCopy, erased: Erased) -> None:  # noqa: B027
+        """Takes them out of the days that have rows and no record, as an adopted table may."""
+
+    def unreadable(self, copy: StoredCopy) -> list[str]:
+        """The files that are too damaged to be searched."""
+        return []

@@ -77,8 +77,12 @@ class ExportPlan(PartitionPlan):
 
 
 def restatement_digests(record: BuildRecord) -> list[str]:
-    """They tell restatements apart, and tell the receiver neither who nor why."""
-    return [digest_of([str(n), *one]) for n, one in enumerate(record.restatements)]
+    """They tell restatements apart, and tell the receiver neither who nor why.
+
+    An erasure counts as one, since it too changes a frozen day on purpose.
+    """
+    erased = [digest_of(map(str, one)) for one in record.erasures]
+    return [*erased, *(digest_of([str(n), *one]) for n, one in enumerate(record.restatements))]
 
 
 def superseded_files(found: ExportedDay) -> list[str]:
@@ -226,7 +230,8 @@ class ExportPlanner:
         manifest, table = found.manifest, self._table
         if manifest is None or manifest.key != day or not self._is_ours(manifest):
             return False
-        restated = not set(restatement_digests(record)[-1:]).issubset(manifest.restatements)
+        digests, erasures = restatement_digests(record), len(record.erasures)
+        restated = not {*digests[:erasures], *digests[-1:]}.issubset(manifest.restatements)
         return (
             manifest.source_version != record.version
             and table.is_past_freeze(day, min(record.changed_at, self.now))

@@ -14,6 +14,7 @@ from tabflow_assets.assets.table.checks import (
     checked_as,
     run_checks,
 )
+from tabflow_assets.assets.table.erasure_list import kept_out
 from tabflow_assets.assets.table.explain import about_data
 from tabflow_assets.assets.table.key_checks import missing_references, repeated_ever
 from tabflow_assets.assets.table.sources import Staging, stage_files, stage_sql
@@ -126,6 +127,7 @@ class ReplacePartitions(Materialization):
         }
         records = {day: self.noted(record) for day, record in records.items()}
         stage.replaces = self._replaced(plans)
+        stage.erased = kept_out(self.session, table)
         if len(plans) > FEW_PARTITIONS:
             stage.mark_as_backfill()
         staging = Staging(self.session, table, stage, self.step.reporter, by_day, records)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from tabflow_assets.assets.table.erasure_list import kept_out
 from tabflow_assets.assets.table.materialization import ReplacePartitions
 from tabflow_assets.assets.table.merged_days import ADOPTED, Feed, Merged, merged_into
 from tabflow_assets.assets.table.sources import withheld_failure
@@ -126,6 +127,7 @@ class LatestMerge(Merge):
         )
         session.warehouse.prepare(changes)
         with session.warehouse.stage(changes, self.step.run_id) as stage:
+            stage.erased = kept_out(session, self.table, changes)
             try:
                 stage.add_query([record])
             except DataError as error:

@@ -7,6 +7,7 @@ from typing import cast
 
 from tabflow_assets.assets.table.checks import withheld_text
 from tabflow_assets.assets.table.conversion import Conversion, Guard
+from tabflow_assets.assets.table.erasure_list import follow_project
 from tabflow_assets.assets.table.preflight import (
     apply_safe_changes,
     check_ownership,
@@ -297,6 +298,7 @@ def apply_schemas(
     """Yields each table as it is done. No schema changes unless every table passes its checks."""
     tables, migrator = tables_to_change(session, names), migrator_of(session)
     prepared = check_ownership(session, tables)
+    follow_project(session)
     yield from (Applied(table, renamed=True) for table in prepared.renamed)
     for error in prepared.held_up.values():
         raise error

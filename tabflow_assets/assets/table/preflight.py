@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import cache, partial
 from typing import NamedTuple
 
+from tabflow_assets.assets.table.erasure_list import follow_project
 from tabflow_assets.assets.table.profiles import Profiles
 from tabflow_assets.core.errors import InvalidProject, TabflowError, UsageError
 from tabflow_assets.core.migration import StoredTable
@@ -185,6 +186,7 @@ def prepare_to_write(session: Session, tables: Sequence[Table]) -> list[tuple[st
     Returns a warning for each breaking change that needed no consent, and was made too.
     """
     layouts = check_ownership(session, tables).layouts
+    warnings = follow_project(session)
     changed = require_safe_schemas(tables, layouts, session)
     breaking = {t.name: t for t in changed if breaking_problems(layouts[t.name], t)}
     apply_safe_changes(session, [table for table in changed if table.name not in breaking])
@@ -193,10 +195,10 @@ def prepare_to_write(session: Session, tables: Sequence[Table]) -> list[tuple[st
         with migration_lock(session, name := breaking.popitem()[0]):
             session.warehouse.drop(name)
     if not breaking:
-        return []
+        return warnings
     from tabflow_assets.assets.table.switching import make_changes
 
-    return list(make_changes(session, list(breaking.values())))
+    return [*warnings, *make_changes(session, list(breaking.values()))]
 
 
 def check_ownership(session: Session, tables: Sequence[Table]) -> Prepared:

@@ -13,9 +13,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from tabflow_assets.assets.table.checks import withheld_text
-from tabflow_assets.assets.table.splitting import SplitDelivery, Splitter
+from tabflow_assets.assets.table.splitting import SplitDelivery, Splitter, without_theirs
 from tabflow_assets.assets.table.staleness import TablePlan
 from tabflow_assets.core.arrow import arrow_schema
+from tabflow_assets.core.erasure import Mentions
 from tabflow_assets.core.errors import DataError, TabflowError, UsageError, as_failure
 from tabflow_assets.core.files import StoredFile
 from tabflow_assets.core.manifest import WRONG_CHECKSUM, ListedFile
@@ -143,6 +144,7 @@ def _stage_day(
     """Returns the columns that its files lack. With `direct`, the engine has staged the rows."""
     session, notes = staging.session, dict[str, Any]()
     record = staging.records[day] = replace(staging.records[day], delivery=notes)
+    mentions = Mentions.of(staging.stage.erased)
     delivery = Delivery(staging.table, day, files, session.storage.open)
     if staging.splitter:
         status = staging.plans[day].inputs
@@ -163,12 +165,15 @@ def _stage_day(
         else:
             verify_listed(session.storage, files)
             staging.stage.add_rows(record, batches())
-            staging.warnings += [Notice(day, warning) for warning in delivery.warnings]
+            staging.warnings += [Notice(day, mentions.scrubbed(text)) for text in delivery.warnings]
             staging.rejected[day] = [
-                {"day": day.value_or_none, **asdict(row)} for row in delivery.rejected
+                {"day": day.value_or_none, **asdict(row)}
+                for row in without_theirs(delivery.rejected, mentions)
             ]
     except Exception as error:
-        staging.errors[day] = as_failure(error)
+        failure = staging.errors[day] = as_failure(error)
+        if (clean := mentions.scrubbed(str(failure))) != str(failure):
+            staging.errors[day] = (DataError if isinstance(failure, DataError) else TabflowError)(clean)
     staging.advance()
     return [] if day in staging.errors else delivery.lacks
 

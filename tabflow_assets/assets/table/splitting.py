@@ -10,13 +10,16 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import asdict, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 
+from tabflow_assets.assets.table.erasure_list import kept_out
 from tabflow_assets.assets.table.many_day_files import decoding_stamp, split_folder
 from tabflow_assets.core.arrow import arrow_schema
+from tabflow_assets.core.erasure import Erased, Mentions
 from tabflow_assets.core.errors import DataError
 from tabflow_assets.core.files import StoredFile
 from tabflow_assets.core.partitions import WHOLE, PartitionKey
@@ -32,9 +35,25 @@ from tabflow_assets.storage.many_days import FileDays, file_key
 from tabflow_assets.storage.pattern import PathPattern
 from tabflow_assets.warehouse.local.stage import Measurer
 from tabflow_assets.warehouse.local.store import scratch_folder, writing
+from tabflow_assets.warehouse.sieve import sifted
 
 _ROWS, _FINDINGS = "rows.arrow", "findings.json"
 _MOST_BAD_ROWS = 10_000
+_COMPRESSED = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
+
+
+def without_theirs(rejected: Sequence[RejectedRow], mentions: Mentions) -> list[RejectedRow]:
+    return [row for row in rejected if not mentions.in_row(row.text)]
+
+
+def _sift(path: Path, erased: Erased) -> None:
+    """Takes erased people out of a file of batches, each of which keeps its number."""
+    with pa.OSFile(str(path), "rb") as source:
+        reader, clean = pa.ipc.open_file(source), path.with_suffix(".sifted")
+        with pa.ipc.new_file(str(clean), reader.schema, options=_COMPRESSED) as writer:
+            for batch in sifted(erased, map(reader.get_batch, range(reader.num_record_batches))):
+                writer.write_batch(batch)
+    clean.replace(path)
 
 
 class Splitter:
@@ -52,7 +71,8 @@ class Splitter:
         try:
             contents = self.findings(file)["contents"]
         except DataError as error:
-            return FileDays(dict.fromkeys(self._days_despite_faults(file), ""), str(error))
+            fault = Mentions.of(self._erased).scrubbed(str(error))
+            return FileDays(dict.fromkeys(self._days_despite_faults(file), ""), fault)
         return FileDays({PartitionKey.parse(day): content for day, content in contents.items()})
 
     def findings(self, file: StoredFile) -> dict[str, Any]:
@@ -69,22 +89,30 @@ class Splitter:
         with pa.OSFile(str(self._folder(file) / _ROWS), "rb") as source:
             yield from map(pa.ipc.open_file(source).get_batch, numbers)
 
+    @cached_property
+    def _erased(self) -> Erased:
+        return kept_out(self._session, self.table)
+
     def _folder(self, file: StoredFile) -> Path:
         name = digest_of([file.path, file.digest, str(file.md5), decoding_stamp(self.table)])
         return split_folder(self._session, self.table.name) / name
 
     def _split(self, file: StoredFile) -> None:
+        erased, mentions = self._erased, Mentions.of(self._erased)
         delivery = Delivery(self.table, WHOLE, [file], self.open)
         with scratch_folder(self._session.project.home / "scratch") as scratch:
             draft = scratch / "split"
             draft.mkdir()
             batches = self._write(delivery, draft / _ROWS)
             contents = self._digests(batches, draft / _ROWS)
-            rejected = [asdict(row) for row in delivery.rejected]
+            # After the digests, so that an erasure makes no day of the file seem changed.
+            if erased:
+                _sift(draft / _ROWS, erased)
+            rejected = [asdict(row) for row in without_theirs(delivery.rejected, mentions)]
             # A row that cannot be read has no day, so it is kept with the file's last.
             own = [day for day in contents if self._partitioning.has(self._partition(day))]
             last = max(own, default=None)
-            if last and rejected:
+            if last and delivery.rejected:
                 contents[last] = digest_of([contents[last], *(r.text for r in delivery.rejected)])
             findings = {
                 "batches": batches,
@@ -92,7 +120,7 @@ class Splitter:
                 "columns": sorted(delivery.columns),
                 "lacks": [(lack.column.name, lack.source) for lack in delivery.lacks],
                 "last": last,
-                "warnings": delivery.warnings,
+                "warnings": list(map(mentions.scrubbed, delivery.warnings)),
                 "rejected": rejected,
             }
             (draft / _FINDINGS).write_text(json.dumps(findings), encoding="utf-8")
@@ -107,8 +135,8 @@ class Splitter:
     def _write(self, delivery: Delivery, path: Path) -> dict[str, list[int]]:
         """Writes batches of one day each, and returns their numbers by day."""
         numbers: dict[str, list[int]] = defaultdict(list)
-        options = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
-        with pa.ipc.new_file(str(path), arrow_schema(self.table.schema), options=options) as writer:
+        schema = arrow_schema(self.table.schema)
+        with pa.ipc.new_file(str(path), schema, options=_COMPRESSED) as writer:
             pieces = (piece for batch in delivery.batches() for piece in self._by_day(batch))
             for number, (day, rows) in enumerate(pieces):
                 writer.write_batch(rows)

@@ -130,6 +130,7 @@ def new_record(
         lacks=plan.inputs.lacks,
         without=plan.inputs.lost,
         restatements=restatements,
+        erasures=plan.record.erasures if plan.record else (),
         earlier_builds=(*last.earlier_builds, last.changed_at)[-_BUILDS_REMEMBERED:]
         if last
         else (),

@@ -12,7 +12,7 @@ from tabflow_assets.sql.analysis.batching import MixesDays, prove_batching
 from tabflow_assets.sql.analysis.clock import clock_zones, mentioned_clock_zones
 from tabflow_assets.sql.analysis.costs import daily_rebuild, longer_period, whole_reads
 from tabflow_assets.sql.analysis.guards import add_guards, date_term
-from tabflow_assets.sql.analysis.lineage import columns_read, origins_of
+from tabflow_assets.sql.analysis.lineage import columns_read, copies_of, origins_of
 from tabflow_assets.sql.analysis.lost_rows import lost_rows
 from tabflow_assets.sql.analysis.parameters import parameter_problems, template_problems
 from tabflow_assets.sql.analysis.parsing import Unparsed, Unreadable
@@ -118,10 +118,15 @@ class _Check:
     def _analysed(self, script: Script, query: ResolvedQuery, has_faults: bool) -> QueryFindings:
         table, relation = self._table, query.source.relation
         columns = {each.name: origins_of(_column(query, each.name)) for each in table.schema}
+        copies = {
+            path: origins
+            for each in table.schema
+            for path, origins in copies_of(_column(query, each.name), each).items()
+        }
         findings = QueryFindings(
             problems=tuple(name_problems(table, query.columns, relation.line)),
             clock_zones=clock_zones(relation),
-            lineage=Lineage(columns, columns_read(relation)),
+            lineage=Lineage(columns, columns_read(relation), copies),
         )
         if has_faults:
             return replace(findings, per_day_reason=self.unanalysed().per_day_reason)

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from tabflow_assets.core.query import Origin
+from tabflow_assets.core.schema import Column
 from tabflow_assets.sql.analysis.calls import COUNTS, handed_on
 from tabflow_assets.sql.analysis.relations import (
     Recursion,
@@ -15,7 +16,7 @@ from tabflow_assets.sql.analysis.relations import (
     relations_under,
     terms_under,
 )
-from tabflow_assets.sql.analysis.terms import Term
+from tabflow_assets.sql.analysis.terms import Term, fields_of
 
 # A recursive query could otherwise lengthen a path for ever.
 _DEEPEST_FIELD = 16
@@ -53,6 +54,71 @@ def origins_of(term: Term) -> tuple[Origin, ...]:
         else:
             pending.extend(_column_needs(of, need.path, need.carries))
     return tuple(Origin(*column, carries) for column, carries in sorted(found.items()))
+
+
+def copies_of(
+    term: Term, column: Column, prefix: str = ""
+) -> dict[str, tuple[tuple[str, str], ...]]:
+    """For the column or each of its fields, those whose values it may take unchanged."""
+    path = prefix + column.name.lower()
+    if not column.fields:
+        return {path: found} if (found := _copied(term, ())) else {}
+    copies = {}
+    if column.repeated:
+        for index, field in enumerate(column.fields):
+            if found := _copied(term, (index,)):
+                copies[f"{path}.{field.name.lower()}"] = found
+        return copies
+    given = fields_of(term)
+    by_name = {name.lower(): field for name, field in given}
+    for field, (_, by_position) in zip(column.fields, given, strict=False):
+        copies |= copies_of(by_name.get(field.name.lower(), by_position), field, f"{path}.")
+    return copies
+
+
+def _copied(term: Term, path: tuple[int, ...]) -> tuple[tuple[str, str], ...]:
+    found, pending, seen = set(), [_Need(term, path)], set()
+    while pending:
+        of, path, _ = pending.pop()
+        if (key := (id(of) if isinstance(of, Term) else of, path)) in seen:
+            continue
+        seen.add(key)
+        if isinstance(of, Term):
+            # A member of a JSON value is a field too, but has no position.
+            is_field = of.op == "field" and isinstance(of.value, int)
+            is_part = is_field or of.op in ("column", "query") or (of.op == "record" and path)
+            whole = (_Need(arg, path) for arg in handed_on(of))
+            pending.extend(_term_needs(of, path[:_DEEPEST_FIELD], True) if is_part else whole)
+        elif isinstance(of.relation, Scan):
+            found.add((of.relation.table.name, _path_in(of.relation, of.position, path)))
+        elif _passes_columns_on(of):
+            pending.extend(_column_needs(of, path, True))
+    return tuple(sorted(found))
+
+
+def _passes_columns_on(column: _Column) -> bool:
+    relation = column.relation
+    if isinstance(relation, Unnest):
+        return column.position == 0
+    return isinstance(relation, Select) or _is_aligned(relation)
+
+
+def _is_aligned(relation: Relation) -> bool:
+    """Whether each of its columns is that in the same place of each of its inputs."""
+    return (
+        isinstance(relation, SetOperation | Recursion)
+        and not relation.is_open
+        and all(len(each.columns) == len(relation.columns) for each in relation.inputs())
+    )
+
+
+def _path_in(scan: Scan, position: int, path: tuple[int, ...]) -> str:
+    name, shape = scan.columns[position]
+    for index in path:
+        fields = (shape.element if shape.kind == "ARRAY" else shape).fields
+        if index < len(fields):
+            name, shape = f"{name}.{fields[index][0]}", fields[index][1]
+    return name.lower()
 
 
 def columns_read(top: Relation) -> tuple[tuple[str, str], ...]:
@@ -104,8 +170,7 @@ def _column_needs(column: _Column, path: tuple[int, ...], carries: bool) -> list
     if isinstance(relation, Unnest):
         return [_Need(relation.array, path, carries)]
     inputs = relation.inputs()
-    is_aligned = isinstance(relation, SetOperation | Recursion) and not relation.is_open
-    if is_aligned and all(len(each.columns) == len(relation.columns) for each in inputs):
+    if _is_aligned(relation):
         return [_Need(_Column(each, position), path, carries) for each in inputs]
     columns = [_Need(column, (), carries) for each in inputs for column in _all_columns(each)]
     return columns + [_Need(term, (), carries) for term in relation.terms()]

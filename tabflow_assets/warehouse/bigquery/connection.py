@@ -73,8 +73,12 @@ def marker_id(settings: BigQuerySettings, name: str, marker: Marker) -> TableId:
     return settings.internal_id(f"{marker}{_dashed(name)}")
 
 
+def staging_prefix(name: str) -> str:
+    return f"staging-{_dashed(name)}-"
+
+
 def new_staging_id(settings: BigQuerySettings, name: str) -> TableId:
-    return settings.internal_id(f"staging-{_dashed(name)}-{uuid.uuid4().hex[:12]}")
+    return settings.internal_id(staging_prefix(name) + uuid.uuid4().hex[:12])
 
 
 def names_with_ledgers(listed: Iterable[str]) -> list[str]:

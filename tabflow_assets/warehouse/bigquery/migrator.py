@@ -311,7 +311,7 @@ class BigQueryMigrator(Migrator):
     @contextmanager
     def replacing(self, table: Table) -> Iterator[Stage]:
         connection, name = self._connection, table.name
-        self._claim(name)
+        self.claim(name)
         ownership = self._warehouse.ownership(table)
         ownership.require_ours()
         assert ownership.stored is not None
@@ -338,14 +338,14 @@ class BigQueryMigrator(Migrator):
             raise
 
     def restore(self, name: str) -> None:
-        self._claim(name)
+        self.claim(name)
         if entries := self._warehouse.ledger(name, Role.BACKUP).read():
             live = self._connection.table(entries.head.place) or {}
             require_renamable(self._connection, entries.head.place, live)
             Swap(self._connection, name).bring_back(entries.head.place)
 
     def drop_backup(self, name: str) -> None:
-        self._claim(name)
+        self.claim(name)
         self._discard(name, Role.BACKUP)
 
     def interrupted(self) -> list[str]:
@@ -481,7 +481,7 @@ class BigQueryMigrator(Migrator):
         stored = self._connection.table(place)
         return stored if stored and bears_our_label(stored, self._connection.settings) else None
 
-    def _claim(self, name: str) -> None:
+    def claim(self, name: str) -> None:
         """Also clears away what a killed migration left."""
         self._warehouse.writer.claim()
         self.finish(name)

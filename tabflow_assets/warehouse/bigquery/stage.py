@@ -23,6 +23,7 @@ import pyarrow.parquet as pq
 
 from tabflow_assets.core.arrow import arrow_schema
 from tabflow_assets.core.bigquery import TableId
+from tabflow_assets.core.erasure import Erased
 from tabflow_assets.core.errors import (
     DataError,
     TabflowError,
@@ -68,6 +69,7 @@ from tabflow_assets.warehouse.bigquery.direct_load import (
     direct_load,
     doubts_query,
 )
+from tabflow_assets.warehouse.bigquery.erased import DIGESTS, load_condition
 from tabflow_assets.warehouse.bigquery.failures import (
     STRAY_ROW,
     AccessDenied,
@@ -86,6 +88,7 @@ from tabflow_assets.warehouse.bigquery.results import (
     rows_by_day,
 )
 from tabflow_assets.warehouse.interface import STORED_DAYS, Parameters, Rows, Stage, stray_row
+from tabflow_assets.warehouse.sieve import sifted
 
 _BYTES_PER_ROW_GROUP = 32 * 1024**2
 _FROM_LITERALS = {
@@ -308,12 +311,24 @@ class StagingTable:
         self._result: Schema = ()
         self._guard = threading.Lock()
         self._in_place: dict[PartitionKey, str] = {}
+        self.left_out = ""
+        """SQL that is true of a row `t` that is in these tables, and does not count as staged."""
         self.place = cleanup.enter_context(
             self._temporary(relaxed(table.schema), time_partitioning(table))
         )
 
+    def leave_out(self, erased: Erased) -> None:
+        """For rows that never pass through us. No job deletes them: they are just not read."""
+        if erased and not self.left_out:
+            digests = self._cleanup.enter_context(self._temporary(DIGESTS, {}))
+            self.left_out = load_condition(self._jobs, erased, digests)
+
     def relation(self, days: Collection[PartitionKey]) -> str:
         """SQL for staged rows that include all of these days."""
+        rows = self._as_loaded(days)
+        return f"(SELECT * FROM {rows} AS t WHERE NOT {self.left_out})" if self.left_out else rows
+
+    def _as_loaded(self, days: Collection[PartitionKey]) -> str:
         selects = [select for day, select in self._in_place.items() if day in days]
         if not selects:
             return self.place.sql
@@ -468,7 +483,7 @@ class BigQueryStage(Stage):
         self._jobs.is_backfill = True
 
     def add_rows(self, record: BuildRecord, batches: Iterable[pa.RecordBatch]) -> None:
-        day, rows = self._spool.write(batches)
+        day, rows = self._spool.write(sifted(self.erased, batches))
         if rows and any(
             c.type is ColumnType.GEOGRAPHY for _, c in walk_columns(self._table.schema)
         ):
@@ -484,6 +499,9 @@ class BigQueryStage(Stage):
         in_parallel(lambda day: self._try_direct_load(*day), days)
         loaded = {record.day for record, _ in days if record.day in self._counts}
         self._days_loaded_directly += len(loaded)
+        if loaded and self.erased:
+            self._staging.leave_out(self.erased)
+            self._counts |= dict.fromkeys(loaded)
         return loaded
 
     def _try_direct_load(self, record: BuildRecord, files: Sequence[StoredFile]) -> None:
@@ -509,6 +527,7 @@ class BigQueryStage(Stage):
         partition, first, last = self._table.partitioning, records[0].day, records[-1].day
         days = KeyRange(first, last) if first and last else None
         parameters = partition.parameters(days) if partition and days else {}
+        self._staging.leave_out(self.erased)
         opened = self._table.days_to_open(records, by_events=True)
         query = self._inputs.of_table(self._table, opened, self._own_days(records[0]))
         sql = self._staging.inserting(query, days, self._result)
@@ -525,7 +544,7 @@ class BigQueryStage(Stage):
             if isinstance(cause, UsageError):
                 cause = self._unrunnable = DataError(str(cause))
             raise cause from None
-        rows = job.num_dml_affected_rows if len(records) == 1 else None
+        rows = job.num_dml_affected_rows if len(records) == 1 and not self.erased else None
         self._counts |= {record.day: rows for record in records}
 
     def _own_days(self, record: BuildRecord) -> str | None:
@@ -535,7 +554,7 @@ class BigQueryStage(Stage):
             return None
         days = set(seen.days or ())
         sides = [
-            (self._staging.place.sql, days & self._counts.keys()),
+            (self._staging.relation(()), days & self._counts.keys()),
             (self._stored, days - self._counts.keys()),
         ]
         selects = (

@@ -27,6 +27,7 @@ from tabflow_assets.warehouse.bigquery.connection import (
     records_dataset,
 )
 from tabflow_assets.warehouse.bigquery.definition import changes_to, new_table, schema_of
+from tabflow_assets.warehouse.bigquery.erased import add_entries, list_id, read_entries
 from tabflow_assets.warehouse.bigquery.estimates import writing_bytes
 from tabflow_assets.warehouse.bigquery.expiry import (
     expiry_differs,
@@ -252,6 +253,17 @@ class BigQueryWarehouse(Warehouse):
             return jobs.dry_run(query.text(), table.partitioning.parameters(days) if days else {})
         except Rejected:
             return 0
+
+    @property
+    def erasure_list_place(self) -> str:
+        return str(list_id(self.connection))
+
+    def erasure_entries(self) -> list[str]:
+        return read_entries(self.connection, self._cache)
+
+    def add_erasure_entries(self, entries: Sequence[str]) -> None:
+        self.writer.claim()
+        add_entries(self.connection, self._cache, entries)
 
     def stored_tables(self) -> list[str]:
         return names_with_ledgers(self.connection.internal_tables())

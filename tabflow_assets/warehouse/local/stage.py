@@ -42,6 +42,7 @@ from tabflow_assets.warehouse.local.reader import (
     quoted,
 )
 from tabflow_assets.warehouse.local.store import TableStore, writing
+from tabflow_assets.warehouse.sieve import sifted
 
 _GROUP_ROWS = 120_000
 _GROUP_BYTES = 32 << 20
@@ -304,7 +305,7 @@ class LocalStage(Stage):
             return write_day(
                 self._file(record.day),
                 self._schema,
-                map(measurer.add, map(self._note_nulls, batches)),
+                map(measurer.add, map(self._note_nulls, sifted(self.erased, batches))),
                 lambda: record.with_rows(measurer.measures(), self.replaces.get(record.day)),
             )
 

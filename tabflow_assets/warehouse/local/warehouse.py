@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 
 from tabflow_assets.core.migration import StoredTable
 from tabflow_assets.core.partitions import KeyRange, PartitionKey
@@ -9,6 +10,7 @@ from tabflow_assets.core.project import Project
 from tabflow_assets.core.records import BuildRecord, Measures, Records
 from tabflow_assets.core.schema import Schema
 from tabflow_assets.core.schema_changes import require_safe
+from tabflow_assets.core.stored import write_atomically
 from tabflow_assets.core.table import Table
 from tabflow_assets.state.database import StateStore
 from tabflow_assets.warehouse.deferral import Deferral
@@ -178,6 +180,26 @@ class LocalWarehouse(Warehouse):
 
         with open_reader(self._project, self._store) as reader:
             yield reader.read(table, days)
+
+    @property
+    def erasure_list_place(self) -> str:
+        return str(self._erasure_list)
+
+    def erasure_entries(self) -> list[str]:
+        try:
+            # A file that was emptied is damaged, and no empty list.
+            return self._erasure_list.read_text("utf-8", "replace").splitlines() or [""]
+        except FileNotFoundError:
+            return []
+
+    def add_erasure_entries(self, entries: Sequence[str]) -> None:
+        lines = (f"{entry}\n" for entry in (*self.erasure_entries(), *entries))
+        with writing(self.erasure_list_place):
+            write_atomically(self._erasure_list, "".join(lines))
+
+    @property
+    def _erasure_list(self) -> Path:
+        return self._project.home / "warehouse" / "erased.jsonl"
 
     def stored_tables(self) -> list[str]:
         return self._store.names()
