@@ -60,8 +60,7 @@ def matches(erased: Erased, batch: pa.RecordBatch) -> NDArray[np.bool_]:
         spelling, people = SPELLINGS[column.type], column.people
         places = _candidates(people, spelling, values)
         if len(places):
-            indices = pa.Array.from_buffers(pa.int64(), len(places), [None, pa.py_buffer(places)])  # type: ignore[list-item]
-            taken = values.take(indices).to_pylist()
+            taken = values.take(_array(pa.int64(), len(places), places)).to_pylist()
             theirs = {v for v in set(taken) if v is not None and people.has(spelling, _spelled(v))}
             if theirs:
                 found[places[[value in theirs for value in taken]]] = True
@@ -72,11 +71,15 @@ def sifted(erased: Erased, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Rec
     """One batch for each, without those rows."""
     for batch in batches:
         if erased and (found := matches(erased, batch)).any():
-            # From its bits, since for a NumPy array Arrow would import pandas.
-            bits = pa.py_buffer(np.packbits(~found, bitorder="little"))
-            yield batch.filter(pa.Array.from_buffers(pa.bool_(), len(found), [None, bits]))  # type: ignore[list-item]
+            kept = np.packbits(~found, bitorder="little")
+            yield batch.filter(_array(pa.bool_(), len(found), kept))
         else:
             yield batch
+
+
+def _array(kind: pa.DataType, size: int, values: Any) -> Any:
+    """From a NumPy array's bytes, since for the array itself Arrow would import pandas."""
+    return pa.Array.from_buffers(kind, size, [None, pa.py_buffer(values)])
 
 
 def _values_at(batch: pa.RecordBatch, path: str) -> Any:

@@ -173,7 +173,9 @@ def _stage_day(
     except Exception as error:
         failure = staging.errors[day] = as_failure(error)
         if (clean := mentions.scrubbed(str(failure))) != str(failure):
-            staging.errors[day] = (DataError if isinstance(failure, DataError) else TabflowError)(clean)
+            staging.errors[day] = (DataError if isinstance(failure, DataError) else TabflowError)(
+                clean
+            )
     staging.advance()
     return [] if day in staging.errors else delivery.lacks
 
