@@ -24,6 +24,7 @@ _COMMANDS = {
         "schema apply": "schema",
         "restate": "restate",
         "drop": "schema",
+        "erase": "erase",
     },
     "Take over": {
         "import tableau": "take_over",

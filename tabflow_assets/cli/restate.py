@@ -52,7 +52,7 @@ def command_restate(
     if not reason.strip():
         raise UsageError("--reason is empty. Say why the figures change: it is kept with them.")
     with options.open_session(project, env) as session:
-        note = Restatement(session.now().isoformat(timespec="seconds"), _user(), reason.strip())
+        note = Restatement(session.now().isoformat(timespec="seconds"), user_name(), reason.strip())
         request = Request((name,), first, last, accept_loss=accept_loss, restatement=note)
         restating = Restating(session, request)
         require_by_column(session.project, session.graph.expand([name]), by)
@@ -79,7 +79,7 @@ def command_restate(
         conclude(report, as_json=False)
 
 
-def _user() -> str:
+def user_name() -> str:
     try:
         return f"{getpass.getuser()}@{socket.gethostname()}"
     except (KeyError, OSError):
