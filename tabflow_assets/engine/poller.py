@@ -99,6 +99,8 @@ class Poller:
         `touched` names what a run may have written since the last poll.
         """
         graph, now = self._graph, self._session.now()
+        if deferral := self._session.warehouse.deferral:
+            deferral.reconsider(now)
         turns = {name for robin in self._round_robins for name in robin.next_turns(now)}
         unknown = graph.keys() - self._records.keys()
         state, changed = self._observe(now, {*touched, *unknown}, {*self._with_work, *turns})

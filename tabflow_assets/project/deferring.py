@@ -106,5 +106,6 @@ def deferring(project: Project, base: Base) -> Project:
         for name, schedule in project.schedules.items()
         if (run := tuple(n for n in schedule.run if n not in gone)) or not schedule.run
     }
-    theirs = replace(own, env_name=project.environment.defer_to, environment=base.environment)
+    other = project.environment.defer_to
+    theirs = replace(project, env_name=other, environment=base.environment, tables=tables)
     return replace(own.in_own_datasets(), schedules=schedules, base=theirs)

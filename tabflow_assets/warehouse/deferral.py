@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Collection, Iterable
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from tabflow_assets.core.partitions import WHOLE
 from tabflow_assets.core.project import Project
@@ -12,6 +12,8 @@ from tabflow_assets.storage.arrivals import find_arrivals
 from tabflow_assets.storage.root import Storage
 from tabflow_assets.warehouse.interface import Warehouse
 
+_BETWEEN_LOOKS = timedelta(minutes=1)
+
 
 class Deferral:
     """Only ever reads `base`. Safe to share between threads."""
@@ -19,10 +21,17 @@ class Deferral:
     def __init__(
         self, project: Project, base: Warehouse, find_own: Callable[[], Collection[str]]
     ) -> None:
-        """`project` is in the base environment. `find_own` is asked once, when first needed."""
+        """`project` is in the base environment. `find_own` is asked when first needed."""
         self.project, self.base, self._find_own = project, base, find_own
         self._guard = threading.Lock()
         self._deferred: frozenset[str] | None = None
+        self._reconsidered_at: datetime | None = None
+
+    def reconsider(self, now: datetime) -> None:
+        """For a process that outlives the base's deployments. Never call it in mid-build."""
+        with self._guard:
+            if self._reconsidered_at is None or abs(now - self._reconsidered_at) >= _BETWEEN_LOOKS:
+                self._deferred, self._reconsidered_at = None, now
 
     def defers(self, name: str) -> bool:
         with self._guard:

@@ -4,6 +4,8 @@ import pytest
 
 from tabflow_assets.assets.table.drop import drop_environment
 from tabflow_assets.core.errors import InvalidProject
+from tabflow_assets.core.request import Mode, Request
+from tabflow_assets.engine.poller import Poller
 from tabflow_assets_tests.projects.regions import BY_REGION, Branch, lay_out, production_writes
 from tabflow_assets_tests.sandbox import days_in
 
@@ -50,6 +52,19 @@ def test_it_follows_production_takes_any_change_of_columns_and_defers_again(sand
 
     dev.write("seeds/shops.csv", "shop,region\na,west\nb,west\n")
     assert list(days_in(dev.run(), "built")) == ["lake.shops", "mart.sales", "mart.total"]
+
+
+def test_automation_takes_up_a_table_that_production_has_since_changed(sandbox):
+    prod = lay_out(sandbox, days=1)
+    prod.run()
+    dev = Branch(prod)
+    with dev.session() as session:
+        poller = Poller(session, Request(mode=Mode.AUTOMATIC))
+        assert poller.poll()[0].work.names == []
+        prod.write("mart/total.sql", "SELECT COUNT(*) AS amount FROM mart.sales")
+        prod.run()
+        dev.wait(minutes=2)
+        assert poller.poll(["mart.total"])[0].work.names == ["mart.total"]
 
 
 def test_it_exports_extracts_and_refreshes_only_what_it_sets_up_itself(sandbox):
