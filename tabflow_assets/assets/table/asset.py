@@ -131,7 +131,8 @@ class TableAsset(Asset[ObservedDay, TablePlan]):
             if origins := possible_origins(table, arrivals, stored):
                 arrivals |= self._arrivals(session, origins)
         holds = budget.stored_holds(session, self.name)
-        if not (arrivals or holds or old_name or table.settings.watch.names):
+        # An empty answer would leave standing an earlier one, such as that it was deferred.
+        if not (arrivals or holds or old_name or table.settings.watch.names or self.project.base):
             return {}
         watched = Profiles(session.state).stamps(self.name) if table.settings.watch.names else {}
         return {
