@@ -59,7 +59,7 @@ class PooledRuns(_OneFile, SqliteRunStorage):
 
 class PooledTicks(_OneFile, SqliteScheduleStorage):
     @classmethod
-    def from_config_value(
+    def from_config_value(  # type: ignore[override]
         cls, inst_data: ConfigurableClassData | None, config_value: Any
     ) -> SqliteScheduleStorage:
         return cls.from_local(inst_data=inst_data, **config_value)

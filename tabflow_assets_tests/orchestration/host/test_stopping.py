@@ -102,7 +102,7 @@ def test_a_late_file_in_a_bucket_is_refreshed_once_with_runs_kept_in_postgres(
     tmp_path, google_cloud, postgres
 ):
     shop, url = Sandbox(tmp_path / "project", google_cloud), postgres.new_database()
-    shop.configure(state=url)
+    shop.configure(state=url, automation={"list_every": "1s"})
     define_feed(shop, last=day(3))
     deliver(shop, day(1))
 

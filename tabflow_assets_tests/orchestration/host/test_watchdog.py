@@ -165,7 +165,7 @@ def test_up_tells_of_a_stopped_sensor_and_of_lost_storage_until_each_is_mended(s
 
 def test_a_dead_daemon_ends_up_and_all_else_that_it_started(sandbox):
     with running_up(sandbox) as up:
-        listing = ["ps", "-o", "pid=,args=", "--ppid", str(up.process.pid)]
+        listing = ["ps", "-ww", "-o", "pid=,args=", "--ppid", str(up.process.pid)]
         children = subprocess.check_output(listing, text=True).splitlines()
         (daemon,) = (int(line.split()[0]) for line in children if "dagster-daemon" in line)
 
