@@ -21,6 +21,7 @@ from tabflow_assets.monitoring.status import status
 from tabflow_assets.monitoring.why import explain
 from tabflow_assets.project.loader import load_project
 from tabflow_assets.sql.json_values import json_value
+from tabflow_assets_tests.forking import run_forked
 
 TABFLOW = [sys.executable, "-m", "tabflow_assets"]
 
@@ -148,11 +149,16 @@ class Sandbox:
         return subprocess.Popen([*TABFLOW, *arguments], cwd=self.folder, env=variables, **options)
 
     def cli(self, *arguments, exit_code=0, env=None):
-        process = self.start(*arguments, env=env)
-        stdout, stderr = process.communicate()
-        assert process.returncode == exit_code, stdout + stderr
-        assert "Traceback" not in stderr, stderr
-        return subprocess.CompletedProcess(arguments, exit_code, stdout, stderr)
+        """Runs the command to its end. With `env`, which imports may read, it starts afresh."""
+        if env is None:
+            done = run_forked(self.folder, arguments)
+        else:
+            process = self.start(*arguments, env=env)
+            output = process.communicate()
+            done = subprocess.CompletedProcess(arguments, process.returncode, *output)
+        assert done.returncode == exit_code, done.stdout + done.stderr
+        assert "Traceback" not in done.stderr, done.stderr
+        return done
 
     def cli_json(self, *arguments, exit_code=0, env=None):
         return json.loads(self.cli(*arguments, "--json", exit_code=exit_code, env=env).stdout)

@@ -15,6 +15,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
+import requests
 
 from tabflow_assets_tests.servers.tools import conda_environment, free_port, running
 
@@ -80,9 +81,11 @@ def run_bigquery(folder, port, storage_url):
         shutil.copy(extension, extensions)
     # Isolated, or this folder's google.py would hide the package of that name.
     command = [prefix / "bin/python", "-I", Path(__file__).with_name("bigquery_launcher.py")]
-    command += ["--host", "127.0.0.1", "--port", str(port), "--grpc-port", str(free_port())]
-    command += ["--data-dir", folder / "bigquery"]
+    command.append(str(port))
     variables = {"HOME": str(home), "STORAGE_EMULATOR_HOST": storage_url, "POSTGRES_URI": ""}
+    variables["DATA_DIR"] = str(folder / "bigquery")
+    # Each project slows down every request, so the default is the tests' own. `main` is unlisted.
+    variables |= {"DEFAULT_PROJECT_ID": "acme-data", "DEFAULT_DATASET_ID": "main"}
     with running(command, port, folder / "bigquery.log", env=os.environ | variables, cwd=folder):
         yield f"http://127.0.0.1:{port}"
 
@@ -113,6 +116,7 @@ def google_cloud(google_emulators, monkeypatch):
     for dataset in client.list_datasets():
         if dataset.dataset_id not in before:
             client.delete_dataset(dataset, delete_contents=True)
+    requests.delete(f"{google_emulators.bigquery_url}/results", timeout=60).raise_for_status()
 
 
 def main():

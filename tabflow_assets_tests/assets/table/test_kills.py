@@ -1,15 +1,17 @@
 """A migration is stopped at each of its steps in turn, until one runs to its end."""
 
+import os
 import signal
-import subprocess
 import sys
 from contextlib import suppress
+from functools import partial
 from itertools import count
 
 import pytest
 
 from tabflow_assets.assets.table.migrate import undo
 from tabflow_assets.core.errors import TabflowError, UsageError
+from tabflow_assets_tests.forking import run_forked
 from tabflow_assets_tests.projects.orders_and_totals import (
     ORDERS,
     ROWS,
@@ -27,17 +29,16 @@ from tabflow_assets_tests.servers.google_proxy import proxy_to, refusal
 RETYPED = ORDERS.replace("code STRING", "code INT64")
 CONVERTED = [(day, number, int(code), amount) for day, number, code, amount in ROWS]
 
-# Every change that a reader could see is a rename.
-KILLED_AT_A_RENAME = """
-import itertools, os, signal, sys
-from tabflow_assets.cli.app import main
-step, renames = int(sys.argv.pop(1)), itertools.count()
-def kill(event, arguments):
-    if event == "os.rename" and "/local/" in str(arguments[1]) and next(renames) == step:
-        os.kill(os.getpid(), signal.SIGKILL)
-sys.addaudithook(kill)
-main()
-"""
+
+def die_at_rename(step):
+    """Every change that a reader could see is a rename."""
+    renames = count()
+
+    def kill(event, arguments):
+        if event == "os.rename" and "/local/" in str(arguments[1]) and next(renames) == step:
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    sys.addaudithook(kill)
 
 
 def assert_records_follow_rows(box, before, *, converted):
@@ -57,8 +58,8 @@ def test_a_local_migration_killed_at_any_step_leaves_the_old_table_or_the_new(sa
     for step in count():
         (schema, new), (_, old) = shapes
         define_orders(sandbox, schema)
-        command = [sys.executable, "-c", KILLED_AT_A_RENAME, str(step), "schema", "apply"]
-        process = subprocess.run([*command, "--breaking"], cwd=sandbox.folder, check=False)
+        command = ["schema", "apply", "--breaking"]
+        process = run_forked(sandbox.folder, command, partial(die_at_rename, step))
         rows = sandbox.rows("lake.orders")
         assert rows in (old, new)
         assert_records_follow_rows(sandbox, records, converted=rows == new)
