@@ -100,13 +100,13 @@ def test_a_new_column_is_demanded_only_of_the_days_after_the_first_that_has_it(s
     assert sandbox.run()["errors"] == []
 
 
-def test_a_breaking_change_stops_the_run_before_anything_is_written(anywhere):
-    built_shop(anywhere)
-    anywhere.write("lake/products.schema.json", schema_json("product STRING!, name STRING!"))
-    anywhere.deliver(order_file(1, "b"), orders(1, first_id=90))
+def test_a_breaking_change_stops_the_run_before_anything_is_written(sandbox):
+    built_shop(sandbox)
+    sandbox.write("lake/products.schema.json", schema_json("product STRING!, name STRING!"))
+    sandbox.deliver(order_file(1, "b"), orders(1, first_id=90))
     with pytest.raises(UsageError, match="schema apply --breaking"):
-        anywhere.run()
-    assert 90 not in ids(anywhere, "lake.orders")
+        sandbox.run()
+    assert 90 not in ids(sandbox, "lake.orders")
 
 
 def test_a_table_whose_definition_is_removed_is_reported_and_kept(sandbox):

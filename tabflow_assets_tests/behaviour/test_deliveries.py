@@ -56,30 +56,30 @@ def test_the_same_bytes_again_or_renamed_change_nothing(anywhere):
     assert days_in(anywhere.run("lake.orders"), "built") == {"lake.orders": [2]}
 
 
-def test_files_that_vanish_never_remove_rows(anywhere):
-    built_shop(anywhere)
-    anywhere.deliver(order_file(2, "b"), orders(2, first_id=90))
-    anywhere.run()
-    anywhere.remove(order_file(1))
-    anywhere.remove(order_file(2, "b"))
-    anywhere.remove("p/products.csv")
+def test_files_that_vanish_never_remove_rows(sandbox):
+    built_shop(sandbox)
+    sandbox.deliver(order_file(2, "b"), orders(2, first_id=90))
+    sandbox.run()
+    sandbox.remove(order_file(1))
+    sandbox.remove(order_file(2, "b"))
+    sandbox.remove("p/products.csv")
     for flags in ({}, {"force": True}, {"accept_loss": True}):
-        assert anywhere.run(**flags)["errors"] == []
-        assert len(ids(anywhere, "lake.orders")) == 10
-        assert anywhere.rows("lake.products") == [("pen", "Pen")]
+        assert sandbox.run(**flags)["errors"] == []
+        assert len(ids(sandbox, "lake.orders")) == 10
+        assert sandbox.rows("lake.products") == [("pen", "Pen")]
 
 
-def test_a_new_file_beside_vanished_ones_fails_until_the_loss_is_accepted(anywhere):
-    built_shop(anywhere)
-    anywhere.remove(order_file(2))
-    anywhere.deliver(order_file(2, "b"), orders(2, first_id=90))
-    (error,) = anywhere.run()["errors"]
+def test_a_new_file_beside_vanished_ones_fails_until_the_loss_is_accepted(sandbox):
+    built_shop(sandbox)
+    sandbox.remove(order_file(2))
+    sandbox.deliver(order_file(2, "b"), orders(2, first_id=90))
+    (error,) = sandbox.run()["errors"]
     assert "--accept-loss" in error["message"]
     assert order_file(2) in error["message"]
-    assert 20 in ids(anywhere, "lake.orders")
+    assert 20 in ids(sandbox, "lake.orders")
 
-    assert anywhere.run(accept_loss=True)["errors"] == []
-    assert ids(anywhere, "lake.orders") == [10, 11, 30, 31, 40, 41, 90, 91]
+    assert sandbox.run(accept_loss=True)["errors"] == []
+    assert ids(sandbox, "lake.orders") == [10, 11, 30, 31, 40, 41, 90, 91]
 
 
 def test_an_empty_snapshot_does_not_wipe_an_unpartitioned_table(sandbox):
@@ -271,15 +271,15 @@ def test_a_new_delivery_of_no_bytes_does_not_replace_a_table(sandbox, keep):
     assert sums(sandbox) == {}
 
 
-def test_accepting_the_loss_empties_a_named_day_whose_only_file_is_gone(anywhere):
-    define_sales(anywhere)
-    paths = [send(anywhere, day, "a.csv", f"id,amount\n1,{day}\n") for day in (1, 2)]
-    loads(anywhere)
+def test_accepting_the_loss_empties_a_named_day_whose_only_file_is_gone(sandbox):
+    define_sales(sandbox)
+    paths = [send(sandbox, day, "a.csv", f"id,amount\n1,{day}\n") for day in (1, 2)]
+    loads(sandbox)
     for path in paths:
-        anywhere.remove(path)
-    assert loads(anywhere, "lake.sales", accept_loss=True, **FIRST) == [1]
-    assert sums(anywhere) == {2: 2}
-    report = anywhere.run()
+        sandbox.remove(path)
+    assert loads(sandbox, "lake.sales", accept_loss=True, **FIRST) == [1]
+    assert sums(sandbox) == {2: 2}
+    report = sandbox.run()
     assert (days_in(report, "built"), days_in(report, "waiting")) == ({}, {"lake.sales": [3]})
 
 
@@ -291,51 +291,51 @@ def test_a_root_that_is_not_there_empties_nothing(sandbox):
     assert loads(sandbox, accept_loss=True, force=True) == []
 
 
-def test_a_packed_copy_counts_once_and_either_of_the_two_may_go(anywhere):
-    define_sales(anywhere)
-    plain = send(anywhere, 1, "a.csv", SALES)
-    send(anywhere, 1, "a.csv.gz", gzip.compress(SALES.encode()))
-    assert "count once" in anywhere.run()["warnings"][0]["message"]
-    anywhere.remove(plain)
-    send(anywhere, 1, "b.csv", "id,amount\n4,1\n")
-    assert loads(anywhere) == [1]
-    assert sums(anywhere) == {1: 61}
+def test_a_packed_copy_counts_once_and_either_of_the_two_may_go(sandbox):
+    define_sales(sandbox)
+    plain = send(sandbox, 1, "a.csv", SALES)
+    send(sandbox, 1, "a.csv.gz", gzip.compress(SALES.encode()))
+    assert "count once" in sandbox.run()["warnings"][0]["message"]
+    sandbox.remove(plain)
+    send(sandbox, 1, "b.csv", "id,amount\n4,1\n")
+    assert loads(sandbox) == [1]
+    assert sums(sandbox) == {1: 61}
 
 
 @pytest.mark.parametrize(
     ("answer", "total"), [({"keep": "latest"}, 61), ({"duplicates": "keep"}, 121)]
 )
 def test_a_correction_under_a_new_name_fails_until_a_setting_says_what_is_meant(
-    anywhere, answer, total
+    sandbox, answer, total
 ):
-    define_sales(anywhere)
-    send(anywhere, 1, "sales.csv", SALES)
-    loads(anywhere)
-    send(anywhere, 1, "sales (1).csv", CORRECTED)
-    message = fault(anywhere)
+    define_sales(sandbox)
+    send(sandbox, 1, "sales.csv", SALES)
+    loads(sandbox)
+    send(sandbox, 1, "sales (1).csv", CORRECTED)
+    message = fault(sandbox)
     assert "/sales.csv" in message
     assert "/sales (1).csv" in message
-    assert sums(anywhere) == {1: 60}
-    define_sales(anywhere, answer)
-    assert loads(anywhere) == [1]
-    assert sums(anywhere) == {1: total}
+    assert sums(sandbox) == {1: 60}
+    define_sales(sandbox, answer)
+    assert loads(sandbox) == [1]
+    assert sums(sandbox) == {1: total}
 
 
-def test_keeping_duplicates_counts_equal_files_and_rebuilds_only_the_days_that_have_some(anywhere):
-    define_sales(anywhere)
+def test_keeping_duplicates_counts_equal_files_and_rebuilds_only_the_days_that_have_some(sandbox):
+    define_sales(sandbox)
     for day, till in ("1a", "1b", "2a"):
-        send(anywhere, day, f"{till}.csv", f"id,amount\n{day},3\n")
-    loads(anywhere)
-    define_sales(anywhere, {"duplicates": "keep"})
-    assert loads(anywhere, outdated=True) == [1]
-    third = send(anywhere, 1, "c.csv", "id,amount\n1,3\n")
-    assert loads(anywhere) == [1]
-    anywhere.remove(third)
-    assert loads(anywhere, force=True, **FIRST) == []
-    assert sums(anywhere) == {1: 9, 2: 3}
-    define_sales(anywhere)
-    assert loads(anywhere, outdated=True) == [1]
-    assert sums(anywhere) == {1: 3, 2: 3}
+        send(sandbox, day, f"{till}.csv", f"id,amount\n{day},3\n")
+    loads(sandbox)
+    define_sales(sandbox, {"duplicates": "keep"})
+    assert loads(sandbox, outdated=True) == [1]
+    third = send(sandbox, 1, "c.csv", "id,amount\n1,3\n")
+    assert loads(sandbox) == [1]
+    sandbox.remove(third)
+    assert loads(sandbox, force=True, **FIRST) == []
+    assert sums(sandbox) == {1: 9, 2: 3}
+    define_sales(sandbox)
+    assert loads(sandbox, outdated=True) == [1]
+    assert sums(sandbox) == {1: 3, 2: 3}
 
 
 def test_backup_copies_are_passed_over(sandbox):
@@ -357,15 +357,15 @@ def misfiled(box, **settings):
     send(box, 2, "right.csv", "id,amount\n9,1000\n")
 
 
-def test_a_file_that_moves_to_another_day_fails_it_until_its_rows_may_move(anywhere):
-    misfiled(anywhere)
+def test_a_file_that_moves_to_another_day_fails_it_until_its_rows_may_move(sandbox):
+    misfiled(sandbox)
     second = {"first": "2026-03-02", "last": "2026-03-02"}
     for flags in ({}, second, second | {"accept_loss": True}):
-        assert "loaded for 2026-03-01 as landing/s/2026-03-01/oops.csv" in fault(anywhere, **flags)
-    assert sums(anywhere) == {1: 1060}
-    assert loads(anywhere, accept_loss=True) == [1, 2]
-    assert sums(anywhere) == {1: 60, 2: 1000}
-    assert loads(anywhere) == []
+        assert "loaded for 2026-03-01 as landing/s/2026-03-01/oops.csv" in fault(sandbox, **flags)
+    assert sums(sandbox) == {1: 1060}
+    assert loads(sandbox, accept_loss=True) == [1, 2]
+    assert sums(sandbox) == {1: 60, 2: 1000}
+    assert loads(sandbox) == []
 
 
 def test_an_accepted_move_that_was_left_half_done_is_finished_unasked(sandbox):
@@ -492,23 +492,23 @@ def test_a_column_that_an_unpartitioned_table_had_may_not_vanish(sandbox):
     assert "load.may_lack" in fault(sandbox)
 
 
-def test_an_unpartitioned_table_keeps_its_rows_when_only_some_files_go(anywhere):
-    define_sales(anywhere, partitioned=False)
-    paths = [send(anywhere, None, f"{month}.csv", price(month)) for month in (1, 2)]
-    loads(anywhere)
-    anywhere.remove(paths[0])
-    assert "1.csv can no longer be found" in anywhere.run()["warnings"][0]["message"]
-    paths.append(send(anywhere, None, "4.csv", price(4)))
-    assert "--accept-loss" in fault(anywhere)
-    assert sums(anywhere) == {None: 3}
-    loads(anywhere, accept_loss=True)
-    assert sums(anywhere) == {None: 6}
+def test_an_unpartitioned_table_keeps_its_rows_when_only_some_files_go(sandbox):
+    define_sales(sandbox, partitioned=False)
+    paths = [send(sandbox, None, f"{month}.csv", price(month)) for month in (1, 2)]
+    loads(sandbox)
+    sandbox.remove(paths[0])
+    assert "1.csv can no longer be found" in sandbox.run()["warnings"][0]["message"]
+    paths.append(send(sandbox, None, "4.csv", price(4)))
+    assert "--accept-loss" in fault(sandbox)
+    assert sums(sandbox) == {None: 3}
+    loads(sandbox, accept_loss=True)
+    assert sums(sandbox) == {None: 6}
 
     for path in paths[1:]:
-        anywhere.remove(path)
-    send(anywhere, None, "wholly_new.csv", price(8))
-    loads(anywhere)
-    assert sums(anywhere) == {None: 8}
+        sandbox.remove(path)
+    send(sandbox, None, "wholly_new.csv", price(8))
+    loads(sandbox)
+    assert sums(sandbox) == {None: 8}
 
 
 def test_automation_waits_for_a_file_that_was_changed_a_moment_ago(sandbox):

@@ -18,18 +18,18 @@ BY_DAY = {"partition": {"column": "day"}}
 IN_RANGE = "FROM lake.orders WHERE utc_day BETWEEN @start_date AND @end_date"
 
 
-def test_a_bad_file_fails_its_own_day_which_keeps_its_last_good_rows(anywhere):
-    built_shop(anywhere)
-    anywhere.deliver(order_file(2), orders(2) + "22,2026-03-02T04:00:00Z,pen,1.5\n")
-    anywhere.deliver(order_file(3), orders(3, quantity=9))
-    report = anywhere.run()
+def test_a_bad_file_fails_its_own_day_which_keeps_its_last_good_rows(sandbox):
+    built_shop(sandbox)
+    sandbox.deliver(order_file(2), orders(2) + "22,2026-03-02T04:00:00Z,pen,1.5\n")
+    sandbox.deliver(order_file(3), orders(3, quantity=9))
+    report = sandbox.run()
     assert days_in(report, "failed") == {"lake.orders": [2]}
     assert days_in(report, "built")["warehouse.sales"] == [4]
     assert days_in(report, "waiting")["warehouse.sales"] == [2, 3]
     (error,) = report["errors"]
     for part in (order_file(2), "line 4", "quantity", "1.5", "last good rows"):
         assert part in error["message"]
-    assert ids(anywhere, "lake.orders") == [10, 11, 20, 21, 30, 31, 40, 41]
+    assert ids(sandbox, "lake.orders") == [10, 11, 20, 21, 30, 31, 40, 41]
 
 
 def test_a_failure_stands_until_its_file_is_corrected_or_put_back(sandbox):

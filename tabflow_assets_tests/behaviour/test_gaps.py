@@ -36,8 +36,8 @@ def refreshed(report):
     return report["datasources"]["tableau.s"]["status"] == "refreshed"
 
 
-def test_no_day_joins_new_figures_with_old(anywhere):
-    box = two_marts(anywhere)
+def test_no_day_joins_new_figures_with_old(sandbox):
+    box = two_marts(sandbox)
     deliver(box, 2, 500)
     deliver(box, 3, 50)
 
@@ -104,8 +104,8 @@ def with_total(box):
     return box
 
 
-def test_what_reads_everything_is_provisional_over_a_gap_and_is_not_exported(anywhere):
-    box = with_total(anywhere)
+def test_what_reads_everything_is_provisional_over_a_gap_and_is_not_exported(sandbox):
+    box = with_total(sandbox)
     box.remove("sales/2026-03-02/a.csv")
     deliver(box, 3, "oops")
 

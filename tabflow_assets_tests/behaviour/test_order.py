@@ -23,10 +23,10 @@ def completeness(box, name):
     return {day.value.day: record.complete for day, record in records.items()}
 
 
-def test_a_tokyo_day_waits_for_both_of_its_utc_days(anywhere):
-    define_shop(anywhere)
-    deliver_orders(anywhere, 1, 2, 4)
-    report = anywhere.run()
+def test_a_tokyo_day_waits_for_both_of_its_utc_days(sandbox):
+    define_shop(sandbox)
+    deliver_orders(sandbox, 1, 2, 4)
+    report = sandbox.run()
     assert days_in(report, "built") == {
         "lake.orders": [1, 2, 4],
         "lake.products": ["all"],
@@ -34,12 +34,12 @@ def test_a_tokyo_day_waits_for_both_of_its_utc_days(anywhere):
         "mart.total": ["all"],
     }
     assert days_in(report, "waiting") == {"lake.orders": [3], "warehouse.sales": [3, 4]}
-    assert ids(anywhere, "warehouse.sales") == [11, 20]
+    assert ids(sandbox, "warehouse.sales") == [11, 20]
 
-    deliver_orders(anywhere, 3)
-    assert days_in(anywhere.run(), "built")["warehouse.sales"] == [3, 4]
-    assert ids(anywhere, "warehouse.sales") == [11, 20, 21, 30, 31, 40]
-    assert days_in(anywhere.run(), "built") == {}
+    deliver_orders(sandbox, 3)
+    assert days_in(sandbox.run(), "built")["warehouse.sales"] == [3, 4]
+    assert ids(sandbox, "warehouse.sales") == [11, 20, 21, 30, 31, 40]
+    assert days_in(sandbox.run(), "built") == {}
 
 
 def test_a_partitioned_table_waits_for_its_dimension(sandbox):
@@ -80,16 +80,16 @@ def test_min_rows_applies_once_the_day_is_complete(sandbox):
     assert ids(sandbox, "lake.orders") == [10, 11]
 
 
-def test_lookback_delays_the_start_and_widens_what_a_change_rebuilds(anywhere):
-    define_orders(anywhere, last=6)
-    anywhere.table(
+def test_lookback_delays_the_start_and_widens_what_a_change_rebuilds(sandbox):
+    define_orders(sandbox, last=6)
+    sandbox.table(
         "mart.recent", "day DATE!, n INT64", WINDOW, partition={"column": "day"}, lookback="2d"
     )
-    deliver_orders(anywhere, *range(1, 7))
-    assert days_in(anywhere.run(), "built")["mart.recent"] == [3, 4, 5, 6]
-    anywhere.deliver(order_file(2, "late"), HEADER + "99,2026-03-02T05:00:00Z,pen,1\n")
-    assert days_in(anywhere.run(), "built") == {"lake.orders": [2], "mart.recent": [3, 4]}
-    assert [n for _, n in anywhere.rows("mart.recent")] == [7, 7, 6, 6]
+    deliver_orders(sandbox, *range(1, 7))
+    assert days_in(sandbox.run(), "built")["mart.recent"] == [3, 4, 5, 6]
+    sandbox.deliver(order_file(2, "late"), HEADER + "99,2026-03-02T05:00:00Z,pen,1\n")
+    assert days_in(sandbox.run(), "built") == {"lake.orders": [2], "mart.recent": [3, 4]}
+    assert [n for _, n in sandbox.rows("mart.recent")] == [7, 7, 6, 6]
 
 
 def test_ahead_reads_later_days_and_ends_the_table_earlier(sandbox):
@@ -115,17 +115,17 @@ def test_an_optional_input_is_not_waited_for_but_is_followed(sandbox):
     assert days_in(sandbox.run(), "built")["warehouse.sales"] == [4]
 
 
-def test_with_settle_a_dimension_rebuilds_recent_days_or_all_that_follow_it(anywhere):
-    anywhere.now = datetime(2026, 3, 6, 12, tzinfo=UTC)
-    built_shop(anywhere).amend("warehouse.sales", settle="3d")
-    anywhere.deliver("p/products.csv", "product,name\npen,Quill\n")
-    assert days_in(anywhere.run(), "built")["warehouse.sales"] == [3, 4]
+def test_with_settle_a_dimension_rebuilds_recent_days_or_all_that_follow_it(sandbox):
+    sandbox.now = datetime(2026, 3, 6, 12, tzinfo=UTC)
+    built_shop(sandbox).amend("warehouse.sales", settle="3d")
+    sandbox.deliver("p/products.csv", "product,name\npen,Quill\n")
+    assert days_in(sandbox.run(), "built")["warehouse.sales"] == [3, 4]
     names = "SELECT DISTINCT EXTRACT(DAY FROM day), name FROM warehouse.sales ORDER BY 1"
-    assert anywhere.query(names) == [(2, "Pen"), (3, "Quill"), (4, "Quill")]
+    assert sandbox.query(names) == [(2, "Pen"), (3, "Quill"), (4, "Quill")]
 
-    anywhere.amend("warehouse.sales", follows=["lake.products"])
-    anywhere.deliver("p/products.csv", "product,name\npen,Nib\n")
-    assert days_in(anywhere.run(), "built")["warehouse.sales"] == [2, 3, 4]
+    sandbox.amend("warehouse.sales", follows=["lake.products"])
+    sandbox.deliver("p/products.csv", "product,name\npen,Nib\n")
+    assert days_in(sandbox.run(), "built")["warehouse.sales"] == [2, 3, 4]
 
 
 def test_downtime_cannot_let_a_day_slip_out_of_settle(sandbox):
@@ -158,12 +158,12 @@ def test_force_rebuilds_the_named_table_and_not_its_inputs(sandbox):
     assert days_in(sandbox.run(), "built") == {}
 
 
-def test_narrowing_a_range_deletes_nothing(anywhere):
-    built_shop(anywhere)
-    define_orders(anywhere, last=2)
-    assert days_in(anywhere.run(), "built") == {}
-    assert len(ids(anywhere, "lake.orders")) == 8
-    assert len(ids(anywhere, "warehouse.sales")) == 6
+def test_narrowing_a_range_deletes_nothing(sandbox):
+    built_shop(sandbox)
+    define_orders(sandbox, last=2)
+    assert days_in(sandbox.run(), "built") == {}
+    assert len(ids(sandbox, "lake.orders")) == 8
+    assert len(ids(sandbox, "warehouse.sales")) == 6
 
 
 def test_rows_never_depend_on_how_days_were_batched(anywhere):

@@ -47,8 +47,8 @@ def test_a_late_file_reaches_every_day_that_reads_it(sandbox, condition, rebuilt
     assert incremental[2] > 100
 
 
-def test_a_declared_window_is_widened_where_the_query_reads_more(anywhere):
-    box = amounts(anywhere)
+def test_a_declared_window_is_widened_where_the_query_reads_more(sandbox):
+    box = amounts(sandbox)
     condition = "day BETWEEN DATE_SUB(@partition_date, INTERVAL 3 DAY) AND @partition_date"
     mart(box, TOTAL_OF + condition, lookback="1d")
     box.run()
@@ -138,8 +138,8 @@ def with_rates(box, **settings):
     return box
 
 
-def test_a_change_to_a_dimension_reaches_every_day_that_is_not_frozen(anywhere):
-    box = with_rates(amounts(anywhere), frozen_through="2026-03-01")
+def test_a_change_to_a_dimension_reaches_every_day_that_is_not_frozen(sandbox):
+    box = with_rates(amounts(sandbox), frozen_through="2026-03-01")
     box.run()
     assert figures(box, "mart.t") == {1: 1, 2: 20, 3: 30, 4: 40}
 
@@ -207,8 +207,8 @@ def test_rows_that_differ_at_all_are_passed_on(sandbox, columns, before, after):
         assert "mart.reader" in days_in(sandbox.run(), "built")
 
 
-def test_stored_days_stay_in_the_plan_when_a_lookback_moves_the_start(anywhere):
-    box = amounts(anywhere)
+def test_stored_days_stay_in_the_plan_when_a_lookback_moves_the_start(sandbox):
+    box = amounts(sandbox)
     sql = TOTAL_OF + "day BETWEEN DATE_SUB(@partition_date, INTERVAL 2 DAY) AND @partition_date"
     mart(box, sql)
     box.run()

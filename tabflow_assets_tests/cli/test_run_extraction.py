@@ -149,10 +149,10 @@ def test_a_function_fills_an_unpartitioned_table_and_may_print(sandbox):
     assert sandbox.query("SELECT id FROM lake.ads") == [(7,)]
 
 
-def test_half_a_day_is_never_frozen_and_old_days_survive_the_loss_of_their_files(anywhere):
-    day = anywhere.now.date()
+def test_half_a_day_is_never_frozen_and_old_days_survive_the_loss_of_their_files(sandbox):
+    day = sandbox.now.date()
     with api_server(in_turn({"data": [{"id": 1}]})) as api:
-        anywhere.table(
+        sandbox.table(
             "lake.ads",
             "day DATE, id INT64",
             extract={"http": {"url": api.url + "/{date}", "records": "data", "max_attempts": 1}},
@@ -160,12 +160,12 @@ def test_half_a_day_is_never_frozen_and_old_days_survive_the_loss_of_their_files
             partition={"column": "day", "start": day, "end": day},
             freeze_after="1d",
         )
-        anywhere.run()
-        anywhere.wait(days=3)
+        sandbox.run()
+        sandbox.wait(days=3)
         api.answer = in_turn(Reply(status=500), {"data": [{"id": 1}, {"id": 2}]})
-        assert anywhere.run()["extractions"]["extract.ads"]["failed"] == [str(day)]
-        assert built(anywhere.run()) == [str(day)]
-        anywhere.remove(f"ads/{day}/extract.jsonl.gz")
-        anywhere.run()
+        assert sandbox.run()["extractions"]["extract.ads"]["failed"] == [str(day)]
+        assert built(sandbox.run()) == [str(day)]
+        sandbox.remove(f"ads/{day}/extract.jsonl.gz")
+        sandbox.run()
     assert len(api.asked) == 3
-    assert anywhere.rows("lake.ads") == [(str(day), 1), (str(day), 2)]
+    assert sandbox.rows("lake.ads") == [(str(day), 1), (str(day), 2)]

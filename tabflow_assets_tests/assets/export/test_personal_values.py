@@ -79,8 +79,8 @@ def restate(box, name):
     box.run(name, first=DAY, last=DAY, restatement=NOTE)
 
 
-def test_a_frozen_outdated_input_holds_an_export_tables_away_until_it_is_restated(anywhere):
-    box = anywhere
+def test_a_frozen_outdated_input_holds_an_export_tables_away_until_it_is_restated(sandbox):
+    box = sandbox
     chain(box, freeze_after="1d")
     labels(box, "region", freeze_after="1d")
     reader(box, "mart.far", "mart.labels")
@@ -200,8 +200,8 @@ def test_a_migration_launders_nothing(sandbox, columns, marks, how):
     launder(sandbox, columns, marks, how)
 
 
-def test_a_migration_launders_nothing_in_days_without_notes(anywhere):
-    launder(anywhere, f"{USERS}, account STRING", ["email"], {"fill": "email"}, noted=False)
+def test_a_migration_launders_nothing_in_days_without_notes(sandbox):
+    launder(sandbox, f"{USERS}, account STRING", ["email"], {"fill": "email"}, noted=False)
 
 
 def launder(box, columns, marks, how, noted=True):

@@ -22,13 +22,13 @@ def test_a_blocking_check_fails_its_day_alone_and_shows_a_row(anywhere):
     assert "code=b" in error["message"]
 
 
-def test_a_warning_check_publishes_and_warns_once_without_personal_values(anywhere):
-    report = run_with(anywhere, watch={"custom": {"refunds": REFUNDS}}, personal=["code"])
+def test_a_warning_check_publishes_and_warns_once_without_personal_values(sandbox):
+    report = run_with(sandbox, watch={"custom": {"refunds": REFUNDS}}, personal=["code"])
     assert days_in(report, "built") == {"lake.orders": [1, 2]}
     (warning,) = report["warnings"]
     assert warning["day"] == "2026-03-02"
     assert warning["message"].endswith("found 1 offending row.")
-    assert anywhere.run()["warnings"] == []
+    assert sandbox.run()["warnings"] == []
 
 
 @pytest.mark.parametrize(

@@ -29,11 +29,11 @@ def warnings(box):
     return [(w["day"] and (date.fromisoformat(w["day"]) - START).days, w["message"]) for w in found]
 
 
-def test_a_new_value_is_told_once_and_the_first_week_only_learns(anywhere):
+def test_a_new_value_is_told_once_and_the_first_week_only_learns(sandbox):
     days = [USUAL] * 6 + [USUAL | {"tv": 1}] + [USUAL | {"web": 2, "": 1}] * 2
-    watch_events(anywhere, days, {"new_values": ["os"], "nulls": ["os"]})
-    assert warnings(anywhere) == [(7, 'Column "os" has a new value, "web", in 2 rows.')]
-    assert anywhere.run(force=True)["warnings"] == []
+    watch_events(sandbox, days, {"new_values": ["os"], "nulls": ["os"]})
+    assert warnings(sandbox) == [(7, 'Column "os" has a new value, "web", in 2 rows.')]
+    assert sandbox.run(force=True)["warnings"] == []
 
 
 def test_a_group_that_leaves_its_weekdays_level_is_told_and_weekends_are_not(sandbox):
