@@ -1,11 +1,12 @@
 """BigQuery jobs that `tabflow run` starts for 5 days, for 50, and with nothing to do.
 
-python -m benchmarks.bigquery_jobs
+python -m benchmarks.bigquery_jobs [--days 5]
 
 The targets are at most 1.5 times the jobs for ten times the days, and none with nothing to do.
 It runs on the emulators, and a proxy counts the jobs. Exits 1 if a target is missed.
 """
 
+import argparse
 import os
 import sys
 import tempfile
@@ -16,7 +17,6 @@ from tabflow_assets_tests.servers.google import Emulators, run_emulators
 from tabflow_assets_tests.servers.google_proxy import proxy_to
 from tabflow_assets_tests.warehouse.bigquery.site import Site
 
-FEW_DAYS, MANY_DAYS = 5, 50
 TARGET_RATIO = 1.5
 FIRST_DAY = date(2025, 1, 1)
 DAILY_SALES = """SELECT day, shop, SUM(amount) AS amount FROM lake.orders
@@ -52,12 +52,15 @@ def count_jobs(emulators: Emulators, folder: Path, days: int) -> tuple[int, int]
 
 
 def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--days", type=int, default=5, help="of the shorter backfill")
+    days = parser.parse_args().days
     with tempfile.TemporaryDirectory() as scratch, run_emulators(Path(scratch)) as emulators:
         os.environ.update(STORAGE_EMULATOR_HOST=emulators.storage_url, NO_GCE_CHECK="true")
-        few, _ = count_jobs(emulators, Path(scratch) / "few", FEW_DAYS)
-        many, idle = count_jobs(emulators, Path(scratch) / "many", MANY_DAYS)
-    print(f"{FEW_DAYS} days: {few} jobs")
-    print(f"{MANY_DAYS} days: {many} jobs, {many / few:.2f} times as many (at most {TARGET_RATIO})")
+        few, _ = count_jobs(emulators, Path(scratch) / "few", days)
+        many, idle = count_jobs(emulators, Path(scratch) / "many", days * 10)
+    print(f"{days} days: {few} jobs")
+    print(f"{days * 10} days: {many} jobs, {many / few:.2f} times as many (at most {TARGET_RATIO})")
     print(f"nothing to do: {idle} jobs")
     sys.exit(many > few * TARGET_RATIO or idle > 0)
 

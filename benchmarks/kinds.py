@@ -1,6 +1,6 @@
 """What `latest`, `history` and a cumulative table cost, beside what they must not exceed.
 
-python -m benchmarks.kinds [merges|cumulative]
+python -m benchmarks.kinds [merges|cumulative] [--stored 1000] [--days 365]
 """
 
 import argparse
@@ -105,12 +105,14 @@ def main() -> None:
     parser.add_argument("only", nargs="?", choices=["merges", "cumulative"])
     parser.add_argument("--keys", type=int, default=2000, help="rows in a day")
     parser.add_argument("--repeats", type=int, default=3, help="new days that are timed")
+    parser.add_argument("--stored", type=int, default=1000, help="days of the longer history")
+    parser.add_argument("--days", type=int, default=365, help="of the cumulative table")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as temporary:
         if options.only != "cumulative":
-            merges(Path(temporary), [30, 1000], options.keys, options.repeats)
+            merges(Path(temporary), [30, options.stored], options.keys, options.repeats)
         if options.only != "merges":
-            cumulative(Path(temporary, "year"), 365, options.keys)
+            cumulative(Path(temporary, "year"), options.days, options.keys)
 
 
 if __name__ == "__main__":

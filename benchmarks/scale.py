@@ -1,70 +1,97 @@
-"""How Tabflow's cost grows with rows, with days, and with the history that is stored.
+"""How Tabflow's cost grows with rows, days, files and tables, and with the history that is stored.
 
-python -m benchmarks.scale APPLOG_PROJECT
+python -m benchmarks.scale [growth|history] [--days 30] [--rows 100000] [--stored 3000]
+
+Exits 1 if a target is missed.
 """
 
 import argparse
+import shutil
+import sys
 import tempfile
 from datetime import date, timedelta
 from pathlib import Path
+from typing import NamedTuple
 
-from benchmarks.applog import add_project_argument, copy_project, write_logs
+from benchmarks.applog import FILES_A_DAY, copy_project, write_logs
 from benchmarks.measure import TABFLOW, Cost, measure, median
 
 RUN = [*TABFLOW, "run"]
-NEW_DAYS = 7
+NEW_DAYS = 5
+OWN_TABLES = 3
+MOST_TIME, MOST_MEMORY, MOST_TIME_WITH_HISTORY = 11, 2, 1.5
 
 
-def backfill(source: Path, folder: Path, days: int, rows: int) -> tuple[Cost, date]:
+class Size(NamedTuple):
+    rows: int
+    days: int
+    files: int = FILES_A_DAY
+    tables: int = OWN_TABLES
+
+
+def backfill(folder: Path, size: Size) -> tuple[Cost, date]:
     """Also returns the next day. The history ends just before today, so that little waits."""
-    first = date.today() - timedelta(days + NEW_DAYS + 1)  # noqa: DTZ011
-    copy_project(source, folder, first)
-    next_day = write_logs(source, folder / "landing", first, days, rows)
+    first = date.today() - timedelta(size.days + NEW_DAYS + 1)  # noqa: DTZ011
+    copy_project(folder, first)
+    for number in range(size.tables - OWN_TABLES):
+        for file in (folder / "mart").glob("dau.*"):
+            shutil.copy(file, file.with_name(file.name.replace("dau", f"dau_{number}")))
+    next_day = write_logs(folder / "landing", first, size.days, size.rows, size.files)
     return measure(RUN, folder), next_day
 
 
-def backfill_cost(source: Path, days: int, rows: int) -> Cost:
+def backfill_cost(size: Size) -> Cost:
     with tempfile.TemporaryDirectory() as temporary:
-        return backfill(source, Path(temporary, "applog"), days, rows)[0]
+        return backfill(Path(temporary, "applog"), size)[0]
 
 
-def one_more_day_costs(source: Path, histories: list[int], rows: int) -> list[Cost]:
-    """The histories take turns, so that a slow minute of the machine's costs each the same."""
+def growth(size: Size) -> bool:
+    print(f"Targets: at most x{MOST_TIME} time and x{MOST_MEMORY} memory.")
+    base, is_met = backfill_cost(size), True
+    show(f"{size.days} days of {size.rows:,} rows", base, base)
+    for what, amount in size._asdict().items():
+        cost = backfill_cost(size._replace(**{what: amount * 10}))
+        show(f"ten times the {what}", cost, base)
+        is_met &= cost.wall <= base.wall * MOST_TIME and cost.peak_mb <= base.peak_mb * MOST_MEMORY
+    return is_met
+
+
+def history(short: int, long: int, rows: int) -> bool:
+    """The two histories take turns, so that a slow minute of the machine's costs each the same."""
+    print(f"Target: at most x{MOST_TIME_WITH_HISTORY} time.")
     with tempfile.TemporaryDirectory() as temporary:
-        folders = [Path(temporary, str(days)) for days in histories]
-        for folder, days in zip(folders, histories, strict=True):
-            _, day = backfill(source, folder, days, rows=100)
+        folders = {Path(temporary, "short"): short, Path(temporary, "long"): long}
+        for folder, days in folders.items():
+            _, day = backfill(folder, Size(rows=100, days=days, files=1))
         costs: dict[Path, list[Cost]] = {folder: [] for folder in folders}
         for later in range(NEW_DAYS):
             for folder in folders:
-                write_logs(source, folder / "landing", day + timedelta(later), 1, rows)
+                write_logs(folder / "landing", day + timedelta(later), 1, rows)
                 costs[folder].append(measure(RUN, folder))
-    return list(map(median, costs.values()))
+    base, cost = map(median, costs.values())
+    show(f"one more day, with {short:,} stored", base, base)
+    show(f"one more day, with {long:,} stored", cost, base)
+    return cost.wall <= base.wall * MOST_TIME_WITH_HISTORY
 
 
 def show(label: str, cost: Cost, base: Cost) -> None:
-    growth = f"x{cost.wall / base.wall:.2f} time, x{cost.peak_mb / base.peak_mb:.2f} memory"
-    print(f"{label:34} {cost}  {growth}", flush=True)
+    ratios = f"x{cost.wall / base.wall:.2f} time, x{cost.peak_mb / base.peak_mb:.2f} memory"
+    print(f"{label:34} {cost}  {ratios}", flush=True)
 
 
-def main() -> None:
+def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    add_project_argument(parser)
+    parser.add_argument("only", nargs="?", choices=["growth", "history"])
+    parser.add_argument("--days", type=int, default=30, help="of the base case")
     parser.add_argument("--rows", type=int, default=100_000, help="in a day of the base case")
-    options = parser.parse_args()
-    source, rows = options.project, options.rows
-
-    print("Targets: at most x11 time and x2 memory.")
-    base = backfill_cost(source, 30, rows)
-    show(f"30 days of {rows:,} rows", base, base)
-    show("ten times the rows", backfill_cost(source, 30, rows * 10), base)
-    show("ten times the days", backfill_cost(source, 300, rows), base)
-
-    print("Target: at most x1.5 time.")
-    base, long = one_more_day_costs(source, [30, 3000], rows)
-    show("one more day, with 30 stored", base, base)
-    show("one more day, with 3,000 stored", long, base)
+    parser.add_argument("--stored", type=int, default=3000, help="days of the longer history")
+    options, is_met = parser.parse_args(), True
+    if options.only != "history":
+        is_met &= growth(Size(options.rows, options.days))
+    if options.only != "growth":
+        is_met &= history(options.days, options.stored, options.rows)
+    return int(not is_met)
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

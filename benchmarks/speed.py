@@ -1,12 +1,14 @@
 """Tabflow beside SQLMesh and a bare DuckDB script, on the same files in the same run.
 
-    python -m benchmarks.speed APPLOG_PROJECT [--rounds 3]
+    python -m benchmarks.speed [--days 30] [--rows 100000] [--rounds 3] [--against REVISION]
 
 SQLMesh, and the DuckDB that it brings for the script, are installed under .tools/ on first use.
+`--against` adds Tabflow as of another git revision. Exits 1 if a target is missed.
 """
 
 import argparse
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -17,13 +19,13 @@ from dataclasses import dataclass
 from datetime import date, timedelta
 from pathlib import Path
 
-from benchmarks.applog import FIRST_DAY, add_project_argument, copy_project, write_logs
-from benchmarks.measure import TABFLOW, Cost, measure, median
+from benchmarks.applog import FIRST_DAY, SYSTEMS, copy_project, write_logs
+from benchmarks.measure import ROOT, TABFLOW, Cost, check_out, measure, median
 
 PEERS = Path(__file__).parent / "peers"
-PEER_ENVIRONMENT = Path(__file__).parents[1] / ".tools/sqlmesh"
-DAYS, ROWS = 30, 100_000
-TARGETS = {"backfill": 0.80, "one more day": 0.75, "nothing changed": 0.20}
+PEER_ENVIRONMENT = Path(os.environ.get("TABFLOW_TEST_TOOLS") or ROOT / ".tools", "sqlmesh")
+MOST_MB = 600
+TARGETS = {"backfill": 0.90, "one more day": 0.95, "nothing changed": 0.20}
 RESULT = "SELECT CAST(day AS STRING) AS day, os, users FROM {} ORDER BY day, os"
 
 
@@ -31,9 +33,11 @@ RESULT = "SELECT CAST(day AS STRING) AS day, os, users FROM {} ORDER BY day, os"
 class Contender:
     name: str
     folder: Path
+    code: Path | None = None
+    """For Tabflow, where its package is."""
 
     def command(self, step: str, last_day: date) -> list[str]:
-        if self.name == "Tabflow":
+        if self.code:
             return [*TABFLOW, "run"]
         if self.name == "bare script":
             return [peer_program("python"), str(PEERS / "bare.py")]
@@ -43,9 +47,10 @@ class Contender:
         return [peer_program("sqlmesh"), "run", "--ignore-cron", "--end", str(last_day)]
 
     def result(self) -> list[list[object]]:
-        if self.name == "Tabflow":
+        if self.code:
             query = [*TABFLOW, "query", "--json", RESULT.format("mart.dau")]
-            rows = json.loads(subprocess.check_output(query, cwd=self.folder))
+            variables = os.environ | {"PYTHONPATH": str(self.code)}
+            rows = json.loads(subprocess.check_output(query, cwd=self.folder, env=variables))
             return [list(row.values()) for row in rows]
         database, table = (
             ("applog.db", "mart.dau") if self.name == "SQLMesh" else ("", "'dau/*.parquet'")
@@ -67,45 +72,60 @@ def peer_program(name: str) -> str:
     return str(PEER_ENVIRONMENT / "bin" / name)
 
 
-def one_round(project: Path, logs: Path, costs: dict[tuple[str, str], list[Cost]]) -> None:
+def one_round(
+    codes: dict[str, Path], logs: Path, days: int, costs: dict[tuple[str, str], list[Cost]]
+) -> None:
     with tempfile.TemporaryDirectory() as temporary:
         root = Path(temporary)
         contenders = [
-            Contender("Tabflow", copy_project(project, root / "tabflow")),
+            *(
+                Contender(name, copy_project(root / f"tabflow{n}"), codes[name])
+                for n, name in enumerate(codes)
+            ),
             Contender("SQLMesh", shutil.copytree(PEERS / "sqlmesh", root / "sqlmesh")),
             Contender("bare script", root / "bare"),
         ]
-        last_day = FIRST_DAY + timedelta(DAYS - 1)
+        last_day = FIRST_DAY + timedelta(days - 1)
         for step in TARGETS:
             last_day += timedelta(step == "one more day")
             for contender in contenders:
                 if (logs / step).exists():
                     shutil.copytree(logs / step, contender.folder / "landing", dirs_exist_ok=True)
-                cost = measure(contender.command(step, last_day), contender.folder)
+                command = contender.command(step, last_day)
+                cost = measure(command, contender.folder, contender.code or ROOT)
                 costs[step, contender.name].append(cost)
         first, *others = (contender.result() for contender in contenders)
-        if len(first) != DAYS * 3 or any(other != first for other in others):
-            sys.exit("The three do not agree on mart.dau.")
+        if len(first) != days * len(SYSTEMS) or any(other != first for other in others):
+            sys.exit("They do not agree on mart.dau.")
 
 
-def main() -> None:
+def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    add_project_argument(parser)
+    parser.add_argument("--days", type=int, default=30, help="of the backfill")
+    parser.add_argument("--rows", type=int, default=100_000, help="in a day")
+    parser.add_argument("--against", metavar="REVISION", help="a git revision to compare with")
     parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
     costs: dict[tuple[str, str], list[Cost]] = defaultdict(list)
     with tempfile.TemporaryDirectory() as temporary:
-        logs = Path(temporary)
-        next_day = write_logs(options.project, logs / "backfill", FIRST_DAY, DAYS, ROWS)
-        write_logs(options.project, logs / "one more day", next_day, 1, ROWS)
+        logs, codes = Path(temporary), {"Tabflow": ROOT}
+        if options.against:
+            codes[f"at {options.against}"] = check_out(options.against, logs / "code")
+        next_day = write_logs(logs / "backfill", FIRST_DAY, options.days, options.rows)
+        write_logs(logs / "one more day", next_day, 1, options.rows)
         for _ in range(options.rounds):
-            one_round(options.project, logs, costs)
-    print(f"The median of {options.rounds} rounds. All three agree on mart.dau.")
+            one_round(codes, logs, options.days, costs)
+    print(f"The median of {options.rounds} rounds. All agree on mart.dau.")
+    missed = False
     for (step, name), measured in costs.items():
-        ratio = median(measured).wall / median(costs[step, "SQLMesh"]).wall
+        cost, peer = median(measured), median(costs[step, "SQLMesh"])
+        ratio = cost.wall / peer.wall
         target = f" (target {TARGETS[step]:.2f})" if name == "Tabflow" else ""
-        print(f"{step:16} {name:12} {median(measured)}  {ratio:.2f} of SQLMesh{target}")
+        shares = f"{ratio:.2f} of SQLMesh's time{target}, {cost.cpu / peer.cpu:.2f} of its CPU"
+        print(f"{step:16} {name:12} {cost}  {shares}")
+        missed |= name == "Tabflow" and (ratio > TARGETS[step] or cost.peak_mb >= MOST_MB)
+    return int(missed)
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

@@ -1,12 +1,13 @@
 """What the local SQL rules cost, against sqlglot's plain translation, on an application's log.
 
-python -m benchmarks.sql_rules [ROWS]
+python -m benchmarks.sql_rules [--rows 5000000]
 
 Two queries turn server logs into launches by Tokyo day, and those into daily users. Each is
 translated and run on the same Parquet file both ways, in turns. The target is at most 1.10 times
 the CPU time, by the median of the turns' ratios. Exits 1 if it is missed.
 """
 
+import argparse
 import statistics
 import sys
 import tempfile
@@ -81,7 +82,10 @@ def run(translator: Translator, folder: Path) -> tuple[float, list[object]]:
     return time.process_time() - start, sorted(rows)
 
 
-def main(rows: int) -> int:
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rows", type=int, default=5_000_000)
+    rows = parser.parse_args().rows
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         connect().execute(f"COPY ({LOG.format(rows=rows)}) TO '{folder / 'log.parquet'}'")
@@ -94,4 +98,4 @@ def main(rows: int) -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main(int(sys.argv[1]) if sys.argv[1:] else 5_000_000))
+    sys.exit(main())

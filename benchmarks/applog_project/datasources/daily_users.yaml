@@ -1,0 +1,2 @@
+name: Daily users
+reads: [mart.dau]

@@ -1,0 +1,3 @@
+partition: {column: day}
+checks:
+  unique: [day, os]
