@@ -1,5 +1,6 @@
 """`tabflow run` and `refresh`, and how any command carries out a request."""
 
+import gc
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, redirect_stdout
@@ -101,8 +102,13 @@ def _is_unattended() -> bool:
 
 def _execute(runner: Runner, work: Work) -> None:
     # Imported only now: a run with nothing to do never pays for Dagster.
-    from tabflow_assets.orchestration.execute import execute
-
+    gc.disable()
+    try:
+        from tabflow_assets.orchestration.execute import execute
+    finally:
+        # Its modules live for ever, so the collector need never scan them.
+        gc.freeze()
+        gc.enable()
     execute(runner, work)
 
 

@@ -110,7 +110,7 @@ class Overlaps:
             codes = owners[:-step][same] * len(sizes) + owners[step:][same]
             for code, count in zip(*np.unique(codes, return_counts=True), strict=True):
                 pairs[divmod(int(code), len(sizes))] += int(count)
-        return pairs, set(np.unique(hashes[_NEIGHBOURS:][same]).tolist())
+        return pairs, set(hashes[_NEIGHBOURS:][same].tolist())
 
     def _hash_pending(self) -> None:
         if not self._pending:

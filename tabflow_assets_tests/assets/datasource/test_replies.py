@@ -7,7 +7,7 @@ import requests
 from tabflow_assets.assets.datasource.simulator.faults import refusal, web_page
 from tabflow_assets.assets.datasource.simulator.messages import Reply
 from tabflow_assets.assets.datasource.tableau import errors
-from tabflow_assets.assets.datasource.tableau.errors import error_in
+from tabflow_assets.assets.datasource.tableau.replies import error_in
 
 
 def translate(reply):

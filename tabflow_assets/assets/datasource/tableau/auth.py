@@ -25,7 +25,7 @@ from tableauserverclient.models.tableau_auth import Credentials as SignInRequest
 from tabflow_assets.assets.datasource.policy import Policy
 from tabflow_assets.assets.datasource.state import SiteMemory
 from tabflow_assets.assets.datasource.tableau import errors
-from tabflow_assets.assets.datasource.tableau.errors import error_in
+from tabflow_assets.assets.datasource.tableau.replies import error_in
 from tabflow_assets.core.tableau import ConnectedApp, TableauSettings
 from tabflow_assets.state.database import StateStore
 

@@ -17,7 +17,7 @@ from tabflow_assets.assets.datasource.policy import Policy
 from tabflow_assets.assets.datasource.state import SiteMemory
 from tabflow_assets.assets.datasource.tableau import errors
 from tabflow_assets.assets.datasource.tableau.auth import SharedSession
-from tabflow_assets.assets.datasource.tableau.errors import error_for
+from tabflow_assets.assets.datasource.tableau.replies import error_for
 from tabflow_assets.core.settings import format_duration
 
 T = TypeVar("T")
