@@ -50,6 +50,7 @@ CALLS = {
         "job= retry_mode= execution_plan= run_config= dagster_run= instance= raise_on_error="
     ),
     "SqlEventLogStorage.index_connection": "self",
+    "SqlEventLogStorage.run_connection": "self run_id",
     "SqlRunStorage.connect": "self",
     "SqlScheduleStorage.connect": "self",
     "SqliteEventLogStorage": "base_dir inst_data",
@@ -75,7 +76,8 @@ CALLS = {
 MEMBERS = {
     "ActiveExecution": "is_complete __enter__",
     "AssetCheckEvaluationTargetMaterializationData": "storage_id run_id timestamp",
-    "AssetCheckExecutionsTable.c": "id run_id asset_key check_name",
+    "AssetCheckExecutionsTable.c": "id run_id asset_key check_name evaluation_event_timestamp",
+    "AssetEventTagsTable.c": "event_id key value",
     "AssetGraphSubset": "asset_keys is_empty __sub__ __or__",
     "AssetKeyTable": "name",
     "BulkActionStatus": "REQUESTED COMPLETED_FAILED",
@@ -93,7 +95,7 @@ MEMBERS = {
     "ScheduleInstigatorData": "start_timestamp last_iteration_timestamp _asdict _replace",
     "SensorInstigatorData": "last_tick_start_timestamp last_tick_success_timestamp _replace",
     "SnapshotsTable.c": "snapshot_id",
-    "SqlEventLogStorageTable.c": "run_id dagster_event_type",
+    "SqlEventLogStorageTable.c": "id run_id dagster_event_type timestamp asset_key partition",
     "StepDependencyConfig": "require_upstream_step_success",
     "WorkspaceFileTarget": "paths",
 }

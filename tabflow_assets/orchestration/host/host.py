@@ -37,7 +37,11 @@ from tabflow_assets.engine.session import Session
 from tabflow_assets.monitoring.alerts import project_invalid, sensor_seen, up_failed
 from tabflow_assets.monitoring.state import Incidents
 from tabflow_assets.orchestration.definitions import automated_definitions
-from tabflow_assets.orchestration.history.housekeeping import forget_future_ticks, forget_old_runs
+from tabflow_assets.orchestration.history.housekeeping import (
+    forget_future_ticks,
+    forget_old_events,
+    forget_old_runs,
+)
 from tabflow_assets.orchestration.history.instance import dagster_home, open_instance
 from tabflow_assets.orchestration.host.handover import Handover, offer
 from tabflow_assets.orchestration.host.processes import LOCATION, Deployment, Process
@@ -289,7 +293,8 @@ class Host:
             return
         self._next_housekeeping = time.monotonic() + _HOUSEKEEPING_SECONDS
         try:
-            if forget_old_runs(self._instance, self._project.environment.automation.keep_runs):
+            keep = self._project.environment.automation.keep_runs
+            if forget_old_runs(self._instance, keep) or forget_old_events(self._instance, keep):
                 self._next_housekeeping = 0
         except Exception as error:
             logger.warning("Old runs could not be removed, and will be later: %s", error)
