@@ -101,6 +101,10 @@ class Stage(ABC):
         """False if the stage saw, as its rows passed, that the column is filled in every one."""
         return True
 
+    def may_repeat(self, key: Sequence[str]) -> bool:
+        """False if the stage saw, as its rows passed, that no two of one day share this key."""
+        return True
+
     @abstractmethod
     def query(self, sql: str, parameters: Parameters | None = None) -> AbstractContextManager[Rows]:
         """As `Warehouse.query`, but the table's name stands for the staged rows."""

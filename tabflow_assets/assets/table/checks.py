@@ -38,6 +38,8 @@ class CheckedRows(Protocol):
 
     def may_hold_null(self, column: str) -> bool: ...
 
+    def may_repeat(self, key: Sequence[str]) -> bool: ...
+
     def query(
         self, sql: str, parameters: Parameters | None = None
     ) -> AbstractContextManager[Rows]: ...
@@ -222,7 +224,8 @@ def run_checks(
         rules = [] if stage.rows_pass else _row_rules(stage, table, decoded=decoded)
         for check, notice in _broken_rules(stage, table, rules):
             found[check].append(notice)
-        if table.settings.checks.unique and not (stage.rows_pass and _repeats_a_key(table)):
+        key = table.settings.checks.unique
+        if key and stage.may_repeat(key) and not (stage.rows_pass and _repeats_a_key(table)):
             found["unique"] += _repeated_keys(stage, table)
     for name, sql in table.settings.checks.custom.items():
         custom = CustomCheck(project, table, f"checks.custom.{name}", sql, stage.query)

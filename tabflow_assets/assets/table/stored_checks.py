@@ -30,6 +30,9 @@ class _StoredRows:
     def may_hold_null(self, column: str) -> bool:
         return True
 
+    def may_repeat(self, key: Sequence[str]) -> bool:
+        return True
+
     def query(self, sql: str, parameters: Parameters | None = None) -> AbstractContextManager[Rows]:
         return self._warehouse.query(replace_table_names(sql, self._names), parameters)
 

@@ -1,7 +1,6 @@
 """Staged days, as Parquet files in a scratch folder, measured as they are written."""
 
 import os
-import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
@@ -11,7 +10,6 @@ from operator import itemgetter
 from pathlib import Path
 from typing import BinaryIO
 
-import duckdb
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
@@ -23,22 +21,18 @@ from tabflow_assets.core.project import Project
 from tabflow_assets.core.records import (
     BuildRecord,
     Measures,
-    MeasuresBuilder,
-    columns_at,
-    in_digest_order,
 )
-from tabflow_assets.core.schema import Column, ColumnType, Schema
 from tabflow_assets.core.table import SqlSource, Table
 from tabflow_assets.sql.local.translate import LocalQuery
 from tabflow_assets.sql.script import SqlError
 from tabflow_assets.warehouse.interface import STORED_DAYS, Parameters, Rows, Stage, stray_row
 from tabflow_assets.warehouse.local.folder import RECORD_KEY, TableFolder
 from tabflow_assets.warehouse.local.integrity import BLANK_CHECKSUM, CHECKSUM_KEY, seal
+from tabflow_assets.warehouse.local.measurer import Measurer
 from tabflow_assets.warehouse.local.reader import (
     OutOfMemory,
     Reader,
     open_reader,
-    plain_errors,
     quoted,
 )
 from tabflow_assets.warehouse.local.store import TableStore, writing
@@ -46,20 +40,6 @@ from tabflow_assets.warehouse.sieve import sifted
 
 _GROUP_ROWS = 120_000
 _GROUP_BYTES = 32 << 20
-# DuckDB's hashes of the other types let some values collide, so those are hashed as text.
-_HASHED_AS_THEY_ARE = {
-    ColumnType.STRING,
-    ColumnType.BYTES,
-    ColumnType.INT64,
-    ColumnType.BOOL,
-    ColumnType.DATE,
-    ColumnType.DATETIME,
-    ColumnType.TIME,
-    ColumnType.TIMESTAMP,
-}
-_ROWS_PER_QUERY = 100_000
-_BYTES_PER_QUERY = 16 << 20
-_per_thread = threading.local()
 
 
 def write_day(
@@ -118,80 +98,6 @@ def _row_groups(batches: Iterable[pa.RecordBatch]) -> Iterator[list[pa.RecordBat
         yield group
 
 
-class Measurer:
-    def __init__(self, schema: Schema, event_columns: Sequence[str]) -> None:
-        self._tally = MeasuresBuilder(schema, event_columns)
-        self._sql = _query(schema, event_columns)
-        self._held: list[pa.RecordBatch] = []
-        self._rows = self._bytes = 0
-
-    def add(self, batch: pa.RecordBatch) -> pa.RecordBatch:
-        """Returns the batch, so that it can stand in a stream."""
-        self._held.append(batch)
-        self._rows, self._bytes = self._rows + batch.num_rows, self._bytes + batch.nbytes
-        if self._rows >= _ROWS_PER_QUERY or self._bytes >= _BYTES_PER_QUERY:
-            self._flush()
-        return batch
-
-    def measures(self) -> Measures:
-        self._flush()
-        return self._tally.measures()
-
-    def _flush(self) -> None:
-        if self._rows:
-            rows = pa.RecordBatchReader.from_batches(self._held[0].schema, self._held)
-            with plain_errors():
-                # As a capsule, since for a table DuckDB would import pyarrow.dataset and pandas.
-                relation = _engine().from_arrow(rows.__arrow_c_stream__())  # type: ignore[no-untyped-call]
-                relation.create_view("day_rows")
-                for group in _engine().execute(self._sql).fetchall():
-                    self._tally.add(*group)
-        self._held, self._rows, self._bytes = [], 0, 0
-
-
-def measure_file(file: Path, schema: Schema, event_columns: Sequence[str]) -> Measures:
-    """Of a stored day, which may lack columns that were added since."""
-    measurer, declared = Measurer(schema, event_columns), arrow_schema(schema)
-    with plain_errors(), pq.ParquetFile(file) as stored:
-        for batch in stored.iter_batches():
-            found = {name.lower(): batch[name] for name in batch.schema.names}
-            columns = [
-                found[f.name.lower()].cast(f.type)
-                if f.name.lower() in found
-                else pa.nulls(batch.num_rows, f.type)
-                for f in declared
-            ]
-            measurer.add(pa.RecordBatch.from_arrays(columns, names=declared.names))
-    return measurer.measures()
-
-
-def _engine() -> duckdb.DuckDBPyConnection:
-    if not hasattr(_per_thread, "engine"):
-        _per_thread.engine = duckdb.connect(config={"threads": 1})
-    engine: duckdb.DuckDBPyConnection = _per_thread.engine
-    return engine
-
-
-def _query(schema: Schema, event_columns: Sequence[str]) -> str:
-    values = ", ".join(map(_hashable, in_digest_order(schema)))
-    paths = (".".join(map(quoted, path.split("."))) for path in columns_at(schema, event_columns))
-    seconds = [f"CAST(floor(epoch_ms(r.{path}) / 1000) AS BIGINT)" for path in paths]
-    extremes = "".join(f", min({value}), max({value})" for value in seconds)
-    days = ", ".join(f"floor({value} / 86400)" for value in seconds)
-    # Hashed twice, since a sum would not notice values that change rows under a weak last step.
-    return (
-        f"SELECT count(*), sum(hash(hash({values}))){extremes} FROM day_rows AS r "
-        f"GROUP BY {days or '()'}"
-    )
-
-
-def _hashable(column: Column) -> str:
-    value = f"r.{quoted(column.name)}"
-    if column.type in _HASHED_AS_THEY_ARE and not column.repeated:
-        return value
-    return f"CAST({value} AS VARCHAR)"
-
-
 class LocalStage(Stage):
     def __init__(
         self, project: Project, store: TableStore, table: Table, folder: Path, cleanup: ExitStack
@@ -204,6 +110,8 @@ class LocalStage(Stage):
         self._cleanup = cleanup
         self._staged: dict[PartitionKey, BuildRecord] = {}
         self._with_nulls: set[str] = set()
+        self._key = table.settings.checks.unique
+        self._key_may_repeat = False
         self._own_days_seen: set[PartitionKey] = set()
 
     def add_rows(self, record: BuildRecord, batches: Iterable[pa.RecordBatch]) -> None:
@@ -232,6 +140,9 @@ class LocalStage(Stage):
 
     def may_hold_null(self, column: str) -> bool:
         return column in self._with_nulls
+
+    def may_repeat(self, key: Sequence[str]) -> bool:
+        return self._key_may_repeat or tuple(key) != self._key
 
     @contextmanager
     def query(self, sql: str, parameters: Parameters | None = None) -> Iterator[Rows]:
@@ -300,14 +211,17 @@ class LocalStage(Stage):
         return days
 
     def _write(self, record: BuildRecord, batches: Iterable[pa.RecordBatch]) -> BuildRecord:
-        measurer = Measurer(self._table.schema, self._table.event_columns)
+        measurer = Measurer(self._table.schema, self._table.event_columns, self._key)
         with writing(self._table.name):
-            return write_day(
+            written = write_day(
                 self._file(record.day),
                 self._schema,
                 map(measurer.add, map(self._note_nulls, sifted(self.erased, batches))),
                 lambda: record.with_rows(measurer.measures(), self.replaces.get(record.day)),
             )
+        if measurer.key_may_repeat():
+            self._key_may_repeat = True
+        return written
 
     def _note_nulls(self, batch: pa.RecordBatch) -> pa.RecordBatch:
         columns = zip(self._schema.names, batch.columns, strict=True)

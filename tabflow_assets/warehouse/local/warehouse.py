@@ -109,7 +109,7 @@ class LocalWarehouse(Warehouse):
     def measure(
         self, table: Table, days: Sequence[PartitionKey], *, content: bool
     ) -> dict[PartitionKey, Measures]:
-        from tabflow_assets.warehouse.local.stage import measure_file
+        from tabflow_assets.warehouse.local.measurer import measure_file
 
         file = self._store.holder(table.name).folder(table.name).day_file
         return {day: measure_file(file(day), table.schema, table.event_columns) for day in days}
