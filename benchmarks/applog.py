@@ -1,14 +1,14 @@
 """The applog workload: generated server logs by UTC day, and two tables by Tokyo day."""
 
 import random
+import re
 import shutil
-from datetime import date, timedelta
+from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
 
 from isal import igzip
 
 PROJECT = Path(__file__).parent / "applog_project"
-FIRST_DAY = date(2026, 1, 1)
 FILES_A_DAY = 4
 SYSTEMS = ("ios", "android", "web")
 _EVENTS = ("app_launch", "view", "view", "tap", "sync")
@@ -17,10 +17,19 @@ _DAY_MARK, _DIGIT_MARK = "<day>", "#"
 _MILLISECONDS_OF_A_DAY = 86_400_000
 
 
-def copy_project(folder: Path, first: date = FIRST_DAY) -> Path:
-    shutil.copytree(PROJECT, folder)
-    settings = folder / "lake/server_log.yaml"
-    settings.write_text(settings.read_text().replace(str(FIRST_DAY), str(first)))
+def first_of_last(days: int) -> date:
+    """The first of so many days that end yesterday, so that the work is the same on any date."""
+    return datetime.now(UTC).date() - timedelta(days)
+
+
+def copy_project(folder: Path, first: date, project: Path = PROJECT) -> Path:
+    """Projects are written to start on 1 January 2026, and this one starts on `first`."""
+    shutil.copytree(project, folder)
+    for file in (*folder.rglob("*.yaml"), *folder.rglob("*.sql")):
+        text = re.sub(
+            r"2026-01-(\d\d)", lambda day: str(first + timedelta(int(day[1]) - 1)), file.read_text()
+        )
+        file.write_text(text)
     return folder
 
 

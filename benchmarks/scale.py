@@ -13,7 +13,7 @@ from datetime import date, timedelta
 from pathlib import Path
 from typing import NamedTuple
 
-from benchmarks.applog import FILES_A_DAY, copy_project, write_logs
+from benchmarks.applog import FILES_A_DAY, copy_project, first_of_last, write_logs
 from benchmarks.measure import TABFLOW, Cost, measure, median
 
 RUN = [*TABFLOW, "run"]
@@ -30,8 +30,8 @@ class Size(NamedTuple):
 
 
 def backfill(folder: Path, size: Size) -> tuple[Cost, date]:
-    """Also returns the next day. The history ends just before today, so that little waits."""
-    first = date.today() - timedelta(size.days + NEW_DAYS + 1)  # noqa: DTZ011
+    """Also returns the next day."""
+    first = first_of_last(size.days + NEW_DAYS)
     copy_project(folder, first)
     for number in range(size.tables - OWN_TABLES):
         for file in (folder / "mart").glob("dau.*"):

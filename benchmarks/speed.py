@@ -19,7 +19,7 @@ from dataclasses import dataclass
 from datetime import date, timedelta
 from pathlib import Path
 
-from benchmarks.applog import FIRST_DAY, SYSTEMS, copy_project, write_logs
+from benchmarks.applog import SYSTEMS, copy_project, first_of_last, write_logs
 from benchmarks.measure import ROOT, TABFLOW, Cost, check_out, measure, median
 
 PEERS = Path(__file__).parent / "peers"
@@ -73,19 +73,23 @@ def peer_program(name: str) -> str:
 
 
 def one_round(
-    codes: dict[str, Path], logs: Path, days: int, costs: dict[tuple[str, str], list[Cost]]
+    codes: dict[str, Path],
+    logs: Path,
+    first_day: date,
+    days: int,
+    costs: dict[tuple[str, str], list[Cost]],
 ) -> None:
     with tempfile.TemporaryDirectory() as temporary:
         root = Path(temporary)
         contenders = [
             *(
-                Contender(name, copy_project(root / f"tabflow{n}"), codes[name])
+                Contender(name, copy_project(root / f"tabflow{n}", first_day), codes[name])
                 for n, name in enumerate(codes)
             ),
-            Contender("SQLMesh", shutil.copytree(PEERS / "sqlmesh", root / "sqlmesh")),
+            Contender("SQLMesh", copy_project(root / "sqlmesh", first_day, PEERS / "sqlmesh")),
             Contender("bare script", root / "bare"),
         ]
-        last_day = FIRST_DAY + timedelta(days - 1)
+        last_day = first_day + timedelta(days - 1)
         for step in TARGETS:
             last_day += timedelta(step == "one more day")
             for contender in contenders:
@@ -107,14 +111,15 @@ def main() -> int:
     parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
     costs: dict[tuple[str, str], list[Cost]] = defaultdict(list)
+    first_day = first_of_last(options.days + 1)
     with tempfile.TemporaryDirectory() as temporary:
         logs, codes = Path(temporary), {"Tabflow": ROOT}
         if options.against:
             codes[f"at {options.against}"] = check_out(options.against, logs / "code")
-        next_day = write_logs(logs / "backfill", FIRST_DAY, options.days, options.rows)
+        next_day = write_logs(logs / "backfill", first_day, options.days, options.rows)
         write_logs(logs / "one more day", next_day, 1, options.rows)
         for _ in range(options.rounds):
-            one_round(codes, logs, options.days, costs)
+            one_round(codes, logs, first_day, options.days, costs)
     print(f"The median of {options.rounds} rounds. All agree on mart.dau.")
     missed = False
     for (step, name), measured in costs.items():
