@@ -1,5 +1,6 @@
 """The `tabflow` command. Each command's module imports its heavy parts only when it runs."""
 
+import atexit
 import gc
 import sys
 from importlib import import_module
@@ -81,6 +82,8 @@ def build_app(typed: str | None = None) -> typer.Typer:
 def main() -> None:
     # Most objects here are modules, which the collector would otherwise scan again and again.
     gc.set_threshold(200_000)
+    # Or Python would take them apart one by one as it exits, for a fifth of a short run's time.
+    atexit.register(gc.freeze)
     arguments = [_not_an_option(argument) for argument in _options_last(sys.argv[1:])]
     for stream in (sys.stdout, sys.stderr):
         # Names such as 広告レポート must not crash a console that cannot show them.

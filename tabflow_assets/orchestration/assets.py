@@ -1,7 +1,7 @@
 """Every asset as a Dagster asset, with what the UI shows of its definition."""
 
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import timedelta
 from typing import Any, cast
@@ -9,24 +9,63 @@ from urllib.parse import quote
 
 import dagster as dg
 
+from tabflow_assets.assets import KINDS
 from tabflow_assets.core.project import Project
 from tabflow_assets.core.records import digest_of
 from tabflow_assets.core.schema import walk_columns
 from tabflow_assets.engine.asset import AnyAsset, Presentation, QueuedAsset
 from tabflow_assets.engine.graph import AssetGraph
+from tabflow_assets.engine.runner import Runner
 from tabflow_assets.orchestration import steps
 from tabflow_assets.orchestration.checks import UP_TO_DATE, up_to_date_spec
+from tabflow_assets.orchestration.io_manager import LocalIOManager
 from tabflow_assets.orchestration.keys import (
     IO_MANAGER,
     RUN_RESOURCE,
     TABLEAU,
+    WAREHOUSE,
     asset_key,
     name_of,
 )
 from tabflow_assets.orchestration.partitions import partition_mapping, partitions_of
+from tabflow_assets.orchestration.resources import TableauResource, WarehouseResource
+from tabflow_assets.orchestration.run_resource import run_resource
 
 _SHORTEST_FRESHNESS = timedelta(minutes=1)
 _MOST_ORIGINS = 6
+
+
+def asset_definitions(
+    project: Project, only: Collection[str] | None = None, runner: Runner | None = None
+) -> dg.Definitions:
+    """The assets and their resources. The command line defines `only` those that it will run."""
+    graph = runner.graph if runner else AssetGraph(project, KINDS)
+    names = graph.in_order(graph if only is None else only)
+    unqueued = [graph[name] for name in names if name not in graph.queued]
+    observed = [external_asset(project, asset) for asset in unqueued if asset.is_external]
+    own_steps = [
+        dagster_asset(project, graph, asset) for asset in unqueued if not asset.is_external
+    ]
+    queues = graph.by_kind(name for name in names if name in graph.queued).values()
+    shared_steps = [queued_assets(cast(list[QueuedAsset[Any, Any]], assets)) for assets in queues]
+    return dg.Definitions(
+        assets=[*observed, *own_steps, *shared_steps],
+        asset_checks=[last_step([asset.key for asset in own_steps])] if own_steps else [],
+        resources={
+            IO_MANAGER: _io_manager(project),
+            WAREHOUSE: WarehouseResource(project=project),
+            TABLEAU: TableauResource(project=project),
+            RUN_RESOURCE: run_resource(runner),
+        },
+    )
+
+
+def _io_manager(project: Project) -> object:
+    if project.environment.bigquery is None:
+        return LocalIOManager(tabflow=project)
+    from tabflow_assets.orchestration.bigquery_io import bigquery_io_manager
+
+    return bigquery_io_manager(project)
 
 
 def dagster_asset(project: Project, graph: AssetGraph, asset: AnyAsset) -> dg.AssetsDefinition:

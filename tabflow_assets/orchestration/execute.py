@@ -11,7 +11,7 @@ import dagster as dg
 from tabflow_assets.core.errors import TransientError
 from tabflow_assets.engine.plan import Work
 from tabflow_assets.engine.runner import Runner
-from tabflow_assets.orchestration.definitions import asset_definitions
+from tabflow_assets.orchestration.assets import asset_definitions
 from tabflow_assets.orchestration.executor import threaded_executor
 from tabflow_assets.orchestration.history.instance import open_instance
 from tabflow_assets.orchestration.keys import asset_key

@@ -4,7 +4,7 @@ import dagster as dg
 import pandas as pd
 
 from tabflow_assets import WarehouseResource
-from tabflow_assets.orchestration.definitions import asset_definitions
+from tabflow_assets.orchestration.assets import asset_definitions
 from tabflow_assets.orchestration.keys import IO_MANAGER
 from tabflow_assets_tests.sandbox import Sandbox
 
