@@ -105,16 +105,18 @@ class Session:
 
     @cached_property
     def warehouse(self) -> Warehouse:
-        project, state, base = self.project, self.state, self.project.base
+        project, state, base, deferral = self.project, self.state, self.project.base, None
         if project.environment.bigquery is not None:
             from tabflow_assets.warehouse.bigquery.warehouse import BigQueryWarehouse
 
-            theirs = base and BigQueryWarehouse(base, state, self.storage, self.now)
-            deferral = theirs and defer(project, theirs, self.storage, self.now())
+            if base:
+                theirs = BigQueryWarehouse(base, state, self.storage, self.now)
+                deferral = defer(project, theirs, self.storage, self.now())
             return BigQueryWarehouse(project, state, self.storage, self.now, deferral)
         from tabflow_assets.warehouse.local.warehouse import ForeignWarehouse, LocalWarehouse
 
-        deferral = base and defer(project, ForeignWarehouse(base, state), self.storage, self.now())
+        if base:
+            deferral = defer(project, ForeignWarehouse(base, state), self.storage, self.now())
         return LocalWarehouse(project, state, deferral)
 
     @cached_property
