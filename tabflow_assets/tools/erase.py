@@ -1,6 +1,6 @@
 """Erases people from one environment and those that defer to it, and says what is left."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from datetime import datetime
@@ -15,6 +15,7 @@ from tabflow_assets.assets.table.erasure_list import (
     lists_in_force,
     read_list,
 )
+from tabflow_assets.assets.table.profiles import Profiles
 from tabflow_assets.core.erasure import ErasureList, Mentions, Notes, People, new_salt
 from tabflow_assets.core.errors import TabflowError, TransientError, UsageError, suggestion
 from tabflow_assets.core.project import Project
@@ -132,7 +133,10 @@ class Erasing:
         try:
             for sweep in self._sweeps:
                 sweep.remove(by)
-                scrub_state(sweep.session.state, mentions, _concerned(sweep))
+                state, concerned = sweep.session.state, _concerned(sweep)
+                scrub_state(state, mentions, concerned)
+                for name, columns in concerned.items():
+                    Profiles(state).forget_values(name, columns, mentions)
         except TabflowError as error:
             raise TabflowError(
                 f"{error}\nThe erasure is not finished. Every load leaves these people out, and "
@@ -240,12 +244,16 @@ def _lists_of_base(session: Session) -> list[ErasureList]:
     return [marks.list for marks in lists_in_force(session) if marks.list.salt != own]
 
 
-def _concerned(sweep: Sweep) -> Collection[str]:
-    """The tables that have one of the subjects, and all that is built from them."""
+def _concerned(sweep: Sweep) -> dict[str, set[str]]:
+    """The tables that have one of the subjects, with those columns, and all that reads them."""
     project = sweep.session.project
-    own = {name for name, _ in sweep.findings}
-    own.update(n for m in sweep.lists for n, s in m.traced(project.tables.values()).items() if s)
-    return own.union(*map(project.downstream_of, own & project.tables.keys()))
+    found = {name: {c.path for c in own.erased} for (name, _), own in sweep.findings.items()}
+    for marks in sweep.lists:
+        for name, subjects in marks.traced(project.tables.values()).items():
+            if erased := marks.erased(project.tables[name].schema, subjects):
+                found.setdefault(name, set()).update(column.path for column in erased)
+    readers = (reader for name in found for reader in project.downstream_of(name))
+    return {name: set() for name in readers} | found
 
 
 def _unknown_tables(deferring: Sequence[Sweep]) -> Iterator[str]:

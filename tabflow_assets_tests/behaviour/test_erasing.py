@@ -193,11 +193,11 @@ def test_a_kill_leaves_each_day_whole_and_erasing_again_finishes(sandbox, monkey
 
 
 def test_a_value_is_found_in_any_spelling_and_in_tables_that_come_later(sandbox):
-    box, whole = sandbox, {"checks": {"min_rows": 0}}
+    box, watch = sandbox, {"watch": {"new_values": ["id"]}}
     box.table("lake.users", "id INT64", load={"from": "landing/u.csv"}, subject={"id": "user_id"})
     box.table("lake.codes", "user_id STRING", load={"from": "landing/c.csv"}, subject="user_id")
     box.table("lake.late", "user_id NUMERIC", load={"from": "landing/c.csv"})
-    box.table("lake.orders", "id INT64", load={"from": "landing/u.csv"}, subject=["id"], **whole)
+    box.table("lake.orders", "id INT64", load={"from": "landing/u.csv"}, subject=["id"], **watch)
     box.write("mart/ids.sql", "SELECT id FROM lake.users UNION ALL SELECT id + 0 FROM lake.orders")
     box.deliver("u.csv", "id\n7\n8\n70\n")
     box.deliver("c.csv", "user_id\n7\n007\n8\n9\n")
@@ -210,6 +210,9 @@ def test_a_value_is_found_in_any_spelling_and_in_tables_that_come_later(sandbox)
     )
     assert box.rows("mart.ids") == [(7,), (70,), (70,), (8,), (8,)]
     erase(box, "user_id", "8", "007")
+    box.deliver("u.csv", "id\n7\n8\n70\n70\n")
+    assert box.run("lake.orders")["warnings"] == []
+    box.deliver("u.csv", "id\n7\n8\n70\n")
 
     box.amend("lake.late", subject=["user_id"])
     user = {"name": "user", "type": "RECORD", "fields": [{"name": "id", "type": "INT64"}]}

@@ -50,9 +50,10 @@ def extend_list(
 
 
 def lists_in_force(session: Session) -> list["Marks"]:
-    """This environment's, and that of the one that it defers to."""
-    warehouse = session.warehouse
-    sources = [warehouse, *([warehouse.deferral.base] if warehouse.deferral else [])]
+    """This environment's, and those of all that it defers to."""
+    sources = [session.warehouse]
+    while deferral := sources[-1].deferral:
+        sources.append(deferral.base)
     return [Marks(session.project, each) for each in map(read_list, sources) if each.people]
 
 

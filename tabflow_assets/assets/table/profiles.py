@@ -1,10 +1,11 @@
 """A cache of each watched day's counts, so that a day is read once."""
 
 import json
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from collections.abc import Collection, Mapping
+from dataclasses import asdict, dataclass, field, replace
 from datetime import datetime
 
+from tabflow_assets.core.erasure import Mentions
 from tabflow_assets.core.partitions import PartitionKey
 from tabflow_assets.core.records import digest_of
 from tabflow_assets.core.table import Table
@@ -70,6 +71,19 @@ class Profiles:
                 for day, (stamp, profile) in days.items()
             ],
         )
+
+    def forget_values(self, name: str, columns: Collection[str], mentions: Mentions) -> None:
+        """Drops the counts of erased people's values in these columns, which are in lower case."""
+        changed = {}
+        for day, (stamp, profile) in self.of(name).items():
+            kept = {
+                column: {group: n for group, n in own.items() if mentions.scrubbed(group) == group}
+                for column, own in profile.groups.items()
+                if column.lower() in columns
+            }
+            if (groups := profile.groups | kept) != profile.groups:
+                changed[day] = stamp, replace(profile, groups=groups)
+        self.put(name, changed)
 
     def rename(self, old: str, new: str) -> None:
         with self._state.transaction():
