@@ -166,7 +166,11 @@ def command_run(
         bool, typer.Option("--outdated", help="On BigQuery, rebuild days whose definition changed.")
     ] = False,
     accept_loss: Annotated[
-        bool, typer.Option("--accept-loss", help="Load a day although some of its files are gone.")
+        bool,
+        typer.Option(
+            "--accept-loss",
+            help="Go ahead although rows are lost, as when files are gone or inputs have expired.",
+        ),
     ] = False,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Show what would be built and why, and stop.")

@@ -25,15 +25,25 @@ NamedQueries = Annotated[dict[str, str], AfterValidator(_plainly_named)]
 
 
 class Checks(Settings):
-    unique: Names = Field((), description="These columns together, within a day.")
-    unique_ever: Names = Field((), description="These columns together, across all days.")
+    unique: Names = Field((), description="No two rows of a day may share these columns.")
+    unique_ever: Names = Field(
+        (),
+        description="No two rows of any days may share these columns. The stored or earlier day "
+        "wins.",
+    )
     references: dict[str, str] = Field(
-        {}, description="For each column, the LAYER.TABLE.COLUMN that must have its values."
+        {},
+        description="For each column, the LAYER.TABLE.COLUMN that must have its values, NULL "
+        "aside.",
     )
     accepted_values: dict[str, Names] = Field(
         {}, description="The only values, beside NULL, that each column may hold."
     )
-    min_rows: int | None = Field(None, ge=0, description="Per complete day.")
+    min_rows: int | None = Field(
+        None,
+        ge=0,
+        description="The fewest rows in a complete day: 0, or 1 for an unpartitioned lake table.",
+    )
     custom: NamedQueries = Field({}, description="Queries that return the offending rows, by name.")
 
     def __repr_args__(self) -> list[tuple[str | None, object]]:
@@ -66,9 +76,13 @@ def custom_name(name: str) -> str:
 class PartitionSettings(Settings):
     column: str = Field(description="A DATE, a DATETIME, or in a UTC table a TIMESTAMP.")
     every: Period = Field(Period.DAY, description="A partition's length. Weeks start on Monday.")
-    timezone: ZoneName | None = Field(None, description="By default, the project's.")
-    start: Day | None = Field(None, description="The first day. Required in lake/.")
-    end: Day | None = Field(None, description="The last day, included.")
+    timezone: ZoneName | None = Field(
+        None, description="The zone in which its days begin. By default, the project's."
+    )
+    start: Day | None = Field(None, description="The first day. A lake table needs it.")
+    end: Day | None = Field(
+        None, description="The last day, included. It may be up to two years ahead."
+    )
 
 
 class InputSettings(Settings):
@@ -99,7 +113,10 @@ def _subjects_by_column(value: object) -> object:
 class Latest(Settings):
     of: str = Field(description="A partitioned table of changes.")
     key: Names = Field(min_length=1, description="The columns that say what a change is to.")
-    order: Names = Field((), description="The greatest is the newest. By default, the day.")
+    order: Names = Field(
+        (),
+        description="The columns whose greatest value is the newest change. By default, the day.",
+    )
     deleted: str | None = Field(None, description="SQL that is true of a change that deletes.")
 
 
@@ -116,17 +133,26 @@ class TableSettings(Settings):
     external: ExternalName | None = Field(
         None, description="A BigQuery table that another tool writes."
     )
-    table: OwnTableName | None = Field(None, description="Its dataset and name in BigQuery.")
+    table: OwnTableName | None = Field(
+        None,
+        description="Its dataset.name or project.dataset.name in BigQuery. By default, LAYER.NAME.",
+    )
     bigquery: TableOptions = Field(default_factory=TableOptions)
-    renamed_from: str | None = Field(None, description="Keeps that table's rows and records.")
+    renamed_from: str | None = Field(
+        None, description="The table's old name. Its rows and records are kept."
+    )
     columns: dict[str, ColumnSettings] = Field(
         {}, description="Old names, fills and deprecations, by column."
     )
-    partition: PartitionSettings | None = Field(None, description="By default, rebuilt whole.")
+    partition: PartitionSettings | None = Field(
+        None, description="Without it, the table is rebuilt whole."
+    )
     view: bool = Field(False, description="Whether its query is run by each reader, not stored.")
     latest: Latest | None = Field(None, description="Each key's newest row, from its changes.")
     history: History | None = Field(None, description="When each key's values held.")
-    lookback: WholeDays = Field(timedelta(0), description="Days that a day reads before itself.")
+    lookback: WholeDays = Field(
+        timedelta(0), description="Earlier days that a day reads, of each partitioned input."
+    )
     inputs: Annotated[
         dict[str, InputSettings],
         BeforeValidator(
@@ -137,19 +163,23 @@ class TableSettings(Settings):
         None, description="Only days this recent follow a dimension's change. By default, all do."
     )
     follows: Names = Field((), description="Dimensions that every day follows despite `settle`.")
-    freeze_after: Duration | None = Field(None, description="From the day's end.")
+    freeze_after: Duration | None = Field(
+        None, description="A partition is frozen this long after its end."
+    )
     frozen_through: Day | None = Field(None, description="The last frozen day.")
     checks: Checks = Field(default_factory=Checks)
     watch: Watch = Field(default_factory=Watch)
-    due: Duration | None = Field(None, description="Alert if a day is this late.")
-    sla: Duration | None = Field(None, description="Alert if a build runs longer.")
+    due: Duration | None = Field(
+        None, description="Alert if a partition is not built this long after its end."
+    )
+    sla: Duration | None = Field(None, description="Alert if a build runs for longer than this.")
     personal: Names | None = Field(None, description="Columns that are never exported.")
     subject: Annotated[
         dict[str, str] | None,
         BeforeValidator(_subjects_by_column, json_schema_input_type=Names | dict[str, str] | None),
     ] = Field(None, description="Columns that say whose a row is, for `tabflow erase`.")
     allow_unchecked_sql: bool = Field(
-        False, description="Run functions locally that were never compared with BigQuery's."
+        False, description="Run SQL locally that may not give BigQuery's answer."
     )
 
     @property

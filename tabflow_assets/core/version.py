@@ -1,3 +1,3 @@
 """The release's number. It is here so that any layer can import it."""
 
-VERSION = "0.1.0"
+VERSION = "0.2.0"

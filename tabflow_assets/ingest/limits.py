@@ -1,4 +1,4 @@
-"""The size limits of a delivered file. docs/files.md states them."""
+"""The size limits of a delivered file. docs/reference/files.md states them."""
 
 MB = 1_000_000
 

@@ -22,10 +22,10 @@ _UTC = ZoneInfo("UTC")
 
 
 class ProjectSettings(Settings):
-    name: str = Field(min_length=1)
+    name: str = Field(min_length=1, description="The project's name.")
     description: str = ""
-    version: int = Field(PROJECT_FORMAT, ge=1, description="Of the project format.")
-    timezone: ZoneName = Field("UTC", description="The default for tables and for `hours`.")
+    version: int = Field(PROJECT_FORMAT, ge=1, description="The version of the project format.")
+    timezone: ZoneName = Field("UTC", description="The time zone of tables, `hours` and schedules.")
     schedules: dict[str, Schedule] = Field({}, description="Runs at set times, by name.")
 
 

@@ -6,10 +6,12 @@ from pathlib import Path
 import jsonschema
 import pytest
 
+from scripts.reference import page_texts
 from tabflow_assets.project.files import parse_yaml
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+MANUAL = sorted((ROOT / "docs").rglob("*.md"))
+PAGES = [*ROOT.glob("*.md"), *ROOT.glob("tabflow_assets/**/README.md"), *MANUAL]
 EXAMPLE = ROOT / "tabflow_assets/example/project"
 
 
@@ -18,7 +20,7 @@ def anchors(page):
     return {re.sub(r"[^\w\- ]", "", heading).lower().replace(" ", "-") for heading in headings}
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", sorted(PAGES), ids=lambda page: str(page.relative_to(ROOT)))
 def test_every_link_in_the_manual_leads_somewhere(page):
     for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)(?:#([^)]*))?\)", page.read_text()):
         target = page.parent / path if path else page
@@ -27,8 +29,13 @@ def test_every_link_in_the_manual_leads_somewhere(page):
 
 
 def test_the_readme_lists_every_page():
-    readme = PAGES[0].read_text()
-    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []
+    readme = (ROOT / "README.md").read_text()
+    assert [page.name for page in MANUAL if f"({page.relative_to(ROOT)})" not in readme] == []
+
+
+def test_the_lists_of_keys_and_commands_are_current():
+    stale = [file.name for file, text in page_texts().items() if file.read_text() != text]
+    assert stale == [], "Run python -m scripts.reference"
 
 
 def test_the_json_schemas_are_current():
@@ -39,7 +46,12 @@ def test_the_json_schemas_are_current():
 
 @pytest.mark.parametrize(
     ("kind", "pattern"),
-    [("tabflow", "tabflow.yaml"), ("table", "[lwm]*/*.yaml"), ("datasource", "datasources/*.yaml")],
+    [
+        ("tabflow", "tabflow.yaml"),
+        *(("table", f"{layer}/*.yaml") for layer in ("lake", "warehouse", "mart")),
+        ("datasource", "datasources/*.yaml"),
+        ("workbook", "workbooks/*.yaml"),
+    ],
 )
 def test_the_json_schemas_accept_the_example_and_refuse_an_unknown_key(kind, pattern):
     schema = json.loads((ROOT / f"schemas/{kind}.json").read_text())

@@ -1,4 +1,4 @@
-"""Each row of the table of faults in docs/tableau.md."""
+"""What Tabflow does on each of Tableau's faults. docs/reference/tableau.md sums them up."""
 
 import time
 

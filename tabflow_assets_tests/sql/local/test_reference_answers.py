@@ -12,7 +12,7 @@ from scripts.sql_docs import PAGE, with_current_lists
 from tabflow_assets.sql.local.allow_list import ALLOWED
 
 HERE = Path(__file__).parent
-# The failures that docs/sql.md admits to: an invalid literal that no row reaches, and overflow.
+# Failures that the manual admits to: an invalid literal that no row reaches, and overflow.
 ADMITTED = re.compile(r"cannot succeed|a number or a date is out of range")
 
 
