@@ -371,7 +371,8 @@ def _agreement(columns: list[tuple[float, list[float]]], stated: int) -> _Sum:
         for figure, run in close
     }
     is_most = len(close) * 2 > stated
-    if (terms > 2 or len(digits) > 1) and sum(digits.values()) >= (3 if is_most else 5):
+    is_varied = terms > 2 or (terms == 2 and len(digits) > 1)
+    if is_varied and sum(digits.values()) >= (3 if is_most else 5):
         return _Sum.BEYOND_CHANCE
     if terms > 1 and is_most:
         return _Sum.ADDS_UP

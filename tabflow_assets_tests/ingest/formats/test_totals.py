@@ -74,6 +74,12 @@ def test_small_figures_and_ids_that_add_up_are_no_totals():
     )
 
 
+def test_a_row_that_is_much_like_the_last_one_is_no_total_of_it():
+    table = lake("carrier STRING, flight INT64, miles INT64, departs INT64")
+    text = "carrier,flight,miles,departs\nAA,9301,733,605\nUS,2183,214,1700\nUS,2185,214,1800\n"
+    assert len(read(table, text)) == 3
+
+
 def test_a_label_among_texts_alone_is_data_unless_its_row_is_unlike_the_others():
     table = lake("a STRING, b STRING", totals_row="Total")
     assert len(read(table, "a,b\nx,y\ntotal,z\n")) == 2
