@@ -293,6 +293,7 @@ def newest_changes_table(table: Table, feed: Table) -> Table:
     names = {name.lower() for name in (*(c.name for c in table.schema), *latest.key, *order)}
     kept = tuple(column for column in feed.schema if column.name.lower() in names)
     shape = sorted(f"{column.name.lower()} {column.sql_type}" for column in kept)
+    days = feed.day_column or "", feed.partitioning.every
     return Table(
         name=newest_changes_name(table.name),
         schema=(*kept, Column(DELETED, ColumnType.BOOL), Column(FEED_DAY, ColumnType.DATE)),
@@ -300,6 +301,6 @@ def newest_changes_table(table: Table, feed: Table) -> Table:
             description=f"The newest change of each key of {table.name}.",
             allow_unchecked_sql=table.settings.allow_unchecked_sql,
         ),
-        fingerprint=digest_of([repr((sorted(latest.key), order, latest.deleted)), *shape]),
+        fingerprint=digest_of([table.fingerprint, *days, *shape]),
         personal=feed.personal & {column.name for column in kept},
     )

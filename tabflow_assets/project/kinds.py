@@ -156,19 +156,19 @@ def function_problems(
             yield Problem(file, None, f"a shared function cannot read the view {view.name}. {fix}")
 
 
-def _view_problems(table: Table, source: SqlSource, shared: Mapping[str, str]) -> Iterator[Problem]:
-    file, script = table.file(".sql"), split_script(source.text, shared)
+def _view_problems(table: Table, source: SqlSource) -> Iterator[Problem]:
+    file, script = table.file(".sql"), split_script(source.text)
     tokens = tokenize(script.query.placed_text)
     for token in tokens:
         if token.kind is Kind.PARAMETER and not token.text.startswith("@@"):
             fix = "Take the filter out, and let its readers pick their days."
             yield Problem(file, token.line, f"{token.text} has no value in a view. {fix}")
-    for function in script.functions[-1:]:
+    for function in script.functions:
         yield Problem(
             file,
-            script.query.line,
-            f"BigQuery allows no temporary function in a view, and this one has {function.name}(). "
-            "Write its expression in the query, or remove view.",
+            function.line,
+            "BigQuery allows no temporary function in a view. "
+            f"Move {function.name}() to a file in functions/, or remove view.",
         )
     if [token.key for token in tokens[:2]] == ["WITH", "RECURSIVE"]:
         yield Problem(
@@ -272,13 +272,17 @@ def analyse(
     inputs = {**table.inputs, **own}
     as_written = replace(table, inputs={**inputs, **dict.fromkeys(table.views, Input())})
     findings = queries.check(as_written, known)
-    if table.is_view and (refusals := tuple(_view_problems(table, source, source.functions))):
+    if table.is_view and (refusals := tuple(_view_problems(table, source))):
         return table, replace(findings, problems=refusals)
     if table.settings.merge:
         return table, _of_a_merge(draft, findings)
 
     if (table.views or table.is_view) and not findings.problems:
-        source = _expanded(queries, as_written, source, known)
+        try:
+            source = _expanded(queries, as_written, source, known)
+        except SqlError as error:
+            problem = Problem(table.file(".sql"), error.line, error.message)
+            return table, replace(findings, problems=(problem,))
         seen_through = queries.check(replace(table, source=source, inputs=inputs), known)
         lineage = _both(findings.lineage, seen_through.lineage)
         findings, table = replace(seen_through, lineage=lineage), replace(table, source=source)
@@ -294,15 +298,17 @@ def _expanded(
     if table.is_view:
         query = on_one_line(split_script(text).query.text)
         text = with_declared_columns(query, table.schema, queries.columns(table, known).schema)
-    definitions = {
-        name: f"({view.definition})"
-        for name in table.views
-        if isinstance(view := known[name].source, SqlSource)
-    }
+    views = {n: view for n in table.views if isinstance(view := known[n].source, SqlSource)}
+    definitions = {name: f"({view.definition})" for name, view in views.items()}
+    functions = {f: body for own in (source, *views.values()) for f, body in own.functions.items()}
     # Without the views' names, so that renaming one outdates none of its readers.
     definition = replace_table_names(text, definitions, keep_names=False)
     return replace(
-        source, text=expand_views(text, known), written=source.text, definition=definition
+        source,
+        text=expand_views(text, known),
+        functions=functions,
+        written=source.text,
+        definition=definition,
     )
 
 
@@ -343,12 +349,16 @@ def _cumulative(
     )
 
 
+def cycle_of_one(name: str) -> str:
+    return (
+        f"{name} reads itself, in a cycle. Only a table with a `partition` may, and only "
+        "its earlier days. For each key's newest row or its changes, use `latest` or `history`."
+    )
+
+
 def _own_read_fault(table: Table) -> str | None:
     if not table.partitioning:
-        return (
-            f"{table.name} reads itself, in a cycle. Only a table with a `partition` may, and only "
-            "its earlier days. For each key's newest row or its changes, use `latest` or `history`."
-        )
+        return cycle_of_one(table.name)
     assert isinstance(table.source, SqlSource)
     start, column = table.partitioning.start, table.partitioning.column
     days = KeyRange(start, start.first_day.shifted(_DAYS_PROVED)).within(start.every)

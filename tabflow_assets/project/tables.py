@@ -1,8 +1,8 @@
 """Resolves drafts into tables: days, inputs, fingerprints and what the SQL implies."""
 
 import json
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections import ChainMap, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from zoneinfo import ZoneInfo
 
@@ -20,6 +20,7 @@ from tabflow_assets.core.partitions import (
     start_of,
 )
 from tabflow_assets.core.query import Lineage
+from tabflow_assets.core.reads import Read
 from tabflow_assets.core.records import digest_of
 from tabflow_assets.core.schema import Column, ColumnType, Schema, find_column, walk_columns
 from tabflow_assets.core.table import SCHEMA_SUFFIX, Input, SqlSource, Table
@@ -148,11 +149,7 @@ class TableResolver:
         # Faulty settings are already reported; their defaults let queries be checked all the same.
         settings = draft.settings or TableSettings()
         self._reads[draft.name] = draft.reads
-        of_its_kind = [*kinds.kind_faults(draft, settings)]
-        of_its_kind += kinds.resolve_merge(draft, settings, self.tables)
-        for at, message in of_its_kind:
-            self._reader.report(draft.yaml, at, message)
-        if settings.merge and of_its_kind:
+        if not self._resolve_kind(draft, settings):
             return
         settings = kinds.with_views_seen_through(draft, settings, self.tables)
         if draft.columns_from != SCHEMA_SUFFIX and not settings.merge:
@@ -198,15 +195,25 @@ class TableResolver:
             table, fingerprint=fingerprint(table, draft.source_fingerprint)
         )
 
+    def _resolve_kind(self, draft: TableDraft, settings: TableSettings) -> bool:
+        """False if a fault leaves `latest` or `history` with no query."""
+        faults = [*kinds.kind_faults(draft, settings)]
+        feed = self.tables.get(settings.merge.of) if settings.merge else None
+        if feed and not (faults or feed.partitioning) and self._follows_a_fault(draft):
+            return False
+        faults += kinds.resolve_merge(draft, settings, self.tables)
+        for at, message in faults:
+            self._reader.report(draft.yaml, at, message)
+        return not (settings.merge and faults)
+
     def _inferred_schema(self, draft: TableDraft, settings: TableSettings) -> Schema | None:
         """None where a fault hides it, which has then been reported, here or upstream."""
-        if draft.name in draft.reads:
-            message = (
-                "a query that reads its own table cannot give that table's columns. "
-                f"List them in {draft.file(SCHEMA_SUFFIX)}."
-            )
+        if draft.name in draft.reads and draft.settings and not settings.partition:
+            message = kinds.cycle_of_one(draft.name)
             self._reader.problems.append(replace(draft.reads[draft.name], message=message))
-        if not isinstance(draft.source, SqlSource) or draft.reads.keys() - self.tables.keys():
+            return None
+        is_known = all(name in self.tables or name == draft.name for name in draft.reads)
+        if not (isinstance(draft.source, SqlSource) and is_known):
             return None
         table = Table(
             draft.name,
@@ -217,7 +224,7 @@ class TableResolver:
             subfolder=draft.subfolder,
             columns_from=draft.columns_from,
         )
-        found = self._queries.columns(table, self.tables)
+        found = self._queries.columns(table, ChainMap({table.name: table}, self.tables))
         faults = column_faults(found.schema) if found.schema else ()
         self._reader.problems += found.problems
         self._reader.problems += (Problem(table.schema_file, None, fault) for fault in faults)
@@ -227,7 +234,8 @@ class TableResolver:
         """A column that nobody declared is as restricted as those whose values it carries."""
         origins, schema = self.lineage[table.name].columns, []
         for column in table.schema:
-            carried = (o for o in origins.get(column.name, ()) if o.carries)
+            others = (o for o in origins.get(column.name, ()) if o.table != table.name)
+            carried = (o for o in others if o.carries)
             sources = tuple(self.tables[o.table].column(o.column) for o in carried)
             schema.append(_tagged_like(column, sources))
         return tuple(schema)
@@ -299,6 +307,7 @@ class TableResolver:
             if not (partition_is_faulty and "@" in problem.message)
         ]
         self._reader.warnings += findings.warnings
+        self._reader.warnings += _first_days_only(draft, table, findings.reads, self.tables)
         environment = self._head.environment
         if findings.local_refusal and environment and environment.bigquery is None:
             self._reader.warnings.append(findings.local_refusal)
@@ -323,6 +332,26 @@ class TableResolver:
 
     def _has_faulty_settings(self, draft: TableDraft) -> bool:
         return any(problem.file == draft.yaml.name for problem in self._reader.problems)
+
+
+def _first_days_only(
+    draft: TableDraft,
+    table: Table,
+    reads: Mapping[str, Sequence[Read]],
+    tables: Mapping[str, Table],
+) -> Iterator[Problem]:
+    """Where a week or a month takes one day of a daily input, as a query written for days does."""
+    if not table.partitioning or (every := table.partitioning.every) is Period.DAY:
+        return
+    day = table.partitioning.start.first_day
+    for name, own in reads.items():
+        theirs = tables[name].partitioning
+        if theirs and theirs.every is Period.DAY and {r.days(day) for r in own} == {(day, day)}:
+            message = (
+                f"it reads only the first day of each {every} from {name}. To read the whole "
+                f"{every}, write `{theirs.column} BETWEEN @start_date AND @end_date`."
+            )
+            yield replace(draft.reads[name], message=message)
 
 
 def _tagged_like(column: Column, sources: Schema) -> Column:

@@ -161,12 +161,24 @@ def _by_name(functions: Sequence[Function]) -> dict[str, Function]:
     return found
 
 
+def replace_function_names(sql: str, names: Mapping[str, str]) -> str:
+    """Renames these functions, whose names are in lower case, where they are defined or called."""
+    for token in reversed(list(_calls(tokenize(sql)))):
+        if new := names.get(str(token.name).lower()):
+            sql = f"{sql[: token.start]} {new}{sql[token.end :]}"
+    return sql
+
+
 def _called_names(tokens: Sequence[Token]) -> Iterator[str]:
+    return (str(token.name).lower() for token in _calls(tokens))
+
+
+def _calls(tokens: Sequence[Token]) -> Iterator[Token]:
     for index, (token, following) in enumerate(pairwise(tokens)):
         if token.name and following.text == "(":
             before = [earlier.key for earlier in tokens[max(0, index - 2) : index]]
             if before[-1:] != ["."] or before == ["SAFE", "."]:
-                yield token.name.lower()
+                yield token
 
 
 def _add_after_callees(

@@ -6,6 +6,7 @@ from tabflow_assets.core.schema import Column, Schema
 from tabflow_assets.core.table import SqlSource, Table
 from tabflow_assets.sql.expressions import column_list, select_list
 from tabflow_assets.sql.quoting import quote_type
+from tabflow_assets.sql.script import SqlError, split_script
 from tabflow_assets.sql.table_names import referenced_tables, replace_table_names
 
 
@@ -16,12 +17,23 @@ def views_in(sql: str, tables: Mapping[str, Table]) -> list[Table]:
 
 def expand_views(sql: str, tables: Mapping[str, Table]) -> str:
     """The same query on the same lines. A view's own text has its views expanded already."""
-    queries = {
-        view.name: f"({view.source.text})"
-        for view in views_in(sql, tables)
-        if isinstance(view.source, SqlSource)
-    }
+    queries = {}
+    for view in views_in(sql, tables):
+        assert isinstance(view.source, SqlSource)
+        _require_own_functions(view.name, view.source, sql)
+        queries[view.name] = f"({view.source.text})"
     return replace_table_names(sql, queries)
+
+
+def _require_own_functions(name: str, view: SqlSource, sql: str) -> None:
+    """A reader's function hides a shared one of its name, and would do so inside the view too."""
+    if not view.functions:
+        return
+    called = {each.name.lower() for each in split_script(view.text, view.functions).functions}
+    for own in split_script(sql).functions:
+        if own.name.lower() in called:
+            message = f"{name} calls a shared function that is also named {own.name}. Rename this."
+            raise SqlError(message, own.line)
 
 
 def with_declared_columns(query: str, declared: Schema, returned: Schema | None) -> str:

@@ -46,9 +46,10 @@ def spans(box):
 
 
 @contextmanager
-def unreadable(box, *days):
+def unreadable(box, *days, table="feed"):
     """Swaps stored days of the feed for files that fail any query, unnoticed by their records."""
-    files = [box.folder / f".tabflow/local/warehouse/lake/feed/2026-03-0{d}.parquet" for d in days]
+    folder = box.folder / ".tabflow/local/warehouse/lake" / table
+    files = [folder / f"2026-03-0{day}.parquet" for day in days]
     saved = [(file, file.read_bytes(), file.stat()) for file in files]
 
     def put(file, content, stat):
@@ -200,6 +201,57 @@ def test_latest_is_migrated_renamed_and_dropped_with_its_changes(sandbox):
     with box.session() as session:
         drop_table(session, "warehouse.people")
         assert session.warehouse.stored_tables() == ["lake.feed"]
+
+
+def test_a_merge_follows_its_feed_to_a_new_name_and_starts_afresh_on_another(sandbox):
+    box = feed(sandbox, "latest", "id INT64, plan STRING")
+
+    def read(name):
+        box.write("warehouse/users.yaml", {"latest": LATEST | {"of": name}})
+        box.write("mart/plans.yaml", {"history": HISTORY | {"of": name}})
+
+    read("lake.feed")
+    take(box, 1, "1,free,1", "2,free,1")
+    for file in box.folder.glob("lake/feed.*"):
+        file.rename(file.with_name(file.name.replace("feed", "changes")))
+    box.amend("lake.changes", renamed_from="lake.feed")
+    read("lake.changes")
+    assert days_in(box.run(), "built") == {}
+    with unreadable(box, 1, table="changes"):
+        assert not take(box, 2, "1,pro,2")
+
+    sql = "SELECT * FROM lake.changes WHERE day = @partition_date"
+    box.write("warehouse/later.sql", sql)
+    box.write("warehouse/later.yaml", {"partition": {"column": "day", "start": "2026-03-02"}})
+    read("warehouse.later")
+    assert not box.run()["errors"]
+    assert box.rows("warehouse.users") == [(1, "pro")]
+    assert box.rows("mart.plans") == [(1, "pro", "2026-03-02", None)]
+
+    box.table("warehouse.users", "id INT64, plan STRING", "SELECT id, plan FROM lake.changes")
+    assert "tabflow drop latest.warehouse_users" in str(box.run()["warnings"])
+    with box.session() as session:
+        drop_table(session, "latest.warehouse_users")
+    assert "latest.warehouse_users" not in str(box.run()["warnings"])
+
+
+def test_latest_takes_corrections_after_its_feed_went_from_days_to_months(sandbox):
+    box, header = feed(sandbox, "latest", "id INT64, plan STRING"), "day,id,plan,seq,op\n"
+    box.amend("lake.feed", load={"from": "landing/*.csv", "keep": "latest"})
+    box.deliver("a.csv", f"{header}2026-03-01,1,free,1,\n2026-03-02,2,free,1,\n")
+    box.run()
+    box.amend("lake.feed", partition={"column": "day", "start": "2026-03-01", "every": "month"})
+    with box.session() as session:
+        list(apply_schemas(session, breaking=True))
+    box.deliver("a.csv", f"{header}2026-03-01,1,free,1,\n2026-03-02,2,pro,1,\n")
+    assert not box.run()["errors"]
+    assert box.rows("warehouse.users") == [(1, "free"), (2, "pro")]
+
+
+def test_a_fault_in_a_feed_is_not_blamed_on_its_merge(sandbox):
+    feed(sandbox, "latest").write("lake/feed.yaml", "load: 3")
+    broken = sandbox.load(partial=True).broken
+    assert (broken["lake.feed"].is_faulty, broken["warehouse.users"].is_faulty) == (True, False)
 
 
 def test_lineage_marks_and_sql_tests_follow_the_settings(sandbox):

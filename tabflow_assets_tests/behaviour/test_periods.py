@@ -291,7 +291,10 @@ def test_what_makes_no_sense_is_refused_with_what_to_write(sandbox):
     sales(sandbox, "2026-01-15", "2026-01-15")
     sandbox.table("mart.daily", "day DATE, n INT64", BY_MONTH, partition={"column": "day"})
     sandbox.table("mart.close", "day DATE, n INT64", BY_MONTH, partition=MONTHLY)
+    first_day = BY_MONTH.replace(IN_RANGE, "= @partition_date")
+    sandbox.table("mart.opening", "day DATE, n INT64", first_day, partition=MONTHLY)
     warnings = str(sandbox.load().warnings)
+    assert warnings.count("reads only the first day of each month from lake.sales") == 1
     assert "Add `every: month` to `partition` in mart/daily.yaml" in warnings
     assert "leaves out the month of 2026-01-01, which lake.sales covers only in part" in warnings
 
@@ -304,7 +307,10 @@ def test_what_makes_no_sense_is_refused_with_what_to_write(sandbox):
     sandbox.table(
         "lake.log", "ts TIMESTAMP", load={"from": "landing/{date:%Y%m}.csv"}, partition=daily
     )
+    sundays, weekly = BY_MONTH.replace("MONTH", "WEEK"), {"column": "day", "every": "week"}
+    sandbox.table("mart.weeks", "day DATE, n INT64", sundays, partition=weekly)
     said = problems(sandbox)
+    assert "Truncate to `WEEK(MONDAY)`" in said
     assert said.count("`day < @end_date` loses part of the month") == 2
     assert "Write 2026-02-28 to freeze this one, or 2026-01-31 to stop before it" in said
     assert "Set partition.timezone to UTC" in said

@@ -138,12 +138,41 @@ def test_a_view_is_renamed_narrowed_and_turned_into_a_table_and_back(anywhere):
         assert totals(box) == [2, 4, 6]
 
     box.amend("warehouse.twice", view=True)
-    with pytest.raises(UsageError, match=r"holds 3 rows.*tabflow drop warehouse.twice"):
+    if box.bucket:
         apply(box)
-    with box.session() as session:
-        drop_table(session, "warehouse.twice")
     assert box.run("warehouse.twice")["errors"] == []
     assert len(box.rows("warehouse.twice")) == 3
+
+
+def test_a_table_whose_frozen_rows_cannot_be_built_again_is_not_turned_into_a_view(sandbox):
+    box = shop(sandbox)
+    box.amend("mart.daily", freeze_after="1d")
+    box.run()
+    box.deliver("2026-03-02/late.csv", "email,amount\nc@x,10\n")
+    box.run()
+    box.table("mart.daily", "day DATE, total INT64", "SELECT day, 1 AS total FROM lake.orders")
+    box.amend("mart.daily", view=True)
+    with pytest.raises(InvalidProject, match="becomes a view"):
+        box.run()
+    with pytest.raises(UsageError, match=r"of mart.daily 2026-03-02 might.*tabflow drop mart"):
+        apply(box)
+    with box.session() as session:
+        drop_table(session, "mart.daily")
+    assert box.run()["errors"] == []
+
+
+def test_a_view_calls_the_projects_functions(sandbox):
+    box = shop(sandbox)
+    function = "CREATE TEMP FUNCTION is_paid(n INT64) AS (n > {});\n"
+    box.write("warehouse/paid.sql", PAID.replace("amount > 0", "is_paid(amount)"))
+    for least, expected in ((0, [2, 4, 6]), (2, [6])):
+        box.write("functions/money.sql", function.format(least))
+        assert box.run(outdated=True)["errors"] == []
+        assert totals(box) == expected
+        assert len(box.rows("warehouse.twofold")) == len(expected)
+    box.write("mart/daily.sql", function.format(1) + DAILY)
+    with pytest.raises(InvalidProject, match=r"daily.sql, line 1: .* also named is_paid"):
+        box.load()
 
 
 @pytest.mark.parametrize(
@@ -154,7 +183,11 @@ def test_a_view_is_renamed_narrowed_and_turned_into_a_table_and_back(anywhere):
         (PAID, {"watch": {"nulls": ["day"]}}, "takes no watch.nulls. Use watch.custom"),
         (PAID, {"bigquery": {"cluster_by": ["day"]}}, "takes no bigquery.cluster_by"),
         (PAID + "WHERE day = @start_date", {}, "line 4: @start_date has no value in a view"),
-        ("CREATE TEMP FUNCTION f(x INT64) AS (x);" + PAID, {}, "no temporary function in a view"),
+        (
+            "CREATE TEMP FUNCTION f(x INT64) AS (x);" + PAID,
+            {},
+            r"Move f\(\) to a file in functions/",
+        ),
         (PAID.replace("WITH", "WITH RECURSIVE"), {}, "no WITH RECURSIVE. Remove view"),
         (PAID.replace("lake.orders", "warehouse.twofold"), {}, "in a cycle"),
     ],

@@ -53,7 +53,7 @@ def test_columns_come_from_the_query_and_the_fingerprint_is_that_of_the_pinned_t
         ("SELECT 1 + 'a' AS n", "mart/new.sql, line 1"),
         ("SELECT 1 AS _table_n", "this name is reserved"),
         ("SELECT ST_GEOGPOINT(1, 2) AS place", "list them in mart/new.schema.json"),
-        ("SELECT 1 AS n FROM mart.new", "List them in mart/new.schema.json"),
+        ("SELECT 1 AS n FROM mart.new", "reads itself, in a cycle"),
     ],
 )
 def test_a_query_whose_columns_cannot_be_told_says_why(shop, sql, said):
@@ -117,3 +117,50 @@ def test_an_environment_is_checked_offline_with_none_of_its_variables(shop):
     assert any("${DB} must be set" in warning.message for warning in project.warnings)
     shop.amend("lake.products", extract=source | {"evry": "1h"})
     assert '"evry" is not a known key' in problems(shop, env="prod", offline=True)
+
+
+EARLIER = "FROM mart.own WHERE day = @partition_date - 1"
+TODAY = "FROM lake.visits WHERE day = @partition_date"
+
+
+def own_columns(box, sql):
+    days = {"column": "day", "start": "2026-03-01"}
+    columns = "day DATE, who STRING, paid NUMERIC, seen TIMESTAMP"
+    box.table("lake.visits", columns, load={"from": "landing/{date}.csv"}, partition=days)
+    box.write("mart/own.sql", sql)
+    box.write("mart/own.yaml", {"partition": {"column": "day"}})
+    return ", ".join(f"{c.name} {c.sql_type}" for c in box.load().tables["mart.own"].schema)
+
+
+@pytest.mark.parametrize(
+    ("sql", "columns"),
+    [
+        (
+            f"""SELECT @partition_date AS day, who, SUM(total) AS total FROM (
+              SELECT who, total {EARLIER} UNION ALL SELECT who, paid {TODAY}) GROUP BY who""",
+            "day DATE, who STRING, total NUMERIC",
+        ),
+        (
+            f"""WITH old AS (SELECT * {EARLIER}), now AS (SELECT * {TODAY})
+            SELECT @partition_date AS day, who, COALESCE(old.first_seen, now.seen) AS first_seen,
+              (IFNULL(old.bits, 0) << 1) | IF(now.who IS NULL, 0, 1) AS bits,
+              IFNULL(old.ratio, 0) / 2 AS ratio, old.ratio AS earlier_ratio
+            FROM now FULL JOIN old USING (who)""",
+            "day DATE, who STRING, first_seen TIMESTAMP, bits INT64, ratio FLOAT64, "
+            "earlier_ratio FLOAT64",
+        ),
+        (
+            f"""WITH now AS (SELECT * {TODAY}), old AS (SELECT * {EARLIER})
+            SELECT @partition_date AS day, IF(now.who IS NULL, old, now).* EXCEPT (day)
+            FROM now FULL JOIN old USING (who)""",
+            "day DATE, who STRING, paid NUMERIC, seen TIMESTAMP",
+        ),
+    ],
+)
+def test_a_cumulative_table_takes_its_columns_from_its_query(sandbox, sql, columns):
+    assert own_columns(sandbox, sql) == columns
+
+
+def test_a_query_that_only_copies_its_own_columns_needs_a_schema_file(sandbox):
+    with pytest.raises(InvalidProject, match=r"list them in mart/own.schema.json"):
+        own_columns(sandbox, f"SELECT * {EARLIER}")

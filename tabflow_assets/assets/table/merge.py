@@ -36,7 +36,8 @@ class Merge(ReplacePartitions):
         return replace(super().noted(record), merged=self.merged)
 
     def reading(self, sql: str, days: Sequence[PartitionKey]) -> SqlSource:
-        return SqlSource(sql, only={self.feed.table.name: frozenset(days)})
+        only = {self.feed.table.name: frozenset(days)}
+        return SqlSource(sql, self.session.project.functions, only=only)
 
     def require_no_loss(self, lost: str, why: str) -> None:
         if not self.accepts_loss:
@@ -46,9 +47,16 @@ class Merge(ReplacePartitions):
                 f"run `tabflow run {self.table.name} {flags}`."
             )
 
-    def require_days(self, gone: Sequence[PartitionKey], why: str) -> None:
-        if gone:
-            lost = f"what it took from {named(self.feed.table.name, gone)}, now expired or gone"
+    def require_days(
+        self, record: BuildRecord | None, gone: Sequence[PartitionKey], why: str
+    ) -> None:
+        """Where `of` has changed, a day that the former feed still has is no loss."""
+        session, feed = self.session, self.feed
+        for name in record.inputs if record and gone else ():
+            if name != feed.table.name and name in session.project.tables:
+                feed = Feed(session.project, name, session.catalog.records(name), session.now())
+        if gone := [day for day in gone if not feed.has(day)]:
+            lost = f"what it took from {named(feed.table.name, gone)}, now expired or gone"
             self.require_no_loss(lost, why)
 
 
@@ -63,7 +71,8 @@ class HistoryMerge(Merge):
         if is_sound and merged and not self.is_forced:
             since = min(feed.changed(merged), default=LAST_KEY)
         why = f"it must be built again from {since}" if since else "it must be built afresh"
-        self.require_days([day for day in feed.gone(merged) if not since or since <= day], why)
+        needed = [day for day in feed.gone(merged) if not since or since <= day]
+        self.require_days(record, needed, why)
         if ADOPTED in merged and since is None:
             self.require_no_loss("the history that it was adopted with", why)
         earlier = {n: v for n, v in merged.items() if since and (n == ADOPTED or n < since.label)}
@@ -89,9 +98,8 @@ class LatestMerge(Merge):
         if stored and is_sound and not self.is_forced:
             why = self._merge(changes, stored.merged)
         if why:
-            self.require_days(
-                self.feed.gone({**merged_into(plan.record), **merged_into(stored)}), why
-            )
+            needed = self.feed.gone({**merged_into(plan.record), **merged_into(stored)})
+            self.require_days(plan.record, needed, why)
             if not is_sound:
                 self.session.warehouse.drop(changes.name)
             self._publish(changes, self.feed.days, None, self.feed.versions)
@@ -167,4 +175,4 @@ def as_next_merged(session: Session, table: Table) -> Table:
     else:
         since = min(days, default=LAST_KEY)
         sql = merges.history_query(table, feed.table, feed.snapshots(since), since)
-    return replace(table, source=SqlSource(sql))
+    return replace(table, source=SqlSource(sql, session.project.functions))

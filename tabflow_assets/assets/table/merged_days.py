@@ -46,7 +46,12 @@ class Feed:
 
     def gone(self, merged: Merged) -> list[PartitionKey]:
         labels = merged.keys() - self.versions.keys() - {ADOPTED}
-        return in_order(PartitionKey.parse(n) for n in labels if not merged[n].endswith(_NO_FILE))
+        days = (PartitionKey.parse(n) for n in labels if not merged[n].endswith(_NO_FILE))
+        return in_order(day for day in days if not self.has(day))
+
+    def has(self, day: PartitionKey) -> bool:
+        """Also of a day that has since become part of a week or a month."""
+        return day.within(self.table.partitioning.every).label in self.versions
 
     def decide(self, decision: DayDecision) -> TablePlan:
         """Plans the table that is made from this feed."""

@@ -1,6 +1,6 @@
 """Brings stored tables up to their schemas, and takes a migration back."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
 from typing import cast
@@ -8,6 +8,7 @@ from typing import cast
 from tabflow_assets.assets.table.checks import withheld_text
 from tabflow_assets.assets.table.conversion import Conversion, Guard
 from tabflow_assets.assets.table.erasure_list import follow_project
+from tabflow_assets.assets.table.inputs import InputDays
 from tabflow_assets.assets.table.preflight import (
     apply_safe_changes,
     check_ownership,
@@ -32,8 +33,9 @@ from tabflow_assets.core.partitions import (
     consecutive_batches,
     describe_keys,
     in_order,
+    named,
 )
-from tabflow_assets.core.records import BuildRecord, new_version
+from tabflow_assets.core.records import BuildRecord, InputVersion, new_version
 from tabflow_assets.core.request import Request
 from tabflow_assets.core.schema_changes import (
     SchemaChange,
@@ -235,7 +237,10 @@ class TableRebuild:
 
 
 class ViewChange:
-    """Replaces a view, or puts a table in its place. No rows are lost, so it keeps no backup."""
+    """Replaces a view, or puts a view and a table in each other's place.
+
+    It keeps no backup, so it refuses a table whose rows its inputs would not give again.
+    """
 
     def __init__(self, session: Session, stored: StoredTable, table: Table) -> None:
         self.stored = stored
@@ -243,13 +248,38 @@ class ViewChange:
         self._table = table
 
     def check(self) -> list[str]:
-        name, rows = self._table.name, sum(record.rows for record in self.stored.records.values())
-        if not rows:
+        filled = [record for record in self.stored.records.values() if record.rows]
+        if not filled:
             return []
-        return [
-            f"{name} holds {count(rows, 'row')}, and a view holds none. "
-            f"Give them up with `tabflow drop {name}`."
+        last = max(filled, key=lambda record: record.built_at)
+        inputs = self._inputs({name for record in filled for name in record.inputs})
+        days = [
+            record.day
+            for record in filled
+            if record.adopted
+            or record.files
+            or record.definition != last.definition
+            or not all(_is_as_read(inputs.get(n), seen) for n, seen in record.inputs.items())
+            or any(record.merged.keys() - map(str, own.stored) for own in inputs.values())
         ]
+        if not days:
+            return []
+        name = self._table.name
+        return [
+            f"A view holds no rows, and those of {named(name, days)} might not be built the same "
+            f"again from what is stored now. Give them up with `tabflow drop {name}`."
+        ]
+
+    def _inputs(self, names: Iterable[str]) -> dict[str, InputDays]:
+        """Those that are still defined. A cumulative table's own rows are still stored too."""
+        session, now = self._session, self._session.now()
+        found = {}
+        for table in filter(None, map(session.project.tables.get, names)):
+            is_own = table.name == self._table.name
+            records = self.stored.records if is_own else session.catalog.records(table.name)
+            expired = session.project.expired_days(table, now)
+            found[table.name] = InputDays(table, records, {}, now, expired)
+        return found
 
     def carry_out(self, reporter: Reporter) -> None:
         warehouse = self._session.warehouse
@@ -258,6 +288,15 @@ class ViewChange:
         else:
             warehouse.drop(self._table.name)
             warehouse.prepare(self._table)
+
+
+def _is_as_read(days: InputDays | None, seen: InputVersion) -> bool:
+    if days is None:
+        return False
+    if seen.days is None:
+        return not days.lost and days.whole.digest == seen.digest
+    is_lost = days.lost_in(seen.days) or any(map(days.is_lost, seen.late_days))
+    return not is_lost and days.version(seen.days, seen.late_days) == seen.digest
 
 
 Migration = TableConversion | TableRebuild | ViewChange

@@ -11,6 +11,7 @@ from tabflow_assets.assets.table.erasure_list import follow_project
 from tabflow_assets.assets.table.profiles import Profiles
 from tabflow_assets.core.errors import InvalidProject, TabflowError, UsageError
 from tabflow_assets.core.migration import StoredTable
+from tabflow_assets.core.partitions import WHOLE
 from tabflow_assets.core.records import BuildRecord
 from tabflow_assets.core.schema_changes import breaking_problems
 from tabflow_assets.core.table import (
@@ -18,6 +19,7 @@ from tabflow_assets.core.table import (
     SqlSource,
     Table,
     newest_changes_name,
+    newest_changes_table,
     rejected_name,
     rejected_rows_table,
 )
@@ -148,9 +150,22 @@ def _follow(session: Session, reader: Table) -> None:
             renames = tuple(pair for pair in new_names.items() if pair[0] in record.inputs)
             only_renamed = record.definition == formerly(renames)
             definition = reader.fingerprint if only_renamed else record.definition
+            if only_renamed and reader.settings.latest:
+                _follow_in_changes(session, reader, record.definition)
             inputs = {new_names.get(name, name): seen for name, seen in record.inputs.items()}
             amended.append(replace(record, definition=definition, inputs=inputs))
         warehouse.update_records(reader, amended)
+
+
+def _follow_in_changes(session: Session, table: Table, former_fingerprint: str) -> None:
+    """The changes that a `latest` table keeps are still those of its feed, under its new name."""
+    assert table.settings.latest
+    feed = session.project.tables[table.settings.latest.of]
+    changes = newest_changes_table(table, feed)
+    former = newest_changes_table(replace(table, fingerprint=former_fingerprint), feed)
+    record = session.catalog.records(changes.name).get(WHOLE)
+    if record and record.definition == former.fingerprint:
+        session.warehouse.update_records(changes, [replace(record, definition=changes.fingerprint)])
 
 
 def _former_fingerprint(
@@ -275,13 +290,15 @@ def apply_safe_changes(session: Session, tables: Sequence[Table]) -> None:
 
 
 def leftovers(session: Session) -> list[str]:
-    """The tables that are stored, but no longer defined."""
+    """The tables that are stored but no longer defined, and the changes of a former `latest`."""
+    project = session.project
+    unused = {newest_changes_name(t.name) for t in project.tables.values() if not t.settings.latest}
     return [
         name
         for name in session.warehouse.stored_tables()
-        if name not in session.project.tables
-        and name not in session.project.broken
-        and name.rpartition(".")[0] in LAYERS
+        if name not in project.tables
+        and name not in project.broken
+        and (name.rpartition(".")[0] in LAYERS or name in unused)
     ]
 
 

@@ -2,38 +2,77 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from functools import partial
 
 from tabflow_assets.core.errors import Problem
 from tabflow_assets.core.query import QueryColumns
+from tabflow_assets.core.schema import Column, ColumnType, Schema
 from tabflow_assets.core.table import Table
 from tabflow_assets.sql.analysis.parameters import template_problems
 from tabflow_assets.sql.analysis.resolve import resolve
 from tabflow_assets.sql.analysis.result import name_problems
+from tabflow_assets.sql.analysis.terms import ANY_COLUMN
 from tabflow_assets.sql.local.errors import NotSupportedLocally
 from tabflow_assets.sql.local.translate import translate
 from tabflow_assets.sql.script import SqlError, split_script
+
+_MOST_WIDENINGS = 8
 
 
 def infer_columns(
     table: Table, text: str, shared: Mapping[str, str], inputs: Mapping[str, Table]
 ) -> QueryColumns:
-    """The types are BigQuery's, as the local translation's rules give them. None is guessed."""
+    """The types are BigQuery's, as the local translation's rules give them. None is guessed.
+
+    A query that reads its own table finds that among `inputs`, with no columns if none are known.
+    """
     catalog = {name: upstream.schema for name, upstream in inputs.items()}
+    if catalog.get(table.name) == ():
+        return _columns_of_cumulative(table, text, shared, inputs)
     try:
-        try:
-            local = translate(text, catalog, functions=shared)
-        except NotSupportedLocally as refusal:
-            # An estimate has a known type, though its value differs on a laptop.
-            try:
-                local = translate(text, catalog, functions=shared, allow_unchecked=True)
-            except NotSupportedLocally:
-                raise refusal from None
-            if local.schema is None:
-                raise
+        return QueryColumns(_returned(text, shared, catalog))
     except SqlError as error:
         problems = tuple(_name_problems(table, text, shared, inputs))
-        return QueryColumns(problems=problems or (_problem(table, error),))
-    return QueryColumns(local.schema)
+        is_unknown = isinstance(error, NotSupportedLocally)
+        return QueryColumns(problems=problems or (_problem(table, error, is_unknown),))
+
+
+def _returned(
+    text: str, shared: Mapping[str, str], catalog: Mapping[str, Schema], untyped: str | None = None
+) -> Schema:
+    translated = partial(translate, text, catalog, functions=shared, untyped=untyped)
+    try:
+        schema = translated().schema
+    except NotSupportedLocally as refusal:
+        # An estimate has a known type, though its value differs on a laptop.
+        try:
+            schema = translated(allow_unchecked=True).schema
+        except NotSupportedLocally:
+            raise refusal from None
+        if schema is None:
+            raise
+    assert schema is not None
+    return schema
+
+
+def _columns_of_cumulative(
+    table: Table, text: str, shared: Mapping[str, str], inputs: Mapping[str, Table]
+) -> QueryColumns:
+    """The columns that the query returns when it reads those same columns from earlier days."""
+    catalog = {name: upstream.schema for name, upstream in inputs.items()}
+    try:
+        columns = resolve(table.file(".sql"), split_script(text, shared), inputs).columns
+        if not columns or any(name in ("", ANY_COLUMN) for name, _ in columns):
+            raise SqlError("Or give each column of its first SELECT a name, with no *.", None)
+        catalog[table.name] = tuple(Column(name, ColumnType.INT64) for name, _ in columns)
+        schema = _returned(text, shared, catalog, untyped=table.name)
+        for _ in range(_MOST_WIDENINGS):
+            catalog[table.name] = schema
+            if (schema := _returned(text, shared, catalog)) == catalog[table.name]:
+                return QueryColumns(schema)
+        raise SqlError("They change from one day to the next.", None)
+    except SqlError as error:
+        return QueryColumns(problems=(_problem(table, error, is_unknown=True),))
 
 
 def _name_problems(
@@ -48,9 +87,9 @@ def _name_problems(
         yield from name_problems(table, query.columns, query.source.relation.line)
 
 
-def _problem(table: Table, error: SqlError) -> Problem:
+def _problem(table: Table, error: SqlError, is_unknown: bool) -> Problem:
     message = error.message
-    if isinstance(error, NotSupportedLocally):
+    if is_unknown:
         message = (
             f"Tabflow cannot tell this query's column types offline, so list them in "
             f"{table.file('.schema.json')}. {message}"

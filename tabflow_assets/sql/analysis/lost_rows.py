@@ -12,6 +12,7 @@ from typing import NamedTuple
 from tabflow_assets.core.partitions import ONE_DAY, Period, Periodic
 from tabflow_assets.core.reads import (
     TICK,
+    WEEKDAYS,
     AddMonths,
     Floor,
     Shift,
@@ -265,6 +266,13 @@ class _Search:
         """Says what is lost and why, and gives the filter that was meant."""
         column, zone, sources = each.column, self._partition.zone, select.sources()
         name, note = sql_of(column, sources) or "the column", ""
+        floors = {s.period for s in unwind(key)[1] if isinstance(s, Floor)} if key else set()
+        if self._partition.every is Period.WEEK and floors.intersection(WEEKDAYS[1:]):
+            message = (
+                f"{_quoted(each, select)} loses part of the week: the table's weeks start on "
+                "Monday, and the query's do not. Truncate to `WEEK(MONDAY)`."
+            )
+            return Loss(each.condition.line or select.line, message)
         is_ours = key is None or self._is_the_day(_range_of(column, key, self._own))
         if column.shape == TIMESTAMP and is_ours:
             meant = self._times(column, select)

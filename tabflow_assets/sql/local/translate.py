@@ -27,15 +27,18 @@ def translate(
     functions: Mapping[str, str] = {},
     allow_unchecked: bool = False,
     into: Schema | None = None,
+    untyped: str | None = None,
 ) -> LocalQuery:
     """`functions` holds the shared function files by path. `into` is the schema to fit.
+
+    The columns of the table `untyped` take whatever types their places need.
 
     Raises SqlError where BigQuery would reject the query, and its subclass NotSupportedLocally
     for what is not on the allow-list.
     """
     script = split_script(sql, functions)
     try:
-        return _translate_by_rules(script, catalog, into, allow_unchecked)
+        return _translate_by_rules(script, catalog, into, allow_unchecked, untyped)
     except UnknownSyntax as error:
         reason = _as_refusal(error, script)
     except RecursionError:
@@ -50,15 +53,19 @@ def translate(
 
 
 def _translate_by_rules(
-    script: Script, catalog: Mapping[str, Schema], into: Schema | None, allow_unchecked: bool
+    script: Script,
+    catalog: Mapping[str, Schema],
+    into: Schema | None,
+    allow_unchecked: bool,
+    untyped: str | None,
 ) -> LocalQuery:
     definitions = {each.name.upper(): parse_function(each) for each in script.functions}
     for definition in definitions.values():
         # BigQuery checks a function even if nothing calls it.
         typed = [Value("NULL", type) for _, type in definition.parameters if type]
         if len(typed) == len(definition.parameters):
-            inline(definition, typed, Session(catalog, definitions, allow_unchecked))
-    session = Session(catalog, definitions, allow_unchecked)
+            inline(definition, typed, Session(catalog, definitions, allow_unchecked, untyped))
+    session = Session(catalog, definitions, allow_unchecked, untyped)
     with _naming_hidden_columns(session):
         relation = resolve_query(parse_query(script.query), Context(session))
     with _naming_hidden_columns(session), located(script.query.line):

@@ -1,6 +1,6 @@
 """BigQuery's types, and the DuckDB type that holds each."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from tabflow_assets.core.schema import Column, ColumnMode, ColumnType
@@ -17,6 +17,7 @@ class SqlType:
     kind: str
     fields: tuple[Field, ...] = ()
     """A struct's fields, or the one nameless element of an array."""
+    is_pending: bool = field(default=False, compare=False)
 
     @property
     def is_array(self) -> bool:
@@ -52,19 +53,19 @@ class SqlType:
     def settled(self) -> "SqlType":
         """The type once nothing more can tell what a bare NULL is: BigQuery then takes INT64."""
         if self == NULL:
-            return INT64
+            return self if self.is_pending else INT64
         return SqlType(self.kind, tuple(Field(name, type.settled) for name, type in self.fields))
 
     @property
     def holds_array(self) -> bool:
-        return self.is_array or any(field.type.holds_array for field in self.fields)
+        return self.is_array or any(each.type.holds_array for each in self.fields)
 
     @property
     def holds_struct(self) -> bool:
         return self.is_struct or (self.is_array and self.element.is_struct)
 
     def holds(self, *types: "SqlType") -> bool:
-        return self in types or any(field.type.holds(*types) for field in self.fields)
+        return self in types or any(each.type.holds(*types) for each in self.fields)
 
     def __str__(self) -> str:
         inside = ", ".join(f"{name or ''} {type}".lstrip() for name, type in self.fields)
@@ -87,6 +88,8 @@ JSON = SqlType("JSON")
 GEOGRAPHY = SqlType("GEOGRAPHY")
 NULL = SqlType("NULL")
 """Of a bare NULL, which takes whatever type its place needs."""
+PENDING = SqlType("NULL", is_pending=True)
+"""Of a column whose type is still being worked out. It stays a bare NULL through subqueries."""
 PART = SqlType("PART")
 """Of a date part, such as MONTH, among a function's arguments."""
 
@@ -137,7 +140,7 @@ def struct_of(fields: list[Field]) -> SqlType:
 
 def type_of(column: Column) -> SqlType:
     if column.type is ColumnType.RECORD:
-        element = struct_of([Field(field.name, type_of(field)) for field in column.fields])
+        element = struct_of([Field(each.name, type_of(each)) for each in column.fields])
     else:
         element = SCALARS[column.type]
     return array_of(element) if column.repeated else element
@@ -149,9 +152,9 @@ def column_of(name: str, type: SqlType) -> Column:
     if element == INTERVAL:
         raise not_supported(f'The INTERVAL in the result column "{name}"')
     if not element.is_struct:
-        return Column(name, ColumnType(element.settled.kind), mode)
+        return Column(name, ColumnType((INT64 if element == NULL else element).kind), mode)
     pairs = list(zip(element.stored_names, element.fields, strict=True))
-    for stored, field in pairs:
-        if field.name not in (None, stored):
-            raise not_supported(f'A STRUCT with two fields called "{field.name}" in "{name}"')
+    for stored, (own, _) in pairs:
+        if own not in (None, stored):
+            raise not_supported(f'A STRUCT with two fields called "{own}" in "{name}"')
     return Column(name, ColumnType.RECORD, mode, tuple(column_of(n, f.type) for n, f in pairs))

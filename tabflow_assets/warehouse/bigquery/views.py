@@ -1,20 +1,25 @@
 """Views in BigQuery's terms: how ours are stored, and what lies behind those of other tools."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from tabflow_assets.core.bigquery import TableId
 from tabflow_assets.core.errors import UsageError
+from tabflow_assets.core.records import digest_of
 from tabflow_assets.core.schema import find_column
 from tabflow_assets.core.table import Table
 from tabflow_assets.sql.lexer import tokenize
+from tabflow_assets.sql.script import replace_function_names, split_script
 from tabflow_assets.sql.table_names import referenced_tables, table_functions
 from tabflow_assets.warehouse.bigquery.connection import Connection, Resource
 from tabflow_assets.warehouse.bigquery.definition import changes_to, schema_of
+from tabflow_assets.warehouse.bigquery.jobs import Jobs
 from tabflow_assets.warehouse.bigquery.queries import is_sharded
 
 _QUERIES = {"VIEW": "view", "MATERIALIZED_VIEW": "materializedView"}
 _CLOCK = {"CURRENT_DATE", "CURRENT_DATETIME", "CURRENT_TIME", "CURRENT_TIMESTAMP"}
+_FUNCTION_NOTE = "-- Tabflow stores this function for the view: "
 _WAY_OUT = "Set `external` to a table that holds its rows."
 
 
@@ -23,11 +28,16 @@ def is_view(stored: Resource) -> bool:
 
 
 def store_view(
-    connection: Connection, place: TableId, table: Table, query: str, labels: dict[str, str]
+    connection: Connection, place: TableId, table: Table, sql: str, labels: dict[str, str]
 ) -> None:
     """Creates the view, or changes it in place, so that whoever may read it still may."""
+    jobs, (functions, query) = Jobs(connection, table), _with_stored_functions(place, sql)
     view = {"query": query, "useLegacySql": False}
     stored = connection.table(place)
+    before = functions_of(place, stored)
+    for name, statement in functions.items():
+        if name not in before:
+            jobs.query("function", statement)
     if stored and connection.settings.endpoint and stored["view"]["query"] != query:
         # The emulator accepts a new query, and goes on running the old one.
         connection.delete_table(place)
@@ -44,6 +54,40 @@ def store_view(
         return changes | ({"expirationTime": None} if stored.get("expirationTime") else {})
 
     connection.patch_table(place, described)
+    drop_functions(jobs, (name for name in before if name not in functions))
+
+
+def _with_stored_functions(place: TableId, sql: str) -> tuple[dict[TableId, str], str]:
+    """The statements that store a view's functions beside it, in order, and its query.
+
+    A view can call no temporary function. Any edit gives them new names, so the view changes
+    over at once.
+    """
+    script = split_script(sql)
+    stamp = digest_of([place.name, *(function.text for function in script.functions)])[:12]
+    places = {
+        function: place._replace(name=f"_tabflow_{function.name}_{stamp}")
+        for function in script.functions
+    }
+    names = {function.name.lower(): own.sql for function, own in places.items()}
+    statements = {
+        own: replace_function_names(function.text, names).replace("TEMP", "OR REPLACE", 1)
+        for function, own in places.items()
+    }
+    notes = "".join(f"{_FUNCTION_NOTE}{own.name}\n" for own in statements)
+    return statements, notes + replace_function_names(script.query.text, names)
+
+
+def functions_of(place: TableId, stored: Resource | None) -> list[TableId]:
+    """The functions that were stored for this view."""
+    query = stored.get("view", {}).get("query", "") if stored else ""
+    names = re.findall(rf"^{_FUNCTION_NOTE}(_tabflow_\w+)$", query, re.MULTILINE)
+    return [place._replace(name=name) for name in names]
+
+
+def drop_functions(jobs: Jobs, functions: Iterable[TableId]) -> None:
+    for function in functions:
+        jobs.query("function", f"DROP FUNCTION IF EXISTS {function.sql}")
 
 
 class Source(NamedTuple):

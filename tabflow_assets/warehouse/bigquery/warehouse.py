@@ -55,7 +55,12 @@ from tabflow_assets.warehouse.bigquery.results import (
     rows_of,
 )
 from tabflow_assets.warehouse.bigquery.stage import BigQueryStage
-from tabflow_assets.warehouse.bigquery.views import is_view, store_view
+from tabflow_assets.warehouse.bigquery.views import (
+    drop_functions,
+    functions_of,
+    is_view,
+    store_view,
+)
 from tabflow_assets.warehouse.deferral import Deferral
 from tabflow_assets.warehouse.interface import Parameters, Rows, Stage, Warehouse
 
@@ -193,7 +198,7 @@ class BigQueryWarehouse(Warehouse):
 
     def define_view(self, table: Table) -> None:
         ownership, jobs = self._writable(table), Jobs(self.connection, table)
-        query = Queries(self.connection, self._project, jobs).of_table(table).query
+        query = Queries(self.connection, self._project, jobs).of_table(table).text()
         if ownership.stored is None:
             self.ledger(table.name).start(jobs, table)
         labels = owner_label(self.connection.settings)
@@ -274,6 +279,7 @@ class BigQueryWarehouse(Warehouse):
         if entries := ledger.read():
             stored = self.connection.table(entries.head.place)
             if stored and bears_our_label(stored, self.connection.settings):
+                drop_functions(Jobs(self.connection), functions_of(entries.head.place, stored))
                 self.connection.delete_table(entries.head.place)
         ledger.delete()
 

@@ -16,7 +16,11 @@ def test_a_view_is_adopted_and_stored_as_a_view_that_other_tools_can_read(orders
     site = orders
     site.client.create_dataset(site.dataset("mart"), exists_ok=True)
     site.sql("CREATE VIEW {mart}.ids AS SELECT 0 AS id")
-    sql = "SELECT id + 1 AS id FROM lake.orders"
+    functions = (
+        "CREATE TEMP FUNCTION one() AS (1); CREATE TEMP FUNCTION up(n INT64) AS (n + one());"
+    )
+    site.write("functions/ids.sql", functions)
+    sql = "SELECT up(id) AS id FROM lake.orders"
     site.table("mart.ids", "id INT64", sql, view=True, description="The next ids.")
     take_over(site, "mart.ids")
     assert site.built() == {"mart.ids": ["all"]}
@@ -24,6 +28,11 @@ def test_a_view_is_adopted_and_stored_as_a_view_that_other_tools_can_read(orders
     stored = site.stored("mart.ids")
     assert (stored.table_type, stored.description) == ("VIEW", "The next ids.")
     assert site.sql("SELECT id FROM {mart}.ids") == [(2,)]
+
+    site.write("functions/ids.sql", functions.replace("(1)", "(5)"))
+    site.write("mart/top.sql", "SELECT MAX(id) AS id FROM mart.ids")
+    site.built()
+    assert site.sql("SELECT id FROM {mart}.ids") == site.rows("mart.top") == [(6,)]
 
 
 def test_an_adopted_history_keeps_its_past_and_goes_on_when_snapshots_expire(site):

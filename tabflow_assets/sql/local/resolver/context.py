@@ -18,6 +18,8 @@ class Session:
     catalog: Mapping[str, Schema]
     functions: Mapping[str, FunctionDefinition]
     allow_unchecked: bool
+    untyped: str | None = None
+    """A table of the catalog whose columns are known only by name."""
     unchecked_functions: set[str] = field(default_factory=set)
     tables: set[str] = field(default_factory=set)
     parameters: set[str] = field(default_factory=set)

@@ -71,10 +71,11 @@ def _table(node: nodes.Table, context: Context) -> Scope:
         advice = suggestion(name, [*session.catalog, *context.queries])
         raise invalid(f'There is no table "{name}".{advice}')
     session.tables.add(name)
-    columns = [
-        Named(each.name, from_storage(f"stored.{types.identifier(each.name)}", types.type_of(each)))
-        for each in session.catalog[name]
-    ]
+    columns = []
+    for each in session.catalog[name]:
+        type = types.PENDING if name == session.untyped else types.type_of(each)
+        stored = from_storage(f"stored.{types.identifier(each.name)}", type)
+        columns.append(Named(each.name, stored))
     view = f"{'.'.join(map(types.identifier, node.names))} AS stored"
     return _named_scope(
         queries.project(columns, view, session), False, node.alias or node.names[-1]
