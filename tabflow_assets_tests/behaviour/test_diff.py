@@ -16,12 +16,13 @@ from tabflow_assets.engine.results import Reporter
 from tabflow_assets.example.install import install_starter
 from tabflow_assets.tools.diff import Change, open_trial
 from tabflow_assets_tests.projects.regions import BY_REGION, Branch, lay_out, production_writes
-from tabflow_assets_tests.sandbox import key_of
+from tabflow_assets_tests.sandbox import key_of, schema_json
 
 ALL_WEST = BY_REGION.replace("day, region, SUM", "day, 'west' AS region, SUM").removesuffix(
     ", region"
 )
 DOUBLED = BY_REGION.replace("SUM(amount)", "SUM(amount) * 2")
+LEFT_BY_A_KILL = "tabflow_diff_1000_0123abcd"
 
 
 def tried(box, *names, first=None, last=None, by=None):
@@ -56,6 +57,8 @@ def test_it_shows_revenue_moving_between_regions_and_writes_nothing_to_productio
     box.run("mart.total")
     if bigquery := box.environment.get("bigquery"):
         box.configure(bigquery=bigquery | {"maximum_bytes_billed": "1GB"})
+        with box.session() as session:
+            session.warehouse.connection.client.create_dataset(LEFT_BY_A_KILL)
     box.write("mart/sales.sql", ALL_WEST)
     with production_writes(box) as writes:
         found = diff(box, first=2, last=2, by="region")
@@ -79,7 +82,7 @@ def test_it_shows_revenue_moving_between_regions_and_writes_nothing_to_productio
     if not bigquery:
         assert list((box.folder / ".tabflow/local/scratch").iterdir()) == []
         return
-    (scratch,) = set(writes.elsewhere)
+    (scratch,) = set(writes.elsewhere) - {LEFT_BY_A_KILL}
     made = [r for r in writes.proxy.requests if r.method == "POST" and not r.job]
     dataset, *tables = (json.loads(request.body) for request in made)
     assert dataset["defaultTableExpirationMs"]
@@ -89,7 +92,8 @@ def test_it_shows_revenue_moving_between_regions_and_writes_nothing_to_productio
     )
     assert {job["query"]["maximumBytesBilled"] for job in writes.proxy.jobs()} == {str(1 << 30)}
     with box.session() as session:
-        assert session.warehouse.connection.dataset(bigquery["project"], scratch) is None
+        for name in (scratch, LEFT_BY_A_KILL):
+            assert session.warehouse.connection.dataset(bigquery["project"], name) is None
 
 
 def test_it_takes_the_last_seven_complete_days_and_leaves_the_frozen_ones(shop):
@@ -123,6 +127,25 @@ def test_changed_columns_seeds_names_and_partitioning_are_compared(shop):
     shops, sales, renamed = diff(shop)["tables"].values()
     assert (shops["rows"]["added"], sales["rows"]["added"]) == (1, 7)
     assert renamed["rows"] == {"before": 1, "after": 1, "added": 0, "removed": 0}
+
+
+def test_a_changed_lake_table_and_a_python_table_are_built_and_a_kill_leaves_nothing(shop):
+    code = "def build(inputs, day):\n    return inputs['lake.orders'][['amount']] * {}\n"
+    shop.table("mart.py", "amount INT64", python=code.format(1), inputs=["lake.orders"])
+    shop.run()
+    shop.write("mart/py.py", code.format(2))
+    columns = "day DATE, id STRING, shop STRING, amount INT64, email STRING"
+    shop.write("lake/orders.schema.json", schema_json(columns))
+    orders, python, sales = map(diff(shop)["tables"].get, ["lake.orders", "mart.py", "mart.sales"])
+    assert (orders["columns"]["retyped"], orders["rows"]["added"]) == (["id"], 0)
+    assert (python["rows"]["after"], sales["rows"]["added"]) == (18, 0)
+
+    rows = shop.rows("mart.py")
+    shop.write("mart/py.py", "import os\n\ndef build(inputs, day):\n    os._exit(9)\n")
+    shop.cli("diff", "mart.py", exit_code=9)
+    scratch = shop.folder / ".tabflow/local/scratch"
+    assert list(scratch.rglob("*.parquet"))
+    assert (shop.rows("mart.py"), list(scratch.iterdir())) == (rows, [])
 
 
 def test_a_query_that_fails_breaks_a_check_or_is_invalid_is_a_result(shop):
