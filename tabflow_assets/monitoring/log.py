@@ -97,7 +97,8 @@ def _unnoted(name: str, records: Records, noted: Sequence[Entry]) -> Iterator[En
                 yield Entry(name, key, when, RESTATEMENT, reason, details={"by": by})
         for at, by, rows in record.erasures:
             if (key, when := datetime.fromisoformat(at)) not in times:
-                yield Entry(name, key, when, ERASURE, count(rows, "row"), details={"by": by})
+                reason = f"{count(rows, 'row')} of erased people"
+                yield Entry(name, key, when, ERASURE, reason, details={"by": by})
         if (key, record.built_at) not in times:
             yield Entry(
                 name,

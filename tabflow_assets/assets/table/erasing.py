@@ -11,7 +11,6 @@ from tabflow_assets.assets.table.many_day_files import discard_split_rows
 from tabflow_assets.assets.table.merged_days import Feed
 from tabflow_assets.assets.table.preflight import finish_interrupted, migrator_of
 from tabflow_assets.core.erasure import Erased, ErasedColumn, Mentions, new_salt
-from tabflow_assets.core.errors import count
 from tabflow_assets.core.extract import extraction_name
 from tabflow_assets.core.partitions import WHOLE, PartitionKey
 from tabflow_assets.core.records import BuildRecord, Erasure, new_version
@@ -160,7 +159,7 @@ class Sweep:
             entries = [
                 Entry(
                     *(name, record.day, now, ERASURE),
-                    count(finding.rows[record.day], "row"),
+                    "the rows of erased people were removed",
                     rows_before=stored[record.day].rows,
                     rows_after=record.rows,
                     details={"by": by},
