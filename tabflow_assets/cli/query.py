@@ -21,7 +21,7 @@ from tabflow_assets.core.errors import count
 from tabflow_assets.core.schema import NUMBER_TYPES
 from tabflow_assets.core.table import SqlSource
 from tabflow_assets.sql.json_values import json_value
-from tabflow_assets.tools.query import never_built, parameters_for, table_of
+from tabflow_assets.tools.query import never_built, parameters_for, table_of, with_broken_tables
 from tabflow_assets.warehouse.interface import Rows
 
 _MOST_TABLE_ROWS = 1000
@@ -153,7 +153,8 @@ def command_query(
         for name in never_built(session, text):
             warn(f"{name} was never built, so it is empty. `tabflow run {name}` builds it.")
         parameters = parameters_for(session.project, text, table, first, last)
-        run = partial(session.warehouse.query_as, table) if table else session.warehouse.query
+        warehouse = with_broken_tables(session, text).warehouse
+        run = partial(warehouse.query_as, table) if table else warehouse.query
         with run(text, parameters) as rows:
             if as_json or output is Format.JSON:
                 print_json_rows(rows)

@@ -1,10 +1,14 @@
 """What to know before running a user's query."""
 
+from contextlib import suppress
+from dataclasses import replace
+
 from tabflow_assets.core.errors import InvalidProject, UsageError
 from tabflow_assets.core.partitions import KeyRange, PartitionKey, Periodic
 from tabflow_assets.core.project import Project
 from tabflow_assets.core.schema import PARAMETER_TYPES
 from tabflow_assets.core.table import SqlSource, Table
+from tabflow_assets.core.table_settings import TableSettings
 from tabflow_assets.engine.session import Session
 from tabflow_assets.project.files import read_text
 from tabflow_assets.sql.lexer import Kind, tokenize
@@ -14,14 +18,30 @@ from tabflow_assets.sql.views import expand_views
 from tabflow_assets.warehouse.interface import Parameters
 
 
+def with_broken_tables(session: Session, sql: str) -> Session:
+    """A session in which the query can also read the rows that tables with a fault have kept."""
+    project, tables = session.project, {}
+    for name in {reference.name for reference in referenced_tables(sql)} & project.broken.keys():
+        table, stored = Table(name, (), TableSettings()), None
+        # Its faulty settings may have put it somewhere else.
+        with suppress(UsageError):
+            stored = session.warehouse.layouts([table]).get(name)
+        if stored is None or stored.is_view:
+            raise InvalidProject(project.broken[name].problems)
+        # Which of its columns are personal is unknown, so no error may quote any.
+        personal = frozenset(column.name for column in stored.schema)
+        tables[name] = replace(table, schema=stored.schema, personal=personal)
+    if not tables:
+        return session
+    return session.with_project(replace(project, tables={**project.tables, **tables}))
+
+
 def never_built(session: Session, sql: str) -> list[str]:
     """The declared tables that the query reads and that hold nothing. Refuses all but a query."""
     project = session.project
     split_script(sql, project.functions)
     sql = expand_views(sql, project.tables)
     read = {reference.name for reference in referenced_tables(sql)}
-    if broken := [project.broken[name] for name in sorted(read & project.broken.keys())]:
-        raise InvalidProject(dict.fromkeys(p for each in broken for p in each.problems))
     names = read & project.tables.keys()
     stored = session.warehouse.records([project.tables[name] for name in sorted(names)])
     return [name for name, records in stored.items() if not records]

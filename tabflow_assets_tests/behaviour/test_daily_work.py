@@ -151,7 +151,11 @@ def test_a_fault_stops_only_its_table_and_the_readers_and_nothing_looks_removed(
     assert status["datasources"]["tableau.sales"]["state"] == "waiting"
     assert "Correct warehouse/sales/daily.sql" in tabflow(shop, "why", "tableau.sales").stdout
     assert "refreshed" not in tabflow(shop, "refresh", exit_code=2).stdout
-    for words in (["drop", "mart.total", "--yes"], ["query", "SELECT * FROM mart.total"]):
+    kept = "SELECT day, total FROM warehouse.daily WHERE total < (SELECT * FROM mart.total) - 1"
+    assert json.loads(tabflow(shop, "query", kept, "--json").stdout) == [
+        {"day": "2026-03-01", "total": 1}
+    ]
+    for words in (["drop", "mart.total", "--yes"], ["query", "mart.total"]):
         with pytest.raises(InvalidProject, match=r"daily\.sql"):
             tabflow(shop, *words)
     with pytest.raises(InvalidProject):

@@ -162,5 +162,5 @@ def test_a_cumulative_table_takes_its_columns_from_its_query(sandbox, sql, colum
 
 
 def test_a_query_that_only_copies_its_own_columns_needs_a_schema_file(sandbox):
-    with pytest.raises(InvalidProject, match=r"list them in mart/own.schema.json"):
+    with pytest.raises(InvalidProject, match=r"list its columns in mart/own.schema.json"):
         own_columns(sandbox, f"SELECT * {EARLIER}")

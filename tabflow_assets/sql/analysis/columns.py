@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 
 from tabflow_assets.core.errors import Problem
@@ -33,8 +34,7 @@ def infer_columns(
         return QueryColumns(_returned(text, shared, catalog))
     except SqlError as error:
         problems = tuple(_name_problems(table, text, shared, inputs))
-        is_unknown = isinstance(error, NotSupportedLocally)
-        return QueryColumns(problems=problems or (_problem(table, error, is_unknown),))
+        return QueryColumns(problems=problems or (_problem(table, error),))
 
 
 def _returned(
@@ -63,16 +63,21 @@ def _columns_of_cumulative(
     try:
         columns = resolve(table.file(".sql"), split_script(text, shared), inputs).columns
         if not columns or any(name in ("", ANY_COLUMN) for name, _ in columns):
-            raise SqlError("Or give each column of its first SELECT a name, with no *.", None)
+            raise SqlError("Give each column of its first SELECT a name, with no *.", None)
         catalog[table.name] = tuple(Column(name, ColumnType.INT64) for name, _ in columns)
         schema = _returned(text, shared, catalog, untyped=table.name)
         for _ in range(_MOST_WIDENINGS):
             catalog[table.name] = schema
             if (schema := _returned(text, shared, catalog)) == catalog[table.name]:
                 return QueryColumns(schema)
-        raise SqlError("They change from one day to the next.", None)
+        raise SqlError("Its columns' types change from one day to the next.", None)
     except SqlError as error:
-        return QueryColumns(problems=(_problem(table, error, is_unknown=True),))
+        fix = (
+            f"If the query is right, list its columns in {table.file('.schema.json')}, since "
+            "Tabflow cannot tell those that it reads from earlier days."
+        )
+        problem = _problem(table, error)
+        return QueryColumns(problems=(replace(problem, message=f"{error.message} {fix}"),))
 
 
 def _name_problems(
@@ -87,9 +92,9 @@ def _name_problems(
         yield from name_problems(table, query.columns, query.source.relation.line)
 
 
-def _problem(table: Table, error: SqlError, is_unknown: bool) -> Problem:
+def _problem(table: Table, error: SqlError) -> Problem:
     message = error.message
-    if is_unknown:
+    if isinstance(error, NotSupportedLocally):
         message = (
             f"Tabflow cannot tell this query's column types offline, so list them in "
             f"{table.file('.schema.json')}. {message}"
