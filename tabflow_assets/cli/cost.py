@@ -17,7 +17,13 @@ def command_cost(
     project: options.ProjectOption = options.HERE,
     env: options.EnvOption = None,
 ) -> None:
-    """Show what BigQuery billed for each table and step, and how to spend less."""
+    """Show what BigQuery billed for each table and step, and how to spend less.
+
+    \b
+    Examples:
+      tabflow cost --env prod
+      tabflow cost --env prod --since 7d --json
+    """
     from tabflow_assets.tools.cost import cost_report
 
     try:
