@@ -1,6 +1,7 @@
 """What `tabflow up` costs while idle, and how soon a late file reaches Tableau.
 
-    python -m benchmarks.unattended [late] [idle] [stock] [scale] [--tables 1000]
+    python -m benchmarks.unattended [late] [idle] [stock] [definitions] [tick]
+                                    [--tables 1000] [--days 365] [--repeats 5] [--seconds 60]
 
 `stock` repeats the first two under a plain code server, `dagster-daemon` and `dagster-webserver`,
 with a 5 s sensor and a 1 s dequeue.
@@ -20,6 +21,7 @@ import sys
 import tempfile
 import time
 import warnings
+from argparse import Namespace
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, date, datetime, timedelta
@@ -45,7 +47,6 @@ from tabflow_assets.warehouse.local.folder import RECORD_KEY
 from tabflow_assets.warehouse.local.store import TableStore
 from tabflow_assets_tests.servers.dagster import stock_deployment
 
-DAYS = 365
 LAYERS = ("lake", "warehouse", "mart", "mart")
 SCHEMA = [{"name": "day", "type": "DATE"}, {"name": "amount", "type": "INT64"}]
 QUERY = "SELECT day, amount FROM {} WHERE day BETWEEN @start_date AND @end_date"
@@ -66,10 +67,10 @@ def write(path: Path, content: object) -> None:
 
 
 def write_project(
-    folder: Path, chains: int, datasources: int, tableau: object = None
+    folder: Path, chains: int, datasources: int, length: int, tableau: object = None
 ) -> list[date]:
     """Chains of four tables, each fed with a file for every day up to today."""
-    days = [datetime.now(UTC).date() - timedelta(days=back) for back in reversed(range(DAYS))]
+    days = [datetime.now(UTC).date() - timedelta(days=back) for back in reversed(range(length))]
     local = {"storage": {"landing": "./landing"}, "tableau": tableau}
     write(folder / "tabflow.yaml", {"name": "bench", "environments": {"local": local}})
     for chain in range(chains):
@@ -91,12 +92,12 @@ def write_project(
 
 
 @contextmanager
-def built_project(folder: Path) -> Iterator[tuple[Site, list[date]]]:
+def built_project(folder: Path, length: int) -> Iterator[tuple[Site, list[date]]]:
     with serve(Site([Published("d0"), Published("d1")])) as simulator:
         accounts = simulator.api.accounts
         tableau = {"server": simulator.url, "site": accounts.site, "poll_interval": "1s"}
         tableau |= {"token_name": accounts.user, "token_secret": accounts.secret}
-        days = write_project(folder, chains=2, datasources=2, tableau=tableau)
+        days = write_project(folder, chains=2, datasources=2, length=length, tableau=tableau)
         subprocess.run([*TABFLOW, "run"], cwd=folder, check=True, stdout=subprocess.DEVNULL)
         yield simulator.site, days
 
@@ -115,30 +116,33 @@ def running_up(folder: Path) -> Iterator[set[int]]:
             process.terminate()
 
 
-def late(folder: Path, _: int) -> Iterator[Figure]:
-    with built_project(folder) as (site, days), running_up(folder):
-        yield from late_files(folder, site, days, target=20)
+def late(folder: Path, options: Namespace) -> Iterator[Figure]:
+    with built_project(folder, options.days) as (site, days), running_up(folder):
+        yield from late_files(folder, site, days, options.repeats, target=20)
 
 
-def idle(folder: Path, _: int) -> Iterator[Figure]:
-    with built_project(folder), running_up(folder) as sessions:
-        yield f"idle, 8 tables of {DAYS} days (% of a core)", idle_share(sessions), 10
+def idle(folder: Path, options: Namespace) -> Iterator[Figure]:
+    with built_project(folder, options.days), running_up(folder) as sessions:
+        share = idle_share(sessions, options.seconds)
+        yield f"idle, 8 tables of {options.days} days (% of a core)", share, 10
 
 
-def stock(folder: Path, _: int) -> Iterator[Figure]:
-    with built_project(folder) as (site, days):
+def stock(folder: Path, options: Namespace) -> Iterator[Figure]:
+    with built_project(folder, options.days) as (site, days):
         settings = {"run_queue": queue_settings(load_project(folder))}
         with stock_deployment(folder, folder / "dagster", settings) as deployment:
             time.sleep(15)
-            for what, value, target in late_files(folder, site, days, target=12):
+            for what, value, target in late_files(folder, site, days, options.repeats, target=12):
                 yield f"stock: {what}", value, target
-            share = idle_share({process.pid for process in deployment.processes})
+            share = idle_share({process.pid for process in deployment.processes}, options.seconds)
             print(f"Idle, the stock deployment took {share:.1f}% of a core.")
 
 
-def late_files(folder: Path, site: Site, days: list[date], target: float) -> Iterator[Figure]:
+def late_files(
+    folder: Path, site: Site, days: list[date], repeats: int, target: float
+) -> Iterator[Figure]:
     chance, waits = random.Random(1), []
-    for number in range(5):
+    for number in range(repeats):
         jobs, dropped = len(site.jobs), time.monotonic()
         rows = f"amount\n{number + 2}\n"
         write(folder / f"landing/0/dt={chance.choice(days)}/late{number}.csv", rows)
@@ -148,13 +152,13 @@ def late_files(folder: Path, site: Site, days: list[date], target: float) -> Ite
         time.sleep(10 + 5 * chance.random())
         assert len(site.jobs) == jobs + 1, "a late file must cause exactly one refresh"
     yield "late file to started refresh, median (s)", statistics.median(waits), target
-    yield "late file to started refresh, slowest of 5 (s)", max(waits), target
+    yield f"late file to started refresh, slowest of {repeats} (s)", max(waits), target
 
 
-def idle_share(sessions: set[int]) -> float:
-    """The percentage of a core that their processes take over a minute."""
+def idle_share(sessions: set[int], seconds: float) -> float:
+    """The percentage of a core that their processes take in that time."""
     before, started = cpu_seconds(sessions), time.monotonic()
-    time.sleep(60)
+    time.sleep(seconds)
     return 100 * (cpu_seconds(sessions) - before) / (time.monotonic() - started)
 
 
@@ -168,27 +172,35 @@ def cpu_seconds(sessions: set[int]) -> float:
     return ticks / os.sysconf("SC_CLK_TCK")
 
 
-def scale(folder: Path, tables: int) -> Iterator[Figure]:
-    write_project(folder, chains=tables // len(LAYERS), datasources=tables // 5)
-    what = f"{tables:,} tables of {DAYS} days"
-    first, again = [], []
-    for _ in range(3):
+def write_large_project(folder: Path, options: Namespace) -> str:
+    """Returns its size in words."""
+    write_project(folder, options.tables // len(LAYERS), options.tables // 5, options.days)
+    return f"{options.tables:,} tables of {options.days} days"
+
+
+def definitions(folder: Path, options: Namespace) -> Iterator[Figure]:
+    what, first, again = write_large_project(folder, options), [], []
+    for _ in range(options.repeats):
         shutil.rmtree(folder / ".tabflow", ignore_errors=True)
         first.append(measure(LOAD_DEFINITIONS, folder))
         again.append(measure(LOAD_DEFINITIONS, folder))
     yield f"definitions, {what}, first time (s)", median(first).wall, 5
     yield f"definitions, {what}, again (s)", median(again).wall, 5
+
+
+def tick(folder: Path, options: Namespace) -> Iterator[Figure]:
+    what = write_large_project(folder, options)
     project = load_project(folder)
     store_as_built(project)
     with open_session(project) as session, open_instance(project) as instance:
         monitor, scheduler = RunMonitor(session), Scheduler(session)
 
-        def tick() -> None:
+        def look() -> None:
             found = scheduler.tick(monitor.active(instance), monitor.touched(instance))
             assert not found.launches, "the project must be idle"
 
-        print(f"The first tick, which reads everything, took {cost(tick):.1f} CPU s.")
-        costs = [cost(tick) for _ in range(20)]
+        print(f"The first tick, which reads everything, took {cost(look):.1f} CPU s.")
+        costs = [cost(look) for _ in range(20)]
     yield f"idle tick, {what}, median (CPU s)", statistics.median(costs), 2
     yield f"idle tick, {what}, slowest of 20 (CPU s)", max(costs), 2
 
@@ -224,12 +236,17 @@ def cost(work: Callable[[], object]) -> float:
 
 
 def main() -> int:
-    parts = {part.__name__: part for part in (late, idle, stock, scale)}
+    parts = {part.__name__: part for part in (late, idle, stock, definitions, tick)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
         "parts", nargs="*", metavar="PART", help=f"{', '.join(parts)}; by default all"
     )
-    parser.add_argument("--tables", type=int, default=1000)
+    parser.add_argument("--tables", type=int, default=1000, help="for definitions and tick")
+    parser.add_argument("--days", type=int, default=365, help="of each table")
+    parser.add_argument(
+        "--repeats", type=int, default=5, help="late files, or loads of definitions"
+    )
+    parser.add_argument("--seconds", type=float, default=60, help="for which idling is measured")
     options = parser.parse_args()
     if unknown := set(options.parts) - parts.keys():
         parser.error(f"there is no part named {unknown.pop()}")
@@ -237,7 +254,7 @@ def main() -> int:
     missed = False
     for name in options.parts or parts:
         with tempfile.TemporaryDirectory() as folder:
-            for what, value, target in parts[name](Path(folder), options.tables):
+            for what, value, target in parts[name](Path(folder), options):
                 print(f"{what:<62}{value:7.2f}   {value / target:4.0%} of {target}", flush=True)
                 missed |= value > target
     return int(missed)
