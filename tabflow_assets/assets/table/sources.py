@@ -9,6 +9,7 @@ from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import Any, BinaryIO
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -122,6 +123,9 @@ def stage_files(staging: Staging) -> None:
     whole_days = [] if staging.splitter else [(staging.records[day], files[day]) for day in files]
     direct = staging.stage.add_files(whole_days)
     staging.decoded = not direct
+    # Once an allocation this large has been freed, glibc reuses the memory of smaller ones. Until
+    # then it returns each block of text to the system, and page faults take a tenth of a load.
+    np.empty(2 * _BLOCK_BYTES, np.uint8)
     pool = ThreadPoolExecutor(min(_MOST_THREADS, os.cpu_count() or 1))
     try:
         found = pool.map(lambda day: _stage_day(staging, day, files[day], day in direct), files)

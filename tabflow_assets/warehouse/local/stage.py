@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import cached_property
@@ -49,13 +50,10 @@ def write_day(
     record_of_rows: Callable[[], BuildRecord],
 ) -> BuildRecord:
     """Returns the record as the footer holds it, with the rows counted."""
-    rows = 0
     try:
         with file.open("w+b") as sink:
             with _writer(sink, schema) as writer:
-                for group in _row_groups(batches):
-                    writer.write_table(pa.Table.from_batches(group, schema))
-                    rows += sum(batch.num_rows for batch in group)
+                rows = _write_groups(writer, schema, batches)
                 record = replace(record_of_rows(), rows=rows)
                 writer.add_key_value_metadata(
                     {
@@ -83,6 +81,22 @@ def _writer(sink: BinaryIO, schema: pa.Schema) -> pq.ParquetWriter:
         dictionary_pagesize_limit=64 << 10,
         write_statistics=[name for name in schema.names if name not in texts],
     )
+
+
+def _write_groups(
+    writer: pq.ParquetWriter, schema: pa.Schema, batches: Iterable[pa.RecordBatch]
+) -> int:
+    """Returns the number of rows. Each group is written on a thread while the next is decoded."""
+    rows, under_way = 0, None
+    with ThreadPoolExecutor(1) as thread:
+        for group in _row_groups(batches):
+            if under_way:
+                under_way.result()
+            under_way = thread.submit(writer.write_table, pa.Table.from_batches(group, schema))
+            rows += sum(batch.num_rows for batch in group)
+        if under_way:
+            under_way.result()
+    return rows
 
 
 def _row_groups(batches: Iterable[pa.RecordBatch]) -> Iterator[list[pa.RecordBatch]]:
