@@ -31,8 +31,8 @@ def imports():
             (node,) = ast.parse(statement.strip()).body
             prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
             names.update(prefix + alias.name for alias in node.names)
-    # `compression` is in the standard library from Python 3.14.
-    own = {*sys.stdlib_module_names, "compression", PACKAGE.name}
+    # `compression` is in the standard library from Python 3.14, and only mypy reads the stubs.
+    own = {*sys.stdlib_module_names, "compression", "mypy_boto3_s3", PACKAGE.name}
     names -= {"backports.zstd"} if sys.version_info >= (3, 14) else set()
     return {name for name in names if name.partition(".")[0] not in own}
 
