@@ -14,7 +14,6 @@ from tabflow_assets.cli.output import (
     print_messages,
     print_summary,
 )
-from tabflow_assets.cli.restate import user_name
 from tabflow_assets.cli.run import perform
 from tabflow_assets.core.errors import UsageError, count
 
@@ -62,7 +61,7 @@ def command_erase(
         confirm(f"Erase {whom} {found.subject}, for good?", yes=yes)
         from tabflow_assets.orchestration.history.scrubbing import scrub_runs
 
-        report = erasing.carry_out(user_name(), perform, scrub_runs)
+        report = erasing.carry_out(options.user_name(), perform, scrub_runs)
     if as_json:
         print_json(report.to_json())
     for run in report.runs:

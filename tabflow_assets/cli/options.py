@@ -1,5 +1,7 @@
 """Options that many commands take."""
 
+import getpass
+import socket
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -70,3 +72,12 @@ def mention_faults(project: "Project") -> None:
 
     for notice in fault_notices(project).values():
         warn(notice)
+
+
+def user_name() -> str:
+    """Who gives the command, for an audit entry."""
+    try:
+        return f"{getpass.getuser()}@{socket.gethostname()}"
+    except (KeyError, OSError):
+        # A container's user may have no name.
+        return socket.gethostname()

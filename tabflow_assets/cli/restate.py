@@ -1,7 +1,5 @@
 """`tabflow restate`."""
 
-import getpass
-import socket
 from typing import Annotated
 
 import typer
@@ -52,7 +50,9 @@ def command_restate(
     if not reason.strip():
         raise UsageError("--reason is empty. Say why the figures change: it is kept with them.")
     with options.open_session(project, env) as session:
-        note = Restatement(session.now().isoformat(timespec="seconds"), user_name(), reason.strip())
+        note = Restatement(
+            session.now().isoformat(timespec="seconds"), options.user_name(), reason.strip()
+        )
         request = Request((name,), first, last, accept_loss=accept_loss, restatement=note)
         restating = Restating(session, request)
         require_by_column(session.project, session.graph.expand([name]), by)
@@ -77,11 +77,3 @@ def command_restate(
         if report.results[name].done and (follow_up := restating.follow_up()):
             report = report.followed_by(perform(session, follow_up))
         conclude(report, as_json=False)
-
-
-def user_name() -> str:
-    try:
-        return f"{getpass.getuser()}@{socket.gethostname()}"
-    except (KeyError, OSError):
-        # A container's user may have no name.
-        return socket.gethostname()

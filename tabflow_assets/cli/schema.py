@@ -184,7 +184,7 @@ def _plans(
     graph = AssetGraph(without_broken(project, project.broken), KINDS)
     if against is not None:
         return plan_against_commit(project, against, graph.expand(names), faulty)
-    written = {name for name, table in project.tables.items() if not project.is_external(table)}
+    written = project.written_tables
     with open_session(project) as session:
         return plan_against_stored(session, graph.expand(names, among=written), faulty)
 
@@ -398,10 +398,9 @@ def _drop_table(session: Session, name: str, yes: bool) -> None:
 
 def _drop_backup(session: Session, name: str, yes: bool) -> None:
     from tabflow_assets.assets.table.drop import drop_backup, require_stored
-    from tabflow_assets.assets.table.preflight import migrator_of
 
     require_stored(session, name)
-    if migrator_of(session).backup(name) is None:
+    if session.migrator().backup(name) is None:
         raise UsageError(f"{name} has no backup, so there is nothing to drop.")
     confirm(f"Drop the backup of {name}? Its last migration can then not be undone.", yes=yes)
     drop_backup(session, name)

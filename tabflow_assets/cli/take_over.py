@@ -144,8 +144,7 @@ def command_adopt(
     from tabflow_assets.tools.adopt import adopt, plan_adoption
 
     with options.open_session(project, env) as session:
-        tables = session.project.tables.items()
-        written = {name for name, table in tables if not session.project.is_external(table)}
+        written = session.project.written_tables
         adoption = plan_adoption(session, session.graph.expand(names or (), among=written))
         if not (adoption.other_writer or adoption.tables):
             typer.echo("There is nothing to adopt: every table that exists is ours already.")

@@ -54,8 +54,8 @@ class Project:
     """What a partial load left out of the above, each after what it reads. It is still defined."""
     base: "Project | None" = None
     """The same definitions in the environment that this one defers to, which is only read."""
-    scratch: Path | None = None
-    """The home of a throw-away environment."""
+    temporary_home: Path | None = None
+    """That of a throw-away environment."""
 
     @property
     def problems(self) -> list[Problem]:
@@ -65,7 +65,7 @@ class Project:
     @property
     def home(self) -> Path:
         """Where this environment keeps its state, Dagster's storage and local tables."""
-        return self.scratch or self.folder / ".tabflow" / self.env_name
+        return self.temporary_home or self.folder / ".tabflow" / self.env_name
 
     @cached_property
     def stored_tables(self) -> dict[str, Table]:
@@ -77,6 +77,11 @@ class Project:
             if (latest := table.settings.latest) and latest.of in self.tables
         )
         return {**self.tables, **{table.name: table for table in (*rejected, *changes)}}
+
+    @cached_property
+    def written_tables(self) -> dict[str, Table]:
+        """All but those that another tool writes."""
+        return {name: table for name, table in self.tables.items() if not self.is_external(table)}
 
     @cached_property
     def schemas(self) -> dict[str, Schema]:
@@ -127,15 +132,21 @@ class Project:
     def upstream_of(self, names: Iterable[str]) -> list[Table]:
         return upstream_among(self.tables, names)
 
+    def with_readers(self, names: Iterable[str]) -> list[str]:
+        """These tables and all that read them, however indirectly, in build order."""
+        reached = set(names)
+        for table in self.tables.values():
+            if not reached.isdisjoint(table.upstream):
+                reached.add(table.name)
+        return [name for name in self.tables if name in reached]
+
     def downstream_of(self, name: str) -> list[str]:
         """The tables, datasources and exports that depend on a table, however indirectly."""
-        reached = {name: None}
-        for table in self.tables.values():
-            if not reached.keys().isdisjoint(table.upstream):
-                reached[table.name] = None
+        readers = [other for other in self.with_readers([name]) if other != name]
+        reached = {name, *readers}
         return [
-            *list(reached)[1:],
-            *(d.name for d in self.datasources.values() if not reached.keys().isdisjoint(d.reads)),
+            *readers,
+            *(d.name for d in self.datasources.values() if not reached.isdisjoint(d.reads)),
             *(e.name for e in self.exports.values() if e.settings.table in reached),
         ]
 

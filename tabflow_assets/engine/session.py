@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from datetime import UTC, datetime
 from functools import cached_property
-from typing import Self, TypeVar
+from typing import TYPE_CHECKING, Self, TypeVar, cast
 
 from tabflow_assets.core.errors import UsageError
 from tabflow_assets.core.project import Project
@@ -23,7 +23,11 @@ from tabflow_assets.storage.pattern import PROJECT_ROOT
 from tabflow_assets.storage.root import Root, Storage
 from tabflow_assets.warehouse.catalog import Catalog
 from tabflow_assets.warehouse.deferral import defer
-from tabflow_assets.warehouse.interface import Warehouse
+from tabflow_assets.warehouse.interface import Eraser, Migrator, Warehouse
+
+if TYPE_CHECKING:
+    from tabflow_assets.warehouse.bigquery.migrator import BigQueryMigrator
+    from tabflow_assets.warehouse.bigquery.warehouse import BigQueryWarehouse
 
 UP_LOCK = "up"
 _REQUESTS_AT_ONCE = 8
@@ -118,6 +122,30 @@ class Session:
         if base:
             deferral = defer(project, ForeignWarehouse(base, state), self.storage, self.now())
         return LocalWarehouse(project, state, deferral)
+
+    def migrator(self) -> Migrator:
+        if self.project.environment.bigquery is None:
+            from tabflow_assets.warehouse.local.warehouse import LocalMigrator
+
+            return LocalMigrator(self.project, self.state, self.warehouse.deferral)
+        from tabflow_assets.warehouse.bigquery.migrator import BigQueryMigrator
+
+        warehouse = cast("BigQueryWarehouse", self.warehouse)
+        return BigQueryMigrator(self.project, warehouse, self.storage)
+
+    @contextmanager
+    def eraser(self) -> Iterator[Eraser]:
+        if self.project.environment.bigquery is None:
+            from tabflow_assets.warehouse.local.eraser import LocalEraser
+
+            yield LocalEraser(self.project, self.state)
+            return
+        from tabflow_assets.warehouse.bigquery.eraser import BigQueryEraser
+
+        warehouse = cast("BigQueryWarehouse", self.warehouse)
+        warehouse.writer.require()
+        with ExitStack() as cleanup:
+            yield BigQueryEraser(warehouse, cast("BigQueryMigrator", self.migrator()), cleanup)
 
     @cached_property
     def catalog(self) -> Catalog:

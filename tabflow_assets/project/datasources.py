@@ -2,14 +2,12 @@
 
 from collections.abc import Mapping
 
-from tabflow_assets.core.schema import ColumnType, find_column
+from tabflow_assets.core.schema import NUMBER_TYPES, find_column
 from tabflow_assets.core.table import Table
 from tabflow_assets.core.tableau import Datasource, DatasourceSettings, Workbook, WorkbookSettings
 from tabflow_assets.project.drafts import find_files, unknown_table
 from tabflow_assets.project.rules import Faults, unknown_column
 from tabflow_assets.project.settings_reader import SettingsReader
-
-SUMMABLE = (ColumnType.INT64, ColumnType.FLOAT64, ColumnType.NUMERIC, ColumnType.BIGNUMERIC)
 
 
 def read_datasources(
@@ -42,7 +40,7 @@ def _faults(
     for field, name in settings.verify.sums.items():
         if (column := find_column(table.schema, name)) is None:
             yield ("verify", "sums", field), unknown_column(name, table.schema, table.schema_file)
-        elif column.repeated or column.type not in SUMMABLE:
+        elif column.repeated or column.type not in NUMBER_TYPES:
             fault = f'"{name}" is {column.sql_type}, which has no SUM. Name a column of numbers.'
             yield ("verify", "sums", field), fault
 

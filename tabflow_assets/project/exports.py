@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from tabflow_assets.core.errors import Problem
 from tabflow_assets.core.export import Export, ExportSettings, is_export_name, shared_column
 from tabflow_assets.core.partitions import PartitionKey
-from tabflow_assets.core.schema import ColumnType, find_column
+from tabflow_assets.core.schema import NUMBER_TYPES, find_column
 from tabflow_assets.core.table import PythonSource, Table
 from tabflow_assets.project.drafts import find_files, unknown_table
 from tabflow_assets.project.personal import Paths
@@ -13,7 +13,6 @@ from tabflow_assets.project.rules import Faults, folder_faults, unknown_column
 from tabflow_assets.project.settings_reader import SettingsReader
 from tabflow_assets.storage.pattern import PathPattern
 
-_COUNTING_TYPES = (ColumnType.INT64, ColumnType.NUMERIC, ColumnType.BIGNUMERIC, ColumnType.FLOAT64)
 _ANY_DAY = PartitionKey.parse("2001-02-03")
 
 
@@ -71,7 +70,7 @@ def _column_faults(settings: ExportSettings, table: Table) -> Faults:
     at, name = ("min_group", "column"), settings.min_group.column
     if (column := find_column(table.schema, name)) is None:
         yield at, unknown_column(name, table.schema, table.schema_file)
-    elif column.sql_type not in _COUNTING_TYPES:
+    elif column.sql_type not in NUMBER_TYPES:
         yield at, f'"{name}" is {column.sql_type}. Name the column that counts the members.'
 
 

@@ -37,10 +37,10 @@ def workbooks_reading(
     if column is not None:
         found = {w for name in names for w in readers_of_column(project, name, column).workbooks}
         return [workbook for workbook in project.workbooks.values() if workbook.name in found]
+    if not project.workbooks:
+        return []
     reached = set(names)
-    for table in project.tables.values() if project.workbooks else ():
-        if not reached.isdisjoint(table.upstream):
-            reached.add(table.name)
+    reached.update(project.with_readers(reached))
     return [
         workbook
         for workbook in project.workbooks.values()

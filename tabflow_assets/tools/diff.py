@@ -41,9 +41,9 @@ from tabflow_assets.engine.results import AssetResult, Notice, Reporter
 from tabflow_assets.engine.runner import Runner, open_runner
 from tabflow_assets.engine.session import Session
 from tabflow_assets.project.personal import PersonalValues
-from tabflow_assets.warehouse.deferral import Deferral, differs, with_readers
+from tabflow_assets.storage.scratch_folder import scratch_folder
+from tabflow_assets.warehouse.deferral import Deferral, differs
 from tabflow_assets.warehouse.local.scratch import LocalScratch
-from tabflow_assets.warehouse.local.store import scratch_folder
 from tabflow_assets.warehouse.scratch import Scratch
 
 DEFAULT_DAYS = 7
@@ -119,7 +119,7 @@ class Change:
         self._records: dict[str, Records] = {}
         self._ends: dict[str, PartitionKey | None] = {}
         tables, broken = self.project.tables, self.project.broken
-        written = [name for name, table in tables.items() if not self.project.is_external(table)]
+        written = list(self.project.written_tables)
         faulty = [name for name in broken if name.partition(".")[0] in LAYERS]
         given = session.graph.expand(request.names, among=[*written, *faulty])
         for name in set(given).difference(written, faulty):
@@ -128,11 +128,11 @@ class Change:
             raise UsageError(unknown_name(name, written))
         self.named = [name for name in given if name in tables]
         self.broken = [name for name in faulty if name in given or not given]
-        wanted = with_readers(self.project, self.named) if given else written
+        wanted = self.project.with_readers(self.named) if given else written
         needed = [t for t in self.project.upstream_of(wanted) if not self.project.is_external(t)]
         self._records |= self.warehouse.records(needed)
         self.changed = {table.name for table in needed if self._is_changed(table)}
-        reached = with_readers(self.project, [*self.changed, *self.named])
+        reached = self.project.with_readers([*self.changed, *self.named])
         needed_names = {table.name for table in needed}
         self.names = [name for name in reached if name in needed_names]
         """The tables to build and compare, in build order."""
@@ -246,7 +246,9 @@ def _throw_away(change: Change, home: Path) -> Project:
         for name, table in real.in_own_datasets().tables.items()
     }
     environment = environment.model_copy(update={"bigquery": bigquery})
-    return replace(real, environment=environment, tables=tables, broken={}, base=real, scratch=home)
+    return replace(
+        real, environment=environment, tables=tables, broken={}, base=real, temporary_home=home
+    )
 
 
 def _open_scratch(change: Change, session: Session) -> Scratch:

@@ -26,12 +26,11 @@ from tabflow_assets.core.errors import TransientError, UsageError
 from tabflow_assets.core.partitions import PARTITION_TYPES
 from tabflow_assets.core.project import Project
 from tabflow_assets.core.records import digest_of
-from tabflow_assets.core.schema import ColumnType
+from tabflow_assets.core.schema import NUMBER_TYPES, ColumnType
 from tabflow_assets.core.stored import write_atomically
 from tabflow_assets.core.table import Table
 from tabflow_assets.core.tableau import ContentKind, Datasource, DatasourceSettings, Verify
 from tabflow_assets.engine.session import Session
-from tabflow_assets.project.datasources import SUMMABLE
 
 _LONGEST_STEM = 60
 _MOST_SUMS = 8
@@ -285,7 +284,9 @@ def _verify(table: Table, fields: ExtractFields) -> dict[str, Any]:
     if key is None:
         return {}
     summed = [
-        n for n, c in captions.items() if c in fields.measures and table.column(n).type in SUMMABLE
+        n
+        for n, c in captions.items()
+        if c in fields.measures and table.column(n).type in NUMBER_TYPES
     ]
     sums = {captions[name]: name for name in summed[:_MOST_SUMS]}
     return {"field": captions[key], "column": key, **({"sums": sums} if sums else {})}

@@ -26,7 +26,6 @@ from google.cloud import bigquery
 from tabflow_assets.assets import open_session
 from tabflow_assets.assets.table.drop import drop_table
 from tabflow_assets.assets.table.migrate import apply_schemas, undo
-from tabflow_assets.assets.table.preflight import migrator_of
 from tabflow_assets.core.bigquery import RECORDS_DATASET, BigQuerySettings
 from tabflow_assets.core.errors import DataError, Finding, TabflowError, as_failure
 from tabflow_assets.core.partitions import PartitionKey
@@ -264,7 +263,7 @@ class Rehearsal:
         with self._session() as session:
             table = session.project.tables["warehouse.chain"]
             undo(session, table)
-            _expect("The damage", migrator_of(session).damage(table), [])
+            _expect("The damage", session.migrator().damage(table), [])
         _expect("The numbers", self._values("n", "warehouse.chain"), [2, 4, 4, 8])
         return "A column's type was changed in a copy, which was swapped in and out again."
 
@@ -300,9 +299,7 @@ class Rehearsal:
     def _readers(self) -> str:
         try:
             with self._session() as session:
-                _expect(
-                    "Its readers", list(migrator_of(session).outside_readers("lake.orders")), []
-                )
+                _expect("Its readers", list(session.migrator().outside_readers("lake.orders")), [])
         except TabflowError as error:
             raise _Skipped(str(error)) from None
         return "The job log was read, and Tabflow's own jobs were left out."

@@ -1,7 +1,7 @@
 """Which tables an environment builds itself, and which it reads from the one that it defers to."""
 
 import threading
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection
 from datetime import datetime, timedelta
 
 from tabflow_assets.core.partitions import WHOLE
@@ -9,6 +9,7 @@ from tabflow_assets.core.project import Project
 from tabflow_assets.core.records import Records
 from tabflow_assets.core.table import Table, newest_changes_name, rejected_name
 from tabflow_assets.storage.arrivals import find_arrivals
+from tabflow_assets.storage.pattern import PROJECT_ROOT
 from tabflow_assets.storage.root import Storage
 from tabflow_assets.warehouse.interface import Warehouse
 
@@ -53,15 +54,6 @@ def kept_with(name: str) -> list[str]:
     return [name, rejected_name(name) if name.startswith("lake.") else newest_changes_name(name)]
 
 
-def with_readers(project: Project, names: Iterable[str]) -> list[str]:
-    """These tables and all that read them, however indirectly, in build order."""
-    reached = set(names)
-    for table in project.tables.values():
-        if not reached.isdisjoint(table.upstream):
-            reached.add(table.name)
-    return [name for name in project.tables if name in reached]
-
-
 def differs(table: Table, stored: Records, storage: Storage, now: datetime) -> bool:
     """Whether the last build had another definition or other seeds, or there was none.
 
@@ -71,7 +63,7 @@ def differs(table: Table, stored: Records, storage: Storage, now: datetime) -> b
     if last is None or last.definition != table.fingerprint:
         return True
     load = table.settings.load
-    if not (load and load.path.startswith("./")):
+    if not (load and load.path.startswith(f"{PROJECT_ROOT}/")):
         return False
     keys = [WHOLE] if table.has_many_day_files else list(table.partitioning.keys(now))
     arrivals = find_arrivals(storage, load, keys, now).values()
@@ -85,13 +77,13 @@ def defer(project: Project, base: Warehouse, storage: Storage, now: datetime) ->
     assert theirs is not None
 
     def find_own() -> list[str]:
-        written = [table for table in theirs.tables.values() if not theirs.is_external(table)]
+        written = list(theirs.written_tables.values())
         stored = base.records(written)
         changed = (
             table.name
             for table in written
             if table.settings.extract or differs(table, stored[table.name], storage, now)
         )
-        return with_readers(project, changed)
+        return project.with_readers(changed)
 
     return Deferral(theirs, base, find_own)

@@ -4,7 +4,6 @@ import shutil
 from dataclasses import replace
 
 from tabflow_assets.assets.table.migrate import apply_schemas
-from tabflow_assets.assets.table.preflight import migrator_of
 from tabflow_assets.assets.table.restate import Restating
 from tabflow_assets.assets.table.schema_plan import plan_against_stored
 from tabflow_assets.core.records import Restatement
@@ -65,7 +64,7 @@ def plans(box):
 
 def stored(box, name):
     with box.session() as session:
-        return migrator_of(session).stored(name)
+        return session.migrator().stored(name)
 
 
 def history(records):

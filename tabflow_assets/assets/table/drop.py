@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tabflow_assets.assets.table.many_day_files import discard_split_rows
-from tabflow_assets.assets.table.preflight import finish_interrupted, migration_lock, migrator_of
+from tabflow_assets.assets.table.preflight import finish_interrupted, migration_lock
 from tabflow_assets.assets.table.profiles import Profiles
 from tabflow_assets.assets.table.schema_plan import unknown_outside_readers
 from tabflow_assets.core.errors import TabflowError, UsageError, suggestion
@@ -29,7 +29,7 @@ class Removal:
 
 
 def plan_drop(session: Session, name: str) -> Removal:
-    project, migrator = session.project, migrator_of(session)
+    project, migrator = session.project, session.migrator()
     require_stored(session, name)
     stored, table, warnings = migrator.stored(name), project.tables.get(name), []
     days = stored.records if stored else {}
@@ -86,4 +86,4 @@ def drop_environment(session: Session) -> None:
 def drop_backup(session: Session, name: str) -> None:
     finish_interrupted(session, name)
     with migration_lock(session, name):
-        migrator_of(session).drop_backup(name)
+        session.migrator().drop_backup(name)

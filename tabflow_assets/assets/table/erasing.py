@@ -2,14 +2,14 @@
 
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 
 from tabflow_assets.assets.table.erasure_list import Marks, lists_in_force
 from tabflow_assets.assets.table.many_day_files import discard_split_rows
 from tabflow_assets.assets.table.merged_days import Feed
-from tabflow_assets.assets.table.preflight import finish_interrupted, migrator_of
+from tabflow_assets.assets.table.preflight import finish_interrupted
 from tabflow_assets.core.erasure import Erased, ErasedColumn, Mentions, new_salt
 from tabflow_assets.core.extract import extraction_name
 from tabflow_assets.core.partitions import WHOLE, PartitionKey
@@ -87,7 +87,7 @@ class Sweep:
         return {owner: [n for n in names if n in stored] for owner, names in groups.items()}
 
     def _copies(self, names: Sequence[str]) -> Iterator[StoredCopy]:
-        migrator = migrator_of(self.session)
+        migrator = self.session.migrator()
         for name in names:
             for stored, is_backup in (migrator.stored(name), False), (migrator.backup(name), True):
                 if stored and not stored.is_view:
@@ -120,7 +120,7 @@ class Sweep:
     def _find_rejected(self, copy: StoredCopy) -> Finding | None:
         """They have no columns, so they are told by their text, and then removed by it."""
         lake = f"lake.{copy.stored.name.partition('.')[2]}"
-        table = migrator_of(self.session).stored(lake)
+        table = self.session.migrator().stored(lake)
         people = [
             column.people
             for marks in self.lists
@@ -202,22 +202,8 @@ class Sweep:
 
 @contextmanager
 def open_sweep(session: Session, lists: Sequence[Marks]) -> Iterator[Sweep]:
-    project = session.project
-    if project.environment.bigquery is None:
-        from tabflow_assets.warehouse.local.eraser import LocalEraser
-
-        yield Sweep(session, lists, LocalEraser(project, session.state))
-        return
-    from tabflow_assets.warehouse.bigquery.eraser import BigQueryEraser
-    from tabflow_assets.warehouse.bigquery.migrator import BigQueryMigrator
-    from tabflow_assets.warehouse.bigquery.warehouse import BigQueryWarehouse
-
-    warehouse, migrator = session.warehouse, migrator_of(session)
-    assert isinstance(warehouse, BigQueryWarehouse)
-    assert isinstance(migrator, BigQueryMigrator)
-    warehouse.writer.require()
-    with ExitStack() as cleanup:
-        yield Sweep(session, lists, BigQueryEraser(warehouse, migrator, cleanup))
+    with session.eraser() as eraser:
+        yield Sweep(session, lists, eraser)
 
 
 def catch_up_with_base(session: Session) -> None:

@@ -14,7 +14,6 @@ from tabflow_assets.assets.table.preflight import (
     check_ownership,
     finish_interrupted,
     migration_lock,
-    migrator_of,
 )
 from tabflow_assets.assets.table.staleness import TablePlan
 from tabflow_assets.core.errors import (
@@ -102,7 +101,7 @@ class TableConversion:
         source = SqlSource(self._conversion.rows_query(), self._session.project.functions)
         records = self._records()
         reporter.started(self._table.name, len(records))
-        with migrator_of(self._session).replacing(replace(self._table, source=source)) as stage:
+        with self._session.migrator().replacing(replace(self._table, source=source)) as stage:
             for days in consecutive_batches(records, self._session.warehouse.days_per_stage):
                 stage.add_query([records[day] for day in days])
                 reporter.advanced(self._table.name, len(days))
@@ -180,7 +179,7 @@ class TableRebuild:
         path = staged_materialization(
             Step.aside(session, self._request, reporter, table.name), table
         )
-        with migrator_of(session).replacing(path.staged_as(due)) as stage:
+        with session.migrator().replacing(path.staged_as(due)) as stage:
             staging, passed = path.stage_and_check(stage, due)
             for day, error in staging.errors.items():
                 hint = " If an input lacks a new column's values, `tabflow run` that input first."
@@ -314,16 +313,14 @@ class Applied:
 
 def tables_to_change(session: Session, names: Sequence[str]) -> list[Table]:
     """Those named, by default all that we write, in build order."""
-    tables = session.project.tables
-    written = {name for name, table in tables.items() if not session.project.is_external(table)}
+    tables, written = session.project.tables, session.project.written_tables
     names = session.graph.expand(names, among=written) if any(map(is_selector, names)) else names
     for name in names:
         if name not in tables:
             raise UsageError(unknown_name(name, list(tables)))
-        if session.project.is_external(tables[name]):
+        if name not in written:
             raise UsageError(f"{name} is `external`: another tool writes it, and must change it.")
-    chosen = (table for name, table in tables.items() if name in names or not names)
-    return [table for table in chosen if not session.project.is_external(table)]
+    return [table for name, table in written.items() if name in names or not names]
 
 
 def apply_schemas(
@@ -335,7 +332,7 @@ def apply_schemas(
     reporter: Reporter | None = None,
 ) -> Iterator[Applied]:
     """Yields each table as it is done. No schema changes unless every table passes its checks."""
-    tables, migrator = tables_to_change(session, names), migrator_of(session)
+    tables, migrator = tables_to_change(session, names), session.migrator()
     prepared = check_ownership(session, tables)
     follow_project(session)
     yield from (Applied(table, renamed=True) for table in prepared.renamed)
@@ -364,7 +361,7 @@ def apply_schemas(
 
 def built_since_backup(session: Session, table: Table) -> list[PartitionKey]:
     """The days that `undo` would set back."""
-    migrator = migrator_of(session)
+    migrator = session.migrator()
     finish_interrupted(session, table.name)
     if (backup := migrator.backup(table.name)) is None:
         raise UsageError(f"{table.name} has no backup, so there is no migration to undo.")
@@ -378,7 +375,7 @@ def undo(session: Session, table: Table) -> None:
     """The migrated table becomes the backup, so nothing is lost by this either."""
     session.warehouse.require_ownership([table])
     with migration_lock(session, table.name):
-        migrator = migrator_of(session)
+        migrator = session.migrator()
         stored, backup = migrator.stored(table.name), migrator.backup(table.name)
         if stored and backup and _period(stored) != _period(backup):
             _drop_rejected_rows(session, table)
@@ -405,7 +402,7 @@ def carry_out(
     session: Session, table: Table, migration: Migration, rebuild: bool, reporter: Reporter
 ) -> None:
     with migration_lock(session, table.name):
-        stored = migrator_of(session).stored(table.name)
+        stored = session.migrator().stored(table.name)
         if stored is None or not breaking_problems(stored, table):
             return
         if stored != migration.stored:

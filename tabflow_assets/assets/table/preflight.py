@@ -29,25 +29,12 @@ from tabflow_assets.project.impact import direct_readers
 from tabflow_assets.project.tables import fingerprint
 from tabflow_assets.state.cache import Cache
 from tabflow_assets.state.history import History
-from tabflow_assets.warehouse.interface import Migrator
 
 
 def migration_lock(session: Session, name: str, *also: str) -> AbstractContextManager[None]:
     """Keeps builds from writing the table, and from reading it while it is being moved."""
     readers = (table.name for table in direct_readers(session.project, name))
     return session.locks.writing(name, *also, *readers)
-
-
-def migrator_of(session: Session) -> Migrator:
-    if session.project.environment.bigquery is None:
-        from tabflow_assets.warehouse.local.warehouse import LocalMigrator
-
-        return LocalMigrator(session.project, session.state, session.warehouse.deferral)
-    from tabflow_assets.warehouse.bigquery.migrator import BigQueryMigrator
-    from tabflow_assets.warehouse.bigquery.warehouse import BigQueryWarehouse
-
-    assert isinstance(session.warehouse, BigQueryWarehouse)
-    return BigQueryMigrator(session.project, session.warehouse, session.storage)
 
 
 def held_up(session: Session, name: str) -> str | None:
@@ -60,7 +47,7 @@ def _holds(session: Session) -> Cache:
 
 
 def finish_interrupted(session: Session, name: str) -> None:
-    migrator = migrator_of(session)
+    migrator = session.migrator()
     if name in migrator.interrupted():
         with migration_lock(session, name):
             migrator.finish(name)
@@ -69,7 +56,7 @@ def finish_interrupted(session: Session, name: str) -> None:
 
 def _finish_all(session: Session) -> dict[str, TabflowError]:
     """Returns why some migrations are still unfinished."""
-    migrator, failed = migrator_of(session), {}
+    migrator, failed = session.migrator(), {}
     for name in migrator.interrupted():
         try:
             with migration_lock(session, name):
@@ -111,7 +98,7 @@ def carry_renames(
 
 
 def _move(session: Session, table: Table) -> bool:
-    old, migrator = table.settings.renamed_from, migrator_of(session)
+    old, migrator = table.settings.renamed_from, session.migrator()
     assert old is not None
     with migration_lock(session, table.name, old):
         if rejected := rejected_rows_table(table):
@@ -276,7 +263,7 @@ def refusals(session: Session, tables: Sequence[Table], *, here: bool) -> dict[s
     if not tables or refusal(tables) is None:
         return {}
     # A run first finishes what a kill cut short, and moves what was renamed.
-    unsettled, stored = migrator_of(session).interrupted(), session.warehouse.stored_tables()
+    unsettled, stored = session.migrator().interrupted(), session.warehouse.stored_tables()
     settled = (
         t for t in tables if t.name not in unsettled and t.settings.renamed_from not in stored
     )

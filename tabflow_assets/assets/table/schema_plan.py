@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from tabflow_assets.assets.table.conversion import Conversion
 from tabflow_assets.assets.table.migrate import tables_to_change
-from tabflow_assets.assets.table.preflight import leftovers, migrator_of
+from tabflow_assets.assets.table.preflight import leftovers
 from tabflow_assets.assets.table.switching import needs_no_consent
 from tabflow_assets.core.errors import TabflowError, UsageError, unknown_name
 from tabflow_assets.core.migration import OutsideReader, StoredTable
@@ -57,7 +57,7 @@ class SchemaPlan:
 def plan_against_stored(
     session: Session, names: Sequence[str] = (), faulty_files: Collection[str] = ()
 ) -> list[SchemaPlan]:
-    migrator, plans, unfinished = migrator_of(session), [], migrator_of(session).interrupted()
+    migrator, plans, unfinished = session.migrator(), [], session.migrator().interrupted()
     for table in tables_to_change(session, names):
         stored, old = migrator.stored(table.name), table.settings.renamed_from
         if old and not (stored and stored.records):

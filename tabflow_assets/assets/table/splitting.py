@@ -33,8 +33,9 @@ from tabflow_assets.ingest.values.arrays import pc
 from tabflow_assets.storage.deliveries import Piece
 from tabflow_assets.storage.many_days import FileDays, file_key
 from tabflow_assets.storage.pattern import PathPattern
+from tabflow_assets.storage.scratch_folder import scratch_folder
 from tabflow_assets.warehouse.local.measurer import Measurer
-from tabflow_assets.warehouse.local.store import scratch_folder, writing
+from tabflow_assets.warehouse.local.store import writing
 from tabflow_assets.warehouse.sieve import sifted
 
 _ROWS, _FINDINGS = "rows.arrow", "findings.json"

@@ -13,7 +13,6 @@ from tabflow_assets.assets.table.migrate import (
     ViewChange,
     carry_out,
 )
-from tabflow_assets.assets.table.preflight import migrator_of
 from tabflow_assets.core.errors import DataError, InvalidProject
 from tabflow_assets.core.migration import StoredTable
 from tabflow_assets.core.request import Request
@@ -29,7 +28,7 @@ from tabflow_assets.state.history import History
 def needs_no_consent(session: Session, table: Table) -> bool:
     """Whether a run may make the table's breaking changes by itself. It only reads."""
     environment = session.project.environment
-    if environment.bigquery or (stored := migrator_of(session).stored(table.name)) is None:
+    if environment.bigquery or (stored := session.migrator().stored(table.name)) is None:
         return False
     if not (stored.records or stored.is_view):
         return True
@@ -67,7 +66,7 @@ def _would_be_built_again(session: Session, stored: StoredTable, table: Table) -
 def make_changes(session: Session, tables: Sequence[Table]) -> Iterator[tuple[str, str]]:
     """For tables that need no consent, in build order. Yields a warning about each."""
     for table in tables:
-        stored = migrator_of(session).stored(table.name)
+        stored = session.migrator().stored(table.name)
         if stored is None:
             continue
         try:
@@ -87,7 +86,7 @@ class _Emptying(TableRebuild):
     """Leaves the building to the run, which first brings the table's inputs up to date."""
 
     def carry_out(self, reporter: Reporter) -> None:
-        with migrator_of(self._session).replacing(self._table):
+        with self._session.migrator().replacing(self._table):
             pass
 
 

@@ -13,10 +13,11 @@ from tabflow_assets.core.partitions import PartitionKey
 from tabflow_assets.core.project import Project
 from tabflow_assets.core.records import BuildRecord
 from tabflow_assets.state.database import StateStore
+from tabflow_assets.storage.scratch_folder import scratch_folder
 from tabflow_assets.warehouse.interface import Eraser, StoredCopy
 from tabflow_assets.warehouse.local.folder import TableFolder
 from tabflow_assets.warehouse.local.stage import write_day
-from tabflow_assets.warehouse.local.store import TableStore, scratch_folder, writing
+from tabflow_assets.warehouse.local.store import TableStore, writing
 from tabflow_assets.warehouse.sieve import matches, sifted
 
 

@@ -24,9 +24,10 @@ from tabflow_assets.sql.local.engine import connect, explain_failure, prepare
 from tabflow_assets.sql.local.translate import LocalQuery, translate
 from tabflow_assets.sql.table_names import referenced_tables
 from tabflow_assets.sql.views import expand_views, views_in
+from tabflow_assets.storage.scratch_folder import scratch_folder
 from tabflow_assets.warehouse.interface import STORED_DAYS, Parameters, Rows
 from tabflow_assets.warehouse.local.folder import Layout
-from tabflow_assets.warehouse.local.store import TableStore, declared_layout, scratch_folder
+from tabflow_assets.warehouse.local.store import TableStore, declared_layout
 
 _BATCH_ROWS = 30_000
 _AS_TEXT = [ColumnType.GEOGRAPHY]

@@ -6,13 +6,10 @@ file lock completes that: the table goes to `backups/`, and the successor takes 
 
 import os
 import shutil
-import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
-
-from filelock import FileLock, Timeout
 
 from tabflow_assets.core.errors import TransientError, disk_failure
 from tabflow_assets.core.partitions import PartitionKey
@@ -20,36 +17,10 @@ from tabflow_assets.core.records import BuildRecord, Records
 from tabflow_assets.core.table import Table
 from tabflow_assets.state.cache import Cache
 from tabflow_assets.state.database import StateStore
+from tabflow_assets.storage.scratch_folder import scratch_folder
 from tabflow_assets.warehouse.local.folder import GONE, Layout, StoredDay, TableFolder
 
 T = TypeVar("T")
-
-
-@contextmanager
-def scratch_folder(parent: Path) -> Iterator[Path]:
-    """A new folder, removed afterwards. Those that killed processes left are removed first."""
-    parent.mkdir(parents=True, exist_ok=True)
-    for other in parent.iterdir():
-        if other.is_dir():
-            with suppress(Timeout), _owned(other, wait=False):
-                pass
-    folder = parent / uuid.uuid4().hex
-    with _owned(folder, wait=True):
-        folder.mkdir()
-        yield folder
-
-
-@contextmanager
-def _owned(folder: Path, *, wait: bool) -> Iterator[None]:
-    """Holds the folder's lock, and removes the folder at the end."""
-    lock_file = folder.with_suffix(".lock")
-    with FileLock(lock_file, blocking=wait, thread_local=False):
-        try:
-            yield
-        finally:
-            shutil.rmtree(folder, ignore_errors=True)
-            with suppress(OSError):
-                lock_file.unlink()
 
 
 def declared_layout(table: Table, *, mixed: bool = False) -> Layout:

@@ -13,6 +13,7 @@ from tabflow_assets.core.schema_changes import require_safe
 from tabflow_assets.core.stored import write_atomically
 from tabflow_assets.core.table import Table
 from tabflow_assets.state.database import StateStore
+from tabflow_assets.storage.scratch_folder import scratch_folder
 from tabflow_assets.warehouse.deferral import Deferral
 from tabflow_assets.warehouse.interface import Migrator, Parameters, Rows, Stage, Warehouse
 from tabflow_assets.warehouse.local.folder import TableFolder
@@ -56,7 +57,6 @@ class LocalMigrator(Migrator):
     @contextmanager
     def replacing(self, table: Table) -> Iterator[Stage]:
         from tabflow_assets.warehouse.local.stage import ReplacementStage
-        from tabflow_assets.warehouse.local.store import scratch_folder
 
         with writing(table.name), scratch_folder(self._store.scratch) as scratch:
             new = TableFolder(scratch, table.name)
@@ -145,7 +145,6 @@ class LocalWarehouse(Warehouse):
         """Its record needs a file, which has no rows and which no query reads."""
         from tabflow_assets.core.arrow import arrow_schema
         from tabflow_assets.warehouse.local.stage import write_day
-        from tabflow_assets.warehouse.local.store import scratch_folder
 
         self.prepare(table)
         with writing(table.name), scratch_folder(self._store.scratch) as folder:
@@ -155,7 +154,6 @@ class LocalWarehouse(Warehouse):
     @contextmanager
     def stage(self, table: Table, run_id: str) -> Iterator[Stage]:
         from tabflow_assets.warehouse.local.stage import LocalStage
-        from tabflow_assets.warehouse.local.store import scratch_folder
 
         with scratch_folder(self._store.scratch) as folder, ExitStack() as cleanup:
             yield LocalStage(self._project, self._store, table, folder, cleanup)
