@@ -87,7 +87,26 @@ def out_of_reach(project: Project, traced: Mapping[str, Subjects]) -> dict[str, 
             found[table.name] = f"it has no subject, and holds personal {_listed(table.personal)}"
         elif read and isinstance(table.source, PythonSource):
             found[table.name] = f"the subject of {read[0]} cannot be followed through Python"
-    return found
+    return _unmarked_sources(project, traced) | found
+
+
+def _unmarked_sources(project: Project, traced: Mapping[str, Subjects]) -> dict[str, str]:
+    """The tables with no subject, from which a later table makes one that it marks itself."""
+    found: dict[str, str] = {}
+    made_into: dict[tuple[str, str], str] = {}
+    for name in reversed(list(project.tables)):
+        for path in declared_subjects(project.tables[name]):
+            made_into[name, path.partition(".")[0]] = f"{name}.{path}"
+        lineage = project.lineage.get(name)
+        for column, origins in (lineage.columns if lineage else {}).items():
+            if (marked := made_into.get((name, column.lower()))) is None:
+                continue
+            for origin in origins:
+                if origin.carries and origin.table in traced and not traced[origin.table]:
+                    made_into[origin.table, origin.column.lower()] = marked
+                    cause = f'it has no subject, and {marked} is made from its "{origin.column}"'
+                    found.setdefault(origin.table, cause)
+    return {name: cause for name, cause in found.items() if not project.tables[name].is_view}
 
 
 def subject_warnings(project: Project) -> Iterator[Problem]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 
 from tabflow_assets.assets import open_session
-from tabflow_assets.assets.table.erasing import Finding, Sweep, open_sweep
+from tabflow_assets.assets.table.erasing import Matches, Sweep, open_sweep
 from tabflow_assets.assets.table.erasure_list import (
     ERASING_LOCK,
     Marks,
@@ -36,7 +36,7 @@ class ErasureReport:
     subject: str
     people: int
     """How many were given."""
-    rows: Mapping[str, Sequence[Finding]]
+    rows: Mapping[str, Sequence[Matches]]
     """By environment, this one first."""
     runs: Sequence[RunReport] = ()
     """Those in which what was built from the rows followed."""

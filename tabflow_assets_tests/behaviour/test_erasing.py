@@ -266,6 +266,20 @@ def test_the_list_outlasts_renames_migrations_and_a_branch_without_the_mark(sand
         box.run()
 
 
+def test_a_subject_that_a_query_makes_stays_out_without_its_mark_and_its_source_is_named(sandbox):
+    box = sandbox
+    visits(box, subject=None)
+    box.write("mart/people.sql", "SELECT DISTINCT LOWER(who) AS who FROM lake.visits")
+    box.write("mart/people.yaml", {"subject": ["who"]})
+    box.run()
+
+    (left,) = erase(box, "who", ANN)["left"]["tables"]
+    assert left.startswith("lake.visits: it has no subject, and mart.people.who is made from its")
+    box.write("mart/people.yaml", {"description": "On a branch from before the mark."})
+    assert box.run("mart.people", force=True)["errors"] == []
+    assert people_in(box, "mart.people") == {BOB}
+
+
 def test_a_file_of_many_days_keeps_nobody_on_disk_and_seems_unchanged(sandbox):
     box = sandbox
     load = {"from": "landing/all.csv", "keep": "latest"}

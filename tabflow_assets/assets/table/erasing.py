@@ -19,6 +19,7 @@ from tabflow_assets.core.table import LAYERS, Table, rejected_name
 from tabflow_assets.engine.session import Session
 from tabflow_assets.state.cache import Cache
 from tabflow_assets.state.history import ERASURE, Entry, History
+from tabflow_assets.storage.scratch_folder import remove_abandoned
 from tabflow_assets.warehouse.deferral import kept_with
 from tabflow_assets.warehouse.interface import Eraser, StoredCopy
 from tabflow_assets.warehouse.sieve import people_of
@@ -27,7 +28,7 @@ _REJECTED_TEXT = "text"
 
 
 @dataclass(frozen=True)
-class Finding:
+class Matches:
     """What one stored table, or its backup, holds of the people."""
 
     copy: StoredCopy
@@ -46,7 +47,7 @@ class Sweep:
     session: Session
     lists: Sequence[Marks]
     eraser: Eraser
-    findings: dict[tuple[str, bool], Finding] = field(default_factory=dict)
+    findings: dict[tuple[str, bool], Matches] = field(default_factory=dict)
     """By name and by whether it is the backup, for each copy that has one of the subjects."""
     unsearched: list[StoredCopy] = field(default_factory=list)
     """The copies that have none."""
@@ -63,13 +64,16 @@ class Sweep:
     def remove(self, by: str) -> None:
         """Inputs go before their readers, so that no build in between can copy a row back."""
         session = self.session
+        remove_abandoned(session.project.home / "scratch")
         for owner, names in self._groups().items():
             finish_interrupted(session, owner)
             with session.locks.writing(owner):
                 for name in names:
                     self.eraser.clear_away(name)
                 discard_split_rows(session, owner)
-                for copy in self._copies(names):
+                # A build that began before the list grew may have stored its first rows since.
+                is_written = owner in session.project.written_tables
+                for copy in self._copies(kept_with(owner) if is_written else names):
                     if finding := self._find(copy):
                         self.findings[copy.stored.name, copy.is_backup] = finding
                         self._remove(owner, finding, by)
@@ -93,7 +97,7 @@ class Sweep:
                 if stored and not stored.is_view:
                     yield StoredCopy(stored, is_backup)
 
-    def _find(self, copy: StoredCopy) -> Finding | None:
+    def _find(self, copy: StoredCopy) -> Matches | None:
         """Only the days that have changed since it was last searched are read."""
         stored = copy.stored
         before = self.findings.get((stored.name, copy.is_backup))
@@ -109,15 +113,15 @@ class Sweep:
         if not erased:
             return None
         if before is None or before.erased != erased:
-            return Finding(copy, erased, self.eraser.count(copy, erased))
+            return Matches(copy, erased, self.eraser.count(copy, erased))
         seen = {day: record.version for day, record in before.copy.stored.records.items()}
         changed = {day for day, record in stored.records.items() if seen.get(day) != record.version}
         rows = {day: rows for day, rows in before.rows.items() if day not in changed}
         if changed:
             rows |= self.eraser.count(copy, erased, changed)
-        return Finding(copy, erased, rows)
+        return Matches(copy, erased, rows)
 
-    def _find_rejected(self, copy: StoredCopy) -> Finding | None:
+    def _find_rejected(self, copy: StoredCopy) -> Matches | None:
         """They have no columns, so they are told by their text, and then removed by it."""
         lake = f"lake.{copy.stored.name.partition('.')[2]}"
         table = self.session.migrator().stored(lake)
@@ -131,9 +135,9 @@ class Sweep:
             return None
         texts = list(filter(Mentions(people).in_row, self.eraser.texts(copy, _REJECTED_TEXT)))
         erased = [ErasedColumn(_REJECTED_TEXT, ColumnType.STRING, people_of(new_salt(), texts))]
-        return Finding(copy, erased, self.eraser.count(copy, erased) if texts else {})
+        return Matches(copy, erased, self.eraser.count(copy, erased) if texts else {})
 
-    def _remove(self, owner: str, finding: Finding, by: str) -> None:
+    def _remove(self, owner: str, finding: Matches, by: str) -> None:
         session, copy, now = self.session, finding.copy, self.session.now()
         name, stored, version = copy.stored.name, copy.stored.records, new_version()
         records = [
@@ -215,4 +219,6 @@ def catch_up_with_base(session: Session) -> None:
         if session.warehouse.stored_tables():
             with open_sweep(session, lists) as sweep:
                 sweep.remove(f"the list of {session.project.environment.defer_to}")
-        cache.put({"applied": (stamp, "")})
+        # The subjects of a faulty table are not known until it is mended.
+        if not session.project.broken:
+            cache.put({"applied": (stamp, "")})

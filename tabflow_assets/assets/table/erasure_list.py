@@ -63,24 +63,12 @@ def kept_out(session: Session, table: Table, beside: Table | None = None) -> Era
     With `beside`, they are those of the table that keeps its newest changes.
     """
     written = beside or table
-    if _reads_only_clean_rows(session.project, table):
-        return ()
     erased: list[ErasedColumn] = []
     for marks in lists_in_force(session):
-        marks.require_known(table)
-        erased += marks.erased(written.schema, marks.subjects_of(written.name))
+        if not marks.reads_only_clean_rows(table):
+            marks.require_known(table)
+            erased += marks.erased(written.schema, marks.subjects_of(written.name))
     return erased
-
-
-def _reads_only_clean_rows(project: Project, table: Table) -> bool:
-    """Whether each subject that it has is copied from stored tables, which keep people out."""
-    if table.name not in project.lineage or table.settings.subject or project.base:
-        return False
-    read = [project.tables[name] for name in table.upstream]
-    return not any(
-        project.is_external(each) or (each.is_view and (each.settings.subject or each.views))
-        for each in read
-    )
 
 
 class Followed(NamedTuple):
@@ -136,6 +124,16 @@ class Marks:
 
     def with_former_names(self, subject: str) -> set[str]:
         return {subject, *self.notes.formerly.get(subject, ())}
+
+    def reads_only_clean_rows(self, table: Table) -> bool:
+        """Whether each subject that it has is copied from stored tables, which keep people out."""
+        project = self.project
+        if table.name not in project.lineage or self._marked(table.name) or project.base:
+            return False
+        return not any(
+            project.is_external(each) or (each.is_view and (self._marked(each.name) or each.views))
+            for each in (project.tables[name] for name in table.upstream)
+        )
 
     def require_known(self, table: Table) -> None:
         if table.name in self._lost:
@@ -193,7 +191,8 @@ def follow(project: Project, erasures: ErasureList) -> Followed:
 def follow_project(session: Session) -> list[tuple[str, str]]:
     """Has the list remember today's marks, before a write. Warns of rows that may be left."""
     project, stored = session.project, read_list(session.warehouse)
-    if project.base and lists_in_force(session):
+    # A throw-away environment has only the base's days, which the erasure itself has swept.
+    if project.base and not project.temporary_home and lists_in_force(session):
         # It sweeps, and so builds on this module.
         from tabflow_assets.assets.table.erasing import catch_up_with_base
 

@@ -51,10 +51,10 @@ def forget_old_events(instance: dg.DagsterInstance, keep: timedelta) -> bool:
     with log.index_connection() as connection:
         replaced = connection.execute(_replaced_events(before)).all()
     # The reconciler dates an asset's history by its first materialization since it was wiped.
-    keys = {dg.AssetKey.from_db_string(key) for _, key in replaced}
+    keys = {dg.AssetKey.from_db_string(row.asset_key) for row in replaced}
     found = (instance.fetch_materializations(key, 1, ascending=True) for key in filter(None, keys))
     firsts = {record.storage_id for own in found for record in own.records}
-    ids = [id_ for id_, _ in replaced if id_ not in firsts]
+    ids = [row.id for row in replaced if row.id not in firsts]
     latest = db.select(db.func.max(checks.c.id)).group_by(checks.c.asset_key, checks.c.check_name)
     is_old_and_runless = (events.c.run_id == "") & (events.c.timestamp < before)
     with log.index_connection() as connection:

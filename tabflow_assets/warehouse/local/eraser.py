@@ -13,7 +13,7 @@ from tabflow_assets.core.partitions import PartitionKey
 from tabflow_assets.core.project import Project
 from tabflow_assets.core.records import BuildRecord
 from tabflow_assets.state.database import StateStore
-from tabflow_assets.storage.scratch_folder import scratch_folder
+from tabflow_assets.storage.scratch_folder import remove_abandoned, scratch_folder
 from tabflow_assets.warehouse.interface import Eraser, StoredCopy
 from tabflow_assets.warehouse.local.folder import TableFolder
 from tabflow_assets.warehouse.local.stage import write_day
@@ -26,8 +26,8 @@ class LocalEraser(Eraser):
         self._store = TableStore(project.home, state)
 
     def clear_away(self, name: str) -> None:
-        # Making a scratch folder removes the abandoned ones, with their staged days and links.
-        with writing(name), scratch_folder(self._store.scratch):
+        with writing(name):
+            remove_abandoned(self._store.scratch)
             self._store.folder(name).remove_drafts()
 
     def unreadable(self, copy: StoredCopy) -> list[str]:

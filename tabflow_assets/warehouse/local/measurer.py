@@ -93,7 +93,8 @@ class Measurer:
 
     def _keep(self, keys: "pa.ChunkedArray[Any]") -> None:
         if self._key_hashes is not None:
-            self._key_hashes += [np.from_dlpack(lists.flatten()) for lists in keys.chunks]
+            chunks: list[Any] = keys.chunks
+            self._key_hashes += [np.from_dlpack(own.flatten()).view(np.uint64) for own in chunks]
             if sum(map(len, self._key_hashes)) > _MOST_KEYS:
                 self._key_hashes = None
 
