@@ -1,10 +1,11 @@
 """Independent marts over one lake table on BigQuery, built side by side and one at a time.
 
-    python -m benchmarks.side_by_side [--marts 24] [--max-builds 4] [--delay 1] [--skip-serial]
+    python -m benchmarks.side_by_side [--marts 24] [--max-builds 4] [--delay 1] [--serial-marts 6]
 
 It times `tabflow run` on the emulators, behind a proxy that delays each job. The least possible
 time is that of the delays alone: the lake table's jobs in turn, and then the marts' in rounds of
 `max_builds`. The target is 1.5 times that. Exits 1 if it is missed.
+One at a time is timed on `--serial-marts` marts, or with 0 not at all, and compared by the mart.
 
 The emulator answers on one core, and takes longer with each table that it holds. The time for
 which it was answering is shown too, since no concurrency can shorten that. A longer `--delay`
@@ -35,12 +36,14 @@ class Timing(NamedTuple):
     least: float
     jobs: int
     emulator_seconds: float
+    requests: int
 
     def __str__(self) -> str:
         ratio = self.seconds / self.least
         return (
             f"{self.seconds:6.1f} s, {ratio:.2f} times the {self.least:.0f} s that {self.jobs} "
-            f"jobs allow; the emulator was answering for {self.emulator_seconds:.0f} s"
+            f"jobs allow; the emulator took {self.emulator_seconds:.0f} s to answer "
+            f"{self.requests} requests"
         )
 
 
@@ -78,15 +81,15 @@ def time_run(marts: int, max_builds: int, delay: float) -> Timing:
         write_project(site, marts)
         proxy.intercept = delay_job
         started = time.perf_counter()
-        site.cli("run")
-        seconds = time.perf_counter() - started
+        site.cli("run", env={})
+        seconds, requests = time.perf_counter() - started, len(answers)
         for number in range(marts):
             assert site.sql(f"SELECT total FROM {{mart}}.m{number}") == [(3 + number,)] * 3
 
     of_marts = Counter(table for table in tables if table.startswith("mart"))
     rounds = math.ceil(marts / max_builds)
     in_turn = len(tables) - of_marts.total() + rounds * min(of_marts.values())
-    return Timing(seconds, in_turn * delay, len(tables), covered(answers))
+    return Timing(seconds, in_turn * delay, len(tables), covered(answers), requests)
 
 
 def covered(spans: list[tuple[float, float]]) -> float:
@@ -103,13 +106,17 @@ def main() -> int:
     parser.add_argument("--marts", type=int, default=24)
     parser.add_argument("--max-builds", type=int, default=4)
     parser.add_argument("--delay", type=float, default=1, help="of each job, in seconds")
-    parser.add_argument("--skip-serial", action="store_true", help="leave out one at a time")
+    parser.add_argument("--serial-marts", type=int, default=6, help="to build one at a time")
     options = parser.parse_args()
     wide = time_run(options.marts, options.max_builds, options.delay)
     print(f"{options.max_builds} at once:    {wide}", flush=True)
-    if not options.skip_serial:
-        serial = time_run(options.marts, 1, options.delay)
-        print(f"one at a time: {serial}, and {serial.seconds / wide.seconds:.1f} times as long")
+    if few := options.serial_marts:
+        serial = time_run(few, 1, options.delay)
+        print(f"one at a time: {serial}")
+        print(
+            f"A mart took {wide.seconds / options.marts:.1f} s among {options.marts} side by side, "
+            f"and {serial.seconds / few:.1f} s among {few} in turn, the run's start included."
+        )
     return int(wide.seconds > wide.least * TARGET_RATIO)
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from enum import Enum, auto
@@ -277,6 +277,10 @@ class Asset(ABC, Generic[Observed, Planned]):
 
         One that stages its partitions first yields each batch of them, to be published.
         """
+
+    def held(self, session: Session) -> AbstractContextManager[None]:
+        """Surrounds each turn of its step under its write lock."""
+        return nullcontext()
 
     def check_stored(self, step: Step, keys: Sequence[PartitionKey]) -> None:
         """Runs its checks on what these partitions hold now, and puts that in the step's result."""

@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
-from tabflow_assets.core.errors import TransientError
 from tabflow_assets.core.partitions import WHOLE, PartitionKey
 from tabflow_assets.core.records import BuildRecord, Records
 from tabflow_assets.engine.results import AssetResult
@@ -27,13 +26,7 @@ class Journal:
         run_id: str,
     ) -> None:
         """`reasons` has the partitions that were just done. The caller holds the asset's lock."""
-        if not reasons:
-            return
-        session, name = self._session, result.name
-        try:
-            after = session.graph[name].records(session)
-        except TransientError:
-            after = {}
+        session, name, after = self._session, result.name, result.records or {}
         now, entries = session.now(), []
         for key, reason in reasons.items():
             old, new = before.get(key), after.get(key)

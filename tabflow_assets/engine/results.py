@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from tabflow_assets.core.errors import TabflowError
 from tabflow_assets.core.partitions import WHOLE, PartitionKey, in_order
+from tabflow_assets.core.records import Records
 
 _MOST_MESSAGES_EACH = 20
 
@@ -85,6 +86,8 @@ class AssetResult:
     """Why each partition was tried."""
     failed: dict[PartitionKey, str] = field(default_factory=dict)
     waiting: dict[PartitionKey, str] = field(default_factory=dict)
+    held_up: dict[PartitionKey, str] = field(default_factory=dict)
+    """Those of them that wait for a partition that failed."""
     frozen: dict[PartitionKey, str] = field(default_factory=dict)
     """Those that would have been rebuilt, and why."""
     warnings: list[Notice] = field(default_factory=list)
@@ -94,6 +97,8 @@ class AssetResult:
     metadata: dict[str, object] = field(default_factory=dict)
     """What the UI shows with each partition that was done."""
     summary: Summary | None = None
+    records: Records | None = None
+    """What it held when its step gave up the lock, if the step read that."""
 
     def warn(self, notices: Iterable[Notice]) -> None:
         self.warnings = list(dict.fromkeys([*self.warnings, *notices]))

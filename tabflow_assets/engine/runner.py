@@ -107,7 +107,11 @@ class Runner:
         try:
             keys = self._keys_in_play(name)
             while keys:
-                with session.locks.writing(name), self.reporters.holding_lock(name):
+                with (
+                    session.locks.writing(name),
+                    self.reporters.holding_lock(name),
+                    self.graph[name].held(session),
+                ):
                     keys = yield from self._work_on(step, name, keys)
         except TabflowError as error:
             result.error = str(error)
@@ -163,6 +167,7 @@ class Runner:
         if name in plan.state.errors:
             raise TransientError(plan.state.errors[name])
         own, failures = plan.assets[name], plan.state.failures.get(name, {})
+        result.records = plan.state.records[name]
         self._note_idle(result, own)
         step.notify(own.notifications)
         tried = {p.key: p for p in own.unsettled if p.is_tried}
@@ -196,8 +201,11 @@ class Runner:
             with self._caveats_guard:
                 if self._caveats is not None:
                     self._caveats[name] = updated_caveats(self._caveats.get(name, {}), caveats)
-            done = {key: tried[key].reason for key in tried.keys() & result.done}
-            self._journal.note_builds(result, done, plan.state.records[name], step.run_id)
+            if done := {key: tried[key].reason for key in tried.keys() & result.done}:
+                result.records = None
+                with suppress(TransientError):
+                    result.records = own.asset.records(session)
+                self._journal.note_builds(result, done, plan.state.records[name], step.run_id)
         return postponed
 
     def _fail(self, step: Step, name: str, plan: PartitionPlan, error: TabflowError) -> Caveat:
@@ -246,6 +254,8 @@ class Runner:
         for plan in own.unsettled:
             if plan.state is State.WAITING and own.asset.reports_waiting:
                 result.waiting[plan.key] = plan.reason
+                if plan.caveat and plan.caveat.failed:
+                    result.held_up[plan.key] = plan.reason
             elif plan.action is Action.HOLD:
                 result.frozen[plan.key] = plan.reason
             elif own.asset.is_broken:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from datetime import date, datetime
 from types import MappingProxyType
@@ -160,6 +160,10 @@ class Warehouse(ABC):
     def estimate_check(self, table: Table, sql: str, days: KeyRange | None) -> int:
         """What one run of a check would be billed for, besides the table's staged rows."""
         return 0
+
+    def holding(self, table: Table) -> AbstractContextManager[None]:
+        """Surrounds a build under the table's lock, in which what is stored need be read once."""
+        return nullcontext()
 
     @abstractmethod
     def records(self, tables: Sequence[Table]) -> dict[str, Records]:

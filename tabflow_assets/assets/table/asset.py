@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from datetime import datetime
 from functools import cached_property
@@ -240,6 +241,9 @@ class TableAsset(Asset[ObservedDay, TablePlan]):
             is_done = is_done and not any(result.postponed for result in results)
             yield from results
         return is_done
+
+    def held(self, session: Session) -> AbstractContextManager[None]:
+        return nullcontext() if self.is_external else session.warehouse.holding(self.table)
 
     def check_stored(self, step: Step, keys: Sequence[PartitionKey]) -> None:
         check_stored(step, self.table, keys)

@@ -26,6 +26,7 @@ from tabflow_assets.core.table import LAYERS, Table
 from tabflow_assets.storage.google_credentials import google_credentials, sign_in_advice
 from tabflow_assets.storage.google_service import GoogleService, message_of, reason_of
 from tabflow_assets.warehouse.bigquery.failures import failure, reason_of_status
+from tabflow_assets.warehouse.bigquery.memo import Memo
 
 _GOOGLE = "https://bigquery.googleapis.com"
 _LEDGER = "records-"
@@ -122,6 +123,7 @@ class Connection:
         """SQL for the rows of a table, if the base has some or all of them."""
         assert project.environment.bigquery is not None
         self.settings: BigQuerySettings = project.environment.bigquery
+        self.memo = Memo()
         self._project = project
         self._guard, self._creating_dataset = threading.Lock(), threading.Lock()
         self._client: bigquery.Client | None = None
@@ -214,6 +216,9 @@ class Connection:
         self._datasets_seen.discard((project, name))
 
     def table(self, place: TableId) -> Resource | None:
+        return self.memo.read(place, partial(self._fetch_table, place))
+
+    def _fetch_table(self, place: TableId) -> Resource | None:
         with suppress(NotFound):
             return self.call(self.client.get_table, reference(place), expect=NotFound).to_api_repr()
         return None
@@ -240,7 +245,8 @@ class Connection:
         """
         self.create_dataset_for(place)
         try:
-            made = self.call(self.client.create_table, _table(place, resource), expect=Conflict)
+            with self.memo.changing(place):
+                made = self.call(self.client.create_table, _table(place, resource), expect=Conflict)
         except Conflict:
             self.patch_table(place, partial(_without_inherited_expiry, resource))
             return False
@@ -251,12 +257,12 @@ class Connection:
     def patch_table(self, place: TableId, changes_to: Callable[[Resource], Resource]) -> None:
         """Applies the changes, if any, unless someone changed the table since we read it."""
         for attempts_left in reversed(range(_PATCH_ATTEMPTS)):
-            stored = self.table(place)
+            stored = self._fetch_table(place)
             if stored is None or not (changes := changes_to(stored)):
                 return
             table = _table(place, changes | {"etag": stored.get("etag")})
             expect = PreconditionFailed if attempts_left else None
-            with suppress(PreconditionFailed):
+            with suppress(PreconditionFailed), self.memo.changing(place):
                 self.call(self.client.update_table, table, list(changes), expect=expect)
                 return
 
@@ -265,7 +271,8 @@ class Connection:
         self.patch_table(place, partial(_without_inherited_expiry, {}))
 
     def delete_table(self, place: TableId) -> None:
-        self.call(partial(self.client.delete_table, reference(place), not_found_ok=True))
+        with self.memo.changing(place):
+            self.call(partial(self.client.delete_table, reference(place), not_found_ok=True))
 
     def text_rows(self, place: TableId, columns: Sequence[str]) -> list[tuple[Any, ...]] | None:
         """These STRING columns of a small table, read without a query. None if it is absent."""

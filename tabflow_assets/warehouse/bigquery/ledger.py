@@ -11,6 +11,7 @@ import json
 import time
 import uuid
 from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple, Self
@@ -99,12 +100,22 @@ def first_ledger(connection: Connection, table: Table, stored: Resource) -> Entr
 class Ledger:
     def __init__(self, connection: Connection, cache: Cache, place: TableId) -> None:
         self._connection = connection
-        self._cache = cache
+        self._cache, self._memo = cache, connection.memo
         self.id = place
         self._key, self._job_key = f"records {self.id}", f"job {self.id}"
 
+    def held(self) -> AbstractContextManager[None]:
+        """Surrounds the time for which the caller has the table's lock. It is then read once.
+
+        A killed run's job may still commit, but the revision then fails ours, which reads again.
+        """
+        return self._memo.keeping(self._key)
+
     def read(self) -> Entries | None:
         """Starts no job, and fetches the records only if their revision has moved."""
+        return self._memo.read(self._key, self._fetch)
+
+    def _fetch(self) -> Entries | None:
         column = self._connection.text_rows(self.id, ["revision"]) or []
         if (revision := next((value for (value,) in column if value), None)) is None:
             return None
@@ -124,11 +135,13 @@ class Ledger:
         """Does nothing if it exists."""
         self._connection.create_dataset_for(self.id)
         values = {"head": empty.texts[_HEAD], "seen": empty.revision}
-        jobs.query("records", _CREATE.format(ledger=self.id.sql), values)
+        with self._memo.changing(self._key):
+            jobs.query("records", _CREATE.format(ledger=self.id.sql), values)
         self._connection.keep_for_ever(self.id)
 
     def delete(self) -> None:
-        self._connection.delete_table(self.id)
+        with self._memo.changing(self._key):
+            self._connection.delete_table(self.id)
         self._cache.forget([self._key])
 
     def commit(
@@ -175,7 +188,8 @@ class Ledger:
             values |= {"days": [*removed, *new.texts], "entries": list(new.texts.values())}
             values["head"] = seen.texts[_HEAD]
             try:
-                jobs.query("publish", sql, values, self._note_job)
+                with self._memo.changing(self._key):
+                    jobs.query("publish", sql, values, self._note_job)
             except TabflowError as error:
                 before, seen = seen, self._required(if_absent)
                 if seen.revision == new.revision:
@@ -186,7 +200,8 @@ class Ledger:
                     time.sleep(next(waits))
             else:
                 kept = {day: text for day, text in seen.texts.items() if day not in removed}
-                self._remembered(Entries(new.revision, kept | new.texts))
+                entries = self._remembered(Entries(new.revision, kept | new.texts))
+                self._memo.note(self._key, entries)
                 return
         raise TransientError(
             "Something else keeps changing the table in BigQuery. Run again later."

@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from datetime import datetime
-from functools import cache
+from functools import cache, cached_property
 
 from tabflow_assets.core.errors import DataError, TransientError, UsageError
 from tabflow_assets.core.migration import OutsideUse, StoredTable
@@ -114,6 +114,12 @@ class BigQueryWarehouse(Warehouse):
     def ownership(self, table: Table) -> Ownership:
         return ownership_of(self.connection, self.ledger(table.name), table)
 
+    @contextmanager
+    def holding(self, table: Table) -> Iterator[None]:
+        place = self.connection.place_of(table)
+        with self.connection.memo.keeping(place), self.ledger(table.name).held():
+            yield
+
     def now(self) -> datetime:
         return self._clock()
 
@@ -176,8 +182,7 @@ class BigQueryWarehouse(Warehouse):
         labels = owner_label(self.connection.settings)
         try:
             if ownership.stored is None:
-                records = self.connection.dataset(*records_dataset(self.connection.settings))
-                if records and records.default_table_expiration_ms:
+                if self._would_a_new_ledger_expire:
                     ledger.start(jobs, table)  # Its expiry is lifted before it holds anything.
                 elif ownership.entries:
                     ledger.delete()
@@ -195,6 +200,11 @@ class BigQueryWarehouse(Warehouse):
                 f"BigQuery refuses the definition of {ownership.place}: {error} "
                 f"Correct {table.schema_file} or {table.file('.yaml')}."
             ) from None
+
+    @cached_property
+    def _would_a_new_ledger_expire(self) -> bool:
+        records = self.connection.dataset(*records_dataset(self.connection.settings))
+        return bool(records and records.default_table_expiration_ms)
 
     def define_view(self, table: Table) -> None:
         ownership, jobs = self._writable(table), Jobs(self.connection, table)

@@ -2,6 +2,7 @@
 
 from tabflow_assets.core.request import Mode, Request
 from tabflow_assets.engine.runner import dry_run, open_runner
+from tabflow_assets.warehouse.bigquery.jobs import Jobs
 from tabflow_assets_tests.ingest.files import parquet
 from tabflow_assets_tests.sandbox import days_in
 from tabflow_assets_tests.servers.google_proxy import refusal
@@ -66,3 +67,28 @@ def test_another_project_pays_and_a_backfill_gives_way(site):
     priorities = {r.step: r.job["configuration"]["query"].get("priority") for r in jobs}
     assert priorities == {"build": "BATCH", "check": "BATCH", "publish": None}
     assert site.stored("mart.days").num_rows == 32
+
+
+def test_under_its_lock_a_step_reads_its_own_table_and_records_once(site):
+    site.define_orders()
+    site.deliver_day(1, "id\n1\n")
+    site.built()
+    site.deliver_day(2, "id\n2\n")
+
+    with site.session() as session, open_runner(session, Request()) as runner:
+        site.proxy.requests.clear()
+        result = runner.run_step("lake.orders", "test")
+        reads = [r.path for r in site.proxy.requests if r.method == "GET"]
+
+        assert len(result.records) == 2
+        assert [sum(own in path for path in reads) for own in ("/orders?", "/records-")] == [1, 1]
+
+    def commit_first(request):
+        """As the job of a killed run may, whoever has the lock."""
+        with site.session() as other:
+            other.warehouse.ledger("lake.orders").commit(Jobs(other.warehouse.connection), [])
+
+    site.deliver_day(3, "id\n3\n")
+    site.proxy.intercept_once("check", commit_first)
+    site.built()
+    assert site.ids() == [1, 2, 3]
