@@ -20,6 +20,7 @@ from tabflow_assets.core.partitions import PartitionKey
 from tabflow_assets.core.schema import Column, ColumnType, Schema, find_column, walk_columns
 from tabflow_assets.core.table import Table
 from tabflow_assets.sql.expressions import on_days, relaxed
+from tabflow_assets.sql.quoting import quote_name
 from tabflow_assets.storage.root import Storage
 from tabflow_assets.warehouse.bigquery.results import TEXT_IN_ARROW
 
@@ -30,6 +31,8 @@ _JSON_ENDINGS = (".json", ".jsonl", ".ndjson")
 _SETTINGS_THAT_BIGQUERY_KEEPS = {"format", "keep", "timezone"}
 # BigQuery would round a decimal that is too long, where we refuse it.
 _ROUNDED_IN_JSON = {ColumnType.NUMERIC, ColumnType.BIGNUMERIC}
+# Google warns that a JSON number beyond this may lose digits.
+_LARGEST_SAFE_IN_JSON = 2**53 - 1
 _LOSSLESS: dict[ColumnType, set[pa.DataType]] = {
     ColumnType.STRING: {pa.large_string()},
     ColumnType.INT64: {pa.int8(), pa.int16(), pa.int32()},
@@ -81,12 +84,14 @@ def doubts_query(
 ) -> str | None:
     """A query whose one value, `suspect`, says whether the readers must take the day.
 
-    They must if a row is of another day, or if two of the files may repeat each other, since a
-    loaded row does not say which file it is from.
+    They must if a row is of another day, if an integer may have been rounded, or if two of the
+    files may repeat each other, since a loaded row does not say which file it is from.
     """
     doubts = []
     if table.day_column and find_column(load.schema, table.day_column):
         doubts.append(f"COUNTIF(NOT {on_days(table, [day])}) > 0")
+    if load.kind != "PARQUET" and (is_huge := _has_huge_integer("loaded_row", load.schema)):
+        doubts.append(f"COUNTIF({is_huge}) > 0")
     sizes = [file.size for file in files if file.size]
     if len(sizes) > 1 and not (table.settings.load and table.settings.load.counts_copies):
         # Half of the smallest file's rows would do. The rest allows for files that pack unevenly.
@@ -96,6 +101,22 @@ def doubts_query(
     return (
         f"SELECT {' OR '.join(doubts)} AS suspect FROM {loaded} AS loaded_row" if doubts else None
     )
+
+
+def _has_huge_integer(row: str, fields: Schema, depth: int = 0) -> str:
+    """SQL that is true of a row with one at any depth. Empty if it has no INT64."""
+    tests = []
+    for column in fields:
+        whole = f"{row}.{quote_name(column.name)}"
+        value = f"_item{depth}" if column.repeated else whole
+        if column.type is ColumnType.INT64:
+            test = f"{value} NOT BETWEEN -{_LARGEST_SAFE_IN_JSON} AND {_LARGEST_SAFE_IN_JSON}"
+        else:
+            test = _has_huge_integer(value, column.fields, depth + 1)
+        if test and column.repeated:
+            test = f"EXISTS(SELECT 1 FROM UNNEST({whole}) AS {value} WHERE {test})"
+        tests.append(test)
+    return " OR ".join(filter(None, tests))
 
 
 def _json_columns(table: Table, first: StoredFile, storage: Storage) -> Schema | None:

@@ -1,8 +1,11 @@
 import gzip
+import json
 from datetime import UTC, date, datetime
 
 import pyarrow as pa
 
+from tabflow_assets.core.request import Request
+from tabflow_assets.engine.runner import open_runner
 from tabflow_assets.warehouse.bigquery import direct_load
 from tabflow_assets_tests.ingest.files import parquet
 from tabflow_assets_tests.servers.google_proxy import refusal
@@ -109,3 +112,21 @@ def test_a_column_that_stops_coming_fails_a_direct_load_too(site):
     assert "load.may_lack" in error["message"]
     assert len(direct_loads(site)) == 2
     assert site.ids() == [1]
+
+
+def test_a_json_integer_that_bigquery_might_round_is_left_to_the_readers(site):
+    site.define_orders(bigquery=ALWAYS)
+    line = {"name": "lines", "type": "RECORD", "mode": "REPEATED"}
+    line["fields"] = [{"name": "sku", "type": "INT64"}]
+    columns = [{"name": "day", "type": "DATE"}, {"name": "id", "type": "INT64"}, line]
+    site.write("lake/orders.schema.json", json.dumps(columns))
+    safe, huge = 2**53 - 1, 2**53 + 1
+    for day, (id_, sku) in enumerate([(safe, -safe), (huge, 1), (1, -huge)], 1):
+        site.deliver_day(day, json.dumps({"id": id_, "lines": [{"sku": sku}]}), "a.json")
+
+    with site.session() as session, open_runner(session, Request()) as runner:
+        result = runner.run_step("lake.orders", "test")
+
+    assert (len(direct_loads(site)), result.metadata["days_loaded_directly"]) == (3, 1)
+    rows = site.sql("SELECT id, lines[OFFSET(0)].sku FROM {lake}.orders ORDER BY day")
+    assert rows == [(safe, -safe), (huge, 1), (1, -huge)]
