@@ -19,6 +19,8 @@ class Mode(StrEnum):
     """Nobody is watching, so a day that failed on its data waits until something changes."""
     REPAIR = "repair"
     """As automatic, but failed days are tried again although nothing changed."""
+    RETRY = "retry"
+    """A person repeats an automatic run. As manual, but its range asks for no further rebuild."""
     REFRESH = "refresh"
     """Refresh the named datasources, due or not, and build nothing."""
 

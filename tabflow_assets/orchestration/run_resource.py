@@ -1,8 +1,9 @@
 """Gives the steps of a Dagster run their Tabflow `Runner`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import replace
+from types import MappingProxyType
 from typing import NamedTuple, cast
 
 import dagster as dg
@@ -100,12 +101,15 @@ class RunAssets(NamedTuple):
     executed: frozenset[str] = frozenset()
     """Those whose steps it executes, which a re-execution narrows."""
     checked: frozenset[str] = frozenset()
+    only_followed: Mapping[str, frozenset[str]] = MappingProxyType({})
+    """For each asset or plain op that it executes, those that it follows without loading them."""
 
 
 def assets_of(instance: dg.DagsterInstance, run: dg.DagsterRun) -> RunAssets:
     """From its steps, since the run of a named job does not list its assets."""
     if run.execution_plan_snapshot_id is None:
-        return RunAssets(*[frozenset(map(name_of, run.asset_selection or ()))] * 3)
+        names = frozenset(map(name_of, run.asset_selection or ()))
+        return RunAssets(names, names, names)
     if (known := _assets_by_plan.get(run.execution_plan_snapshot_id)) is not None:
         return known
     plan = instance.get_execution_plan_snapshot(run.execution_plan_snapshot_id)
@@ -113,7 +117,24 @@ def assets_of(instance: dg.DagsterInstance, run: dg.DagsterRun) -> RunAssets:
     keys = {key: step.key in to_execute for step in plan.steps for key in step.entity_keys}
     own = {name_of(key): runs for key, runs in keys.items() if isinstance(key, dg.AssetKey)}
     checked = (name_of(key.asset_key) for key in keys if isinstance(key, dg.AssetCheckKey))
-    found = RunAssets(frozenset(own), frozenset(filter(own.get, own)), frozenset(checked))
+    made = {
+        step.key: [name_of(key) for key in step.entity_keys if isinstance(key, dg.AssetKey)]
+        for step in plan.steps
+    }
+    only_followed = {
+        name: frozenset(
+            dep
+            for given in step.inputs
+            if given.dagster_type_key == "Nothing"
+            for output in given.upstream_output_handles
+            for dep in made.get(output.step_key, ())
+        )
+        for step in plan.steps
+        if step.key in to_execute
+        for name in (made[step.key] if step.entity_keys else [step.key])
+    }
+    executed = frozenset(filter(own.get, own))
+    found = RunAssets(frozenset(own), executed, frozenset(checked), only_followed)
     if len(_assets_by_plan) >= _MOST_PLANS:
         _assets_by_plan.clear()
     _assets_by_plan[run.execution_plan_snapshot_id] = found
@@ -143,7 +164,7 @@ def _request(run: dg.DagsterRun, names: list[str]) -> Request:
         request = Request.from_json(tagged)
         if run.parent_run_id and request.is_automatic:
             # Whoever re-executes a run wants its failures tried again, and told of if they stand.
-            request = replace(request, mode=Mode.MANUAL)
+            request = replace(request, mode=Mode.RETRY)
         return replace(request, names=request.names or tuple(names))
     days = tagged_keys(run)
     first, last = (days.first, days.last) if days is not None else (None, None)

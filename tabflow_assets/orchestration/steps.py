@@ -64,7 +64,12 @@ def build(context: dg.OpExecutionContext, asset: AnyAsset) -> Events:
     result = runner.report.results[name]
     yield from _report(context, result, provenance)
     yield from _check_outputs(context)
-    if (causes := _causes(result)) and _may_fail(context, name):
+    causes = _causes(result)
+    if (causes or result.held_up) and (outsiders := _outsiders_after(context, name)):
+        # They load nothing, so nothing but a red step can keep them from a day that failed.
+        causes += _grouped(name, result.held_up)
+        raise _failure({name: [f"This stops {', '.join(outsiders)} too.", *causes]})
+    if causes and _may_fail(context, name):
         raise _failure({name: causes})
 
 
@@ -121,7 +126,9 @@ def _report(context: dg.OpExecutionContext, result: AssetResult, provenance: Pro
     runner, name = current_runner(context), result.name
     session, asset = runner.session, runner.graph[name]
     wants_checks = result.checks or was_planned(context.run)
-    records = asset.records(session) if (result.done or wants_checks) and not result.error else {}
+    records = result.records or {}
+    if result.records is None and (result.done or wants_checks) and not result.error:
+        records = asset.records(session)
     yield from materializations(result, provenance, records)
     report_trouble(context, result)
     if wants_checks and not result.error:
@@ -231,11 +238,16 @@ def _answers(
 
 
 def _causes(result: AssetResult) -> list[str]:
+    own = [f"{result.name}: {result.error}"] if result.error else []
+    return [*own, *_grouped(result.name, result.failed)]
+
+
+def _grouped(name: str, messages: Mapping[PartitionKey, str]) -> list[str]:
     """Each message once, with the partitions that it is about."""
-    by_message: dict[str, list[PartitionKey]] = {result.error: []} if result.error else {}
-    for key, message in result.failed.items():
+    by_message: dict[str, list[PartitionKey]] = {}
+    for key, message in messages.items():
         by_message.setdefault(message, []).append(key)
-    return [f"{named(result.name, keys)}: {message}" for message, keys in by_message.items()]
+    return [f"{named(name, keys)}: {message}" for message, keys in by_message.items()]
 
 
 def _mark_failed(context: dg.OpExecutionContext, name: str, causes: Sequence[str]) -> None:
@@ -268,6 +280,16 @@ def _may_fail(context: dg.OpExecutionContext, name: str) -> bool:
         return True
     readers = current_runner(context).graph.downstream([name])[1:]
     return assets_of(context.instance, context.run).executed.isdisjoint(readers)
+
+
+def _outsiders_after(context: dg.OpExecutionContext, name: str) -> list[str]:
+    """The users' assets in the run that have only `deps` on this one, or on what follows it."""
+    graph, assets = current_runner(context).graph, assets_of(context.instance, context.run)
+    # One that is queued gives no output unless its job has run, which keeps its followers back.
+    after = assets.executed.intersection(graph.downstream([name])) - graph.queued
+    return sorted(
+        other for other, deps in assets.only_followed.items() if other not in graph and deps & after
+    )
 
 
 def _failure(causes: Mapping[str, Sequence[str]]) -> dg.Failure:

@@ -100,6 +100,21 @@ def test_re_executing_tries_the_failed_day_again_and_then_what_it_held(
     assert LAKE not in built
 
 
+def test_re_executing_an_automatic_run_leaves_the_outdated_days_in_its_range(sandbox, deploy):
+    define_shop(sandbox, 2)
+    sandbox.run(MART)
+    sandbox.write(
+        "mart/orders_daily.sql", DAILY.format(source="orders").replace(") AS", ") + 1 AS")
+    )
+    deliver(sandbox, day(1))
+    deliver(sandbox, day(3), "many")
+    dagster = deploy(sandbox)
+    (first,) = dagster.start_work()
+    deliver(sandbox, day(3))
+
+    assert dagster.built_by(dagster.reexecute(first, "ALL_STEPS"))[MART] == labels(3)
+
+
 def test_on_bigquery_too_every_way_to_re_execute_tries_the_day_again(
     google_cloud, tmp_path, deploy, monkeypatch
 ):

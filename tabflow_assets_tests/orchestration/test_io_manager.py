@@ -70,14 +70,17 @@ def test_a_day_that_waits_or_is_held_by_a_failure_is_not_loaded(shop):
 def test_an_asset_that_only_depends_on_a_table_does_not_run_after_its_day_failed(shop):
     deliver(shop, day(2), "many")
 
-    @dg.asset(deps=[LAKE])
-    def newsletter():
-        return "sent"
+    def red_and_built(dep, tables, number):
+        newsletter = dg.asset(name="newsletter", deps=[dep])(lambda: "sent")
+        selection = [*tables, newsletter.key]
+        result = materialize(shop, [newsletter], selection, partition_key=day(number).label)
+        built = [event.asset_key.path[-1] for event in result.get_asset_materialization_events()]
+        return [event.step_key for event in result.get_step_failure_events()], built
 
-    result = materialize(shop, [newsletter], [LAKE, newsletter.key], partition_key=day(2).label)
-
-    assert [event.step_key for event in result.get_step_failure_events()] == ["lake__orders"]
-    assert result.get_asset_materialization_events() == []
+    assert red_and_built(LAKE, [LAKE, MART], 2) == (["lake__orders"], [])
+    assert red_and_built(MART, [LAKE, MART], 2) == (["lake__orders"], [])
+    assert red_and_built(MART, [MART], 2) == (["mart__orders_daily"], [])
+    assert red_and_built(MART, [LAKE, MART], 1) == ([], ["orders", "orders_daily", "newsletter"])
 
 
 def test_nothing_is_published_but_by_the_io_manager(shop):

@@ -15,7 +15,7 @@ from tabflow_assets.core.bigquery import format_size
 from tabflow_assets.core.errors import TabflowError
 from tabflow_assets.core.partitions import WHOLE, PartitionKey, key_at, named, start_of
 from tabflow_assets.core.project import Project
-from tabflow_assets.core.request import Request
+from tabflow_assets.core.request import Mode, Request
 from tabflow_assets.core.table import Table
 from tabflow_assets.engine.asset import Action, PartitionPlan, Step
 from tabflow_assets.engine.plan import observe_and_plan, select
@@ -45,7 +45,7 @@ def stored_holds(session: Session, name: str) -> Mapping[PartitionKey, Hold]:
 def is_budgeted(request: Request) -> bool:
     """Whoever names the days to rebuild has decided to pay for them."""
     is_deliberate = request.force or request.outdated or request.restatement is not None
-    return not is_deliberate and (request.is_automatic or request.first is None)
+    return not is_deliberate and (request.mode is not Mode.MANUAL or request.first is None)
 
 
 def heeding(project: Project, holds: Mapping[PartitionKey, Hold], decide: Decide) -> Decide:
