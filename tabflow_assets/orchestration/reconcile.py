@@ -12,7 +12,7 @@ from functools import cached_property
 import dagster as dg
 
 from tabflow_assets.core.partitions import WHOLE, PartitionKey, named
-from tabflow_assets.core.records import Records
+from tabflow_assets.core.records import BuildRecord, Records
 from tabflow_assets.core.status import State
 from tabflow_assets.engine.asset import Action, PartitionPlan, Presentation
 from tabflow_assets.engine.plan import Plan
@@ -33,6 +33,7 @@ from tabflow_assets.orchestration.events import (
 from tabflow_assets.orchestration.keys import asset_key
 from tabflow_assets.orchestration.partitions import partitions_of
 from tabflow_assets.orchestration.private import StepMaterializationData
+from tabflow_assets.state.cache import Cache
 
 _Event = dg.DagsterEventType
 _EXPLAINED = (State.FAILED, State.WAITING, State.OUTDATED, State.STALE, State.EXPIRED)
@@ -42,6 +43,10 @@ _NO_RUN = ""
 _FAILURES_JOB = "tabflow_earlier_failures"
 # For what changes in Dagster alone, as when someone reports an event by hand.
 _TURNS_PER_PASS = 2
+_CPU_SECONDS_FOR_TURNS = 0.05
+"""On average, in a pass. A turn takes longer with each partition, so it may cost several."""
+# Of a partition that is outdated only through an input. Dagster passes no staleness downstream.
+_ON_OLD_INPUTS = "-on-outdated-inputs"
 
 Busy = Callable[[], Collection[str]]
 """Gives the assets that a run has had in hand since the plan was made, so that it may be old."""
@@ -54,6 +59,7 @@ class Reconciler:
         self._in_line: dict[str, object] = {}
         self._answered: dict[str, str] = {}
         self._turns: deque[str] = deque()
+        self._overdrawn = 0.0
 
     def forget(self, names: Collection[str]) -> None:
         """For the assets of which a run may have reported something."""
@@ -87,8 +93,7 @@ class Reconciler:
         busy: Busy,
     ) -> Iterator[bool]:
         """Yields wherever it can be broken off: True after an event, and False after a look."""
-        self._turns = self._turns or deque(plan.assets)
-        self.forget([self._turns.popleft() for _ in range(min(_TURNS_PER_PASS, len(self._turns)))])
+        turns = self._next_turns(plan)
         known = set(instance.all_asset_keys())
         wiped = [name for name in self._in_line if asset_key(name) not in known]
         self.forget(plan.graph.downstream(wiped))
@@ -109,11 +114,22 @@ class Reconciler:
             summary = view.summary(verdicts[name])
             if name in in_use or self._in_line.get(name) == summary:
                 continue
+            began = time.thread_time()
             yield from view.reconcile(verdicts[name], busy)
+            if name in turns and not view.has_restored:
+                self._overdrawn += time.thread_time() - began
             if view.has_restored:
                 self.forget([other for other in views if name in plan.graph[other].deps])
             self._in_line[name] = summary
             yield False
+
+    def _next_turns(self, plan: Plan) -> list[str]:
+        """Forgets the assets that are to be compared again for no cause, and returns them."""
+        self._overdrawn = max(0, self._overdrawn - _CPU_SECONDS_FOR_TURNS)
+        self._turns = self._turns or deque(plan.assets)
+        most = 0 if self._overdrawn else min(_TURNS_PER_PASS, len(self._turns))
+        self.forget(turns := [self._turns.popleft() for _ in range(most)])
+        return turns
 
 
 class _AssetView:
@@ -160,14 +176,25 @@ class _AssetView:
         built = [plan for plan in self._own.partitions if plan.is_built(self._records)]
         misshown = self._misshown([plan for plan in built if plan.key.label in shown], shown)
         due = [plan for plan in built if plan.key.label not in shown or plan.key in misshown]
-        if not due or self._name in busy():
+        if due and self._name in busy():
             return
+        marked = {key.label: ("", "") for key in self._on_old_inputs}
+        self._marks.put({label: marked[label] for label in marked.keys() - self._marked})
+        if due:
+            yield from self._restore(due)
+        self._marks.forget(self._marked - marked.keys())
+
+    def _restore(self, due: Sequence[PartitionPlan]) -> Iterator[bool]:
         self.has_restored = True
         provenance = Provenance.of(self._instance, self._plan.graph, self._name)
         earliest, rows = self._earliest_time(), sum(r.rows for r in self._records.values())
         for plan in sorted(due, key=self._built_at):
             record, metadata = self._records.get(plan.key), dict[str, str | int]()
             metadata["because"] = "it was found built, with no run that says so"
+            tags = provenance.tags(record)
+            if record and plan.key in self._on_old_inputs:
+                metadata["because"] = f"it was not built again, and is marked: {plan.reason}"
+                tags[CODE_VERSION_TAG] = self._code_version(record)
             if record:
                 metadata["dagster/row_count"] = rows
             if record and plan.key:
@@ -176,7 +203,7 @@ class _AssetView:
                 self._key,
                 partition=partition_label(plan.key),
                 metadata=metadata,
-                tags=provenance.tags(record),
+                tags=tags,
             )
             event = dg.DagsterEvent(
                 _MATERIALIZED.value,
@@ -219,8 +246,12 @@ class _AssetView:
         samples = {record.definition: key for key, record in records.items()}.values()
         if self._with_other_code({key: records[key] for key in samples}, ids):
             return found | self._with_other_code(records, ids)
-        rebuilt = {key: record for key, record in records.items() if record.unchanged_since}
-        return found | self._with_other_code(rebuilt, ids)
+        suspects = {
+            key: record
+            for key, record in records.items()
+            if record.unchanged_since or key in self._on_old_inputs or key.label in self._marked
+        }
+        return found | self._with_other_code(suspects, ids)
 
     def _with_other_code(self, records: Records, ids: Mapping[str, int]) -> set[PartitionKey]:
         tags = self._tags(_MATERIALIZED, [ids[key.label] for key in records])
@@ -228,8 +259,32 @@ class _AssetView:
             key
             for key, record in records.items()
             if tags.get(key.label, {}).get(CODE_VERSION_TAG, self._shown.code_version)
-            != record.definition
+            != self._code_version(record)
         }
+
+    def _code_version(self, record: BuildRecord) -> str:
+        return record.definition + (_ON_OLD_INPUTS if record.day in self._on_old_inputs else "")
+
+    @cached_property
+    def _on_old_inputs(self) -> set[PartitionKey]:
+        """One that goes on to be stale keeps its mark until it is built."""
+        outdated = (
+            plan.key
+            for plan in self._own.unsettled
+            if plan.state is State.OUTDATED
+            or (plan.state is State.STALE and plan.key.label in self._marked)
+        )
+        records = filter(None, map(self._records.get, outdated))
+        return {record.day for record in records if record.definition == self._shown.code_version}
+
+    @cached_property
+    def _marked(self) -> set[str]:
+        """The labels of the partitions that may have been shown so."""
+        return set(self._marks.entries())
+
+    @property
+    def _marks(self) -> Cache:
+        return Cache(self._session.state, f"on outdated inputs {self._name}")
 
     def _data_versions(self, ids: Mapping[str, int]) -> dict[str, str]:
         storage = self._instance.event_log_storage

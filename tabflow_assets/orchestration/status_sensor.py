@@ -27,6 +27,8 @@ _SECONDS_OF_WORK = 5
 """What is left then goes on at the next tick."""
 _PATIENCE = timedelta(minutes=2)
 _RECENT_BACKFILLS = 10
+# On BigQuery each takes two requests.
+_ASSETS_VETTED_IN_A_TICK = 100
 
 
 def status_sensor(
@@ -68,7 +70,8 @@ class _Keeper:
         self._own_ticks: Ticks | None = None
         self._reconciler = Reconciler()
         self._began = self._ticked_at = datetime.now(UTC)
-        self._refused: dict[str, str] | None = None
+        self._refused: dict[str, str] = {}
+        self._vetted: set[str] = set()
         self._ended_backfills: set[str] = set()
 
     def tick(
@@ -82,7 +85,9 @@ class _Keeper:
         since, self._ticked_at = self._ticked_at, datetime.now(UTC)
         self._reconciler.forget(runs.in_hand_since(instance, since))
         # A new definition comes with a reload, so only those that were refused can change.
-        self._refused = refusals(session, plan.assets if self._refused is None else self._refused)
+        new = [name for name in plan.assets if name not in self._vetted][:_ASSETS_VETTED_IN_A_TICK]
+        self._refused = refusals(session, [*self._refused, *new])
+        self._vetted.update(new)
         blocked, launched = {**self._refused, **tick.refused}, set[str]()
         if self._own_ticks is None:
             blocked |= dict.fromkeys(tick.stalled, STALLED)
@@ -95,6 +100,7 @@ class _Keeper:
             lambda: launched | runs.in_hand_since(instance, plan.state.now),
             _SECONDS_OF_WORK,
         )
+        is_done = is_done and self._vetted.issuperset(plan.assets)
         if not events and is_done:
             return dg.SkipReason("The UI is in line with the plan.")
         return dg.SkipReason(f"Reported {count(events, 'change')}{'' if is_done else ' so far'}.")

@@ -8,8 +8,10 @@ import pytest
 from tabflow_assets.core.errors import UsageError
 from tabflow_assets.engine.session import UP_LOCK
 from tabflow_assets.monitoring.alerts import project_invalid
+from tabflow_assets.orchestration import status_sensor
+from tabflow_assets.tools.adopt import adopt, plan_adoption
 from tabflow_assets_tests.projects.feeds import DAILY, day, define_feed, deliver
-from tabflow_assets_tests.sandbox import schema_json
+from tabflow_assets_tests.sandbox import Sandbox, schema_json
 
 pytest_plugins = ["tabflow_assets_tests.orchestration.deployment"]
 
@@ -25,6 +27,15 @@ def shop(sandbox):
     for number in (1, 2):
         deliver(sandbox, day(number))
     return sandbox
+
+
+def define_lake(box, *names):
+    """Tables of one delivered day, which nothing reads."""
+    for name in names:
+        define_feed(box, name, last=day(1))
+        deliver(box, day(1), name=name)
+    for file in (*box.folder.glob("mart/*"), *box.folder.glob("datasources/*")):
+        file.unlink()
 
 
 def require_in_line(dagster):
@@ -172,6 +183,55 @@ def test_a_day_that_is_no_longer_stored_no_longer_shows_as_built(shop, deploy):
     assert require_in_line(dagster)[LAKE]["colours"] == {day(1).label: "MATERIALIZED"}
 
 
+def test_months_restatements_and_days_outdated_through_an_input_show_as_they_stand(shop, deploy):
+    copy, months = "mart.copy", "mart.months"
+    in_range = f"FROM {MART} WHERE day BETWEEN @start_date AND @end_date"
+    columns, days = "day DATE, total INT64", {"column": "day"}
+    shop.table(copy, columns, f"SELECT day, total {in_range}", partition=days, freeze_after="9000d")
+    sql = f"SELECT DATE_TRUNC(day, MONTH) AS day, SUM(total) AS total {in_range} GROUP BY 1"
+    shop.table(months, columns, sql, partition=days | {"every": "month", "end": DAYS[0]})
+    for number in (3, 4):
+        deliver(shop, day(number))
+    dagster = deploy(shop)
+    assert require_in_line(dagster)[months]["colours"] == {DAYS[0]: "MATERIALIZED"}
+
+    shop.write("mart/orders_daily.sql", DAILY.format(source="orders").replace(") AS", ") + 0 AS"))
+    dagster.reload()
+    require_in_line(dagster)
+    assert (dagster.unsynced(copy, DAYS), dagster.unsynced(months, DAYS[:1])) == (DAYS, DAYS[:1])
+
+    shop.run(MART, first=DAYS[1], last=DAYS[1])
+    shop.restate(copy, DAYS[1], "the auditors asked")
+    shop.run(MART, first=DAYS[0], last=DAYS[0])
+    require_in_line(dagster)
+    assert dagster.unsynced(copy, DAYS) == DAYS[2:]
+
+    deliver(shop, day(2), "many")
+    assert require_in_line(dagster)[months]["said"][DAYS[0]]["state"] == "waiting"
+
+
+def test_the_days_of_an_adopted_table_show_as_built(google_cloud, tmp_path, deploy):
+    box = Sandbox(tmp_path / "project", google_cloud)
+    define_lake(box, "orders")
+    box.run(LAKE)
+    box.remove(f"orders/dt={day(1)}/a.csv")
+    with box.session() as session:
+        session.warehouse.ledger(LAKE).delete()
+    dagster = deploy(box)
+    dagster.tick("tabflow_arrivals")
+    dagster.tick("tabflow_status")
+    assert dagster.page(LAKE)["colours"] == {}
+    assert "tabflow adopt" in dagster.page(LAKE)["checks"]["up_to_date"]["says"]
+
+    with box.session() as session:
+        list(adopt(session, plan_adoption(session, [LAKE])))
+    dagster.settle()
+
+    page = dagster.page(LAKE)
+    assert page["colours"] == {DAYS[0]: "MATERIALIZED"}
+    assert "tabflow adopt" not in page["checks"]["up_to_date"]["says"]
+
+
 def test_a_datasources_page_says_why_it_is_not_up_to_date(shop, deploy):
     dagster = deploy(shop)
 
@@ -199,6 +259,20 @@ def test_a_datasources_page_says_why_it_is_not_up_to_date(shop, deploy):
     with shop.session() as session, session.state.lock(UP_LOCK):
         project_invalid(session, UsageError("mart/total.sql, line 1: no such column"))
         assert "mart/total.sql, line 1" in answer()[1]
+
+
+def test_a_large_project_is_vetted_over_several_ticks(sandbox, deploy, monkeypatch):
+    monkeypatch.setattr(status_sensor, "_ASSETS_VETTED_IN_A_TICK", 1)
+    define_lake(sandbox, "orders", "returns")
+    sandbox.run()
+    sandbox.write("lake/returns.schema.json", schema_json("day DATE!, amount INT64, shop STRING!"))
+    dagster = deploy(sandbox)
+    dagster.tick("tabflow_arrivals")
+
+    for is_vetted in (False, True):
+        assert dagster.tick("tabflow_status").skip_message.endswith("so far.") != is_vetted
+        says = dagster.page("lake.returns")["checks"]["up_to_date"]["says"]
+        assert ("is blocked" in says) == is_vetted
 
 
 def test_with_the_arrival_sensor_off_the_page_still_follows_the_files(shop, deploy):
