@@ -94,12 +94,8 @@ class Delivery:
         """Leaves out the partition column and those in `may_lack`."""
         return list(self._lacks.values())
 
-    def batches(self) -> Iterator[pa.RecordBatch]:
-        """Raises DataError at the first fault that the table does not allow."""
-        return self.read()
-
-    def read(self) -> Generator[pa.RecordBatch, None, None]:
-        """The same from the start, for a caller that may close it early."""
+    def batches(self) -> Generator[pa.RecordBatch, None, None]:
+        """From the start. Raises DataError at the first fault that the table does not allow."""
         self._reset()
         names = Names(self._table, self._load, self._warn)
         reading = Reading(self._table, self._load, names, self._warn, self.left_out)

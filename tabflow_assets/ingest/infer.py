@@ -19,7 +19,7 @@ from tabflow_assets.core.table_settings import TableSettings
 from tabflow_assets.ingest.faults import Fault, quoted, reporting_damage
 from tabflow_assets.ingest.formats.avro_file import avro_batches
 from tabflow_assets.ingest.formats.csv_file import SEPARATORS, Dialect, csv_blocks
-from tabflow_assets.ingest.formats.grid import Grid
+from tabflow_assets.ingest.formats.grid import Grid, Misfit
 from tabflow_assets.ingest.formats.header import Header, has_only_names, is_value
 from tabflow_assets.ingest.formats.json_syntax import Document, Record, is_json_lines, line_records
 from tabflow_assets.ingest.formats.line_files import ltsv_records
@@ -66,6 +66,7 @@ _DATE_FORMATS = [
     *("%d %b %Y", "%d-%b-%Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y", "%d/%b/%Y:%H:%M:%S %z"),
     "[%d/%b/%Y:%H:%M:%S %z]",
 ]
+_ACCESS_LOG = re.compile(r"([^\s,;|]+ )+\[\d\d/\w{3}/\d{4}:")
 _ENOUGH = 2000
 
 
@@ -245,8 +246,11 @@ def _sample_csv(source: SourceFile, text: Text, encoding: str | None, most_rows:
     head, faults = text.peek(1), []
     ways: list[dict[str, Any]] = [{}, *[{"escape": "\\"}] * (b'\\"' in head)]
     ways += [{"quote": ""}] * (not re.match(rb'(.*\n)?"[^"\n]*"[,;|\t]', head))
-    if re.search(rb"\t\\N\s", head):
+    is_escaped = b"\\\\" in head and b"\\" not in re.sub(rb"\\[\\tnrN.\t\n]", b"", head)
+    if re.search(rb"\t\\N\s|(?m:^)\\N\t", head) or (is_escaped and b"\t" in head):
         ways.insert(0, {"escape": "\\", "quote": ""})
+    if head.startswith(b"#Version:"):
+        ways = [way | {"comment": "#"} for way in ways]
 
     def blocks(dialect: Dialect, grid: Grid) -> Iterator[Cells]:
         with source.reopen() as stream:
@@ -258,7 +262,8 @@ def _sample_csv(source: SourceFile, text: Text, encoding: str | None, most_rows:
         separator = max(heads, key=lambda separator: _regularity(heads[separator]))
         if not (rows := heads[separator]):
             return Sample({})
-        if ".log" in source.name and _regularity(rows)[0] < len(rows) * 0.9:
+        is_ragged = ".log" in source.name and _regularity(rows)[0] < len(rows) * 0.9
+        if is_ragged or all(_ACCESS_LOG.match(row.text) for row in rows):
             return Sample({"line": []}, load={"format": "lines"})
         dialect = Dialect(separator, load).padded_like(_likely_header(rows) or rows[0])
         way |= {} if separator in SEPARATORS else {"separator": separator}
@@ -315,10 +320,14 @@ def _sample_workbook(book: Workbook, most_rows: int) -> Sample:
 
 
 def _sample_grid(
-    first: list[Row], blocks: Callable[[Grid], Iterator[Cells]], most_rows: int, spare: int = 0
+    first: list[Row],
+    blocks: Callable[[Grid], Iterator[Cells]],
+    most_rows: int,
+    spare: int = 0,
+    **load: Any,
 ) -> Sample:
     """Reads the rows as a table of texts would, so that no totals or footer decide a type."""
-    row, load = _likely_header(first), dict[str, Any]()
+    row = _likely_header(first)
     names = [f"column_{number + 1}" for number in range(_regularity(first)[1] or 1)]
     if row:
         names = ["" if is_blank(cell) else str(cell).strip() for cell in row.cells]
@@ -334,13 +343,28 @@ def _sample_grid(
         Header(row.line + row.lines if row else 1, names + [""] * spare, positions), reading
     )
     values: dict[str, list[object]] = {name: [] for name in positions}
-    for raw in grid.raw_rows(blocks(grid), partial(blocks, grid), reading.spelling):
-        for name, column in raw.columns.items():
-            own = column[: max(0, most_rows - len(values[name]))]
-            cells = own if isinstance(own, list) else own.to_pylist()
-            values[name] += [cell for at, cell in enumerate(cells) if at not in raw.faults]
+    try:
+        for raw in grid.raw_rows(blocks(grid), partial(blocks, grid), reading.spelling):
+            for name, column in raw.columns.items():
+                own = column[: max(0, most_rows - len(values[name]))]
+                cells = own if isinstance(own, list) else own.to_pylist()
+                values[name] += [cell for at, cell in enumerate(cells) if at not in raw.faults]
+            fault = raw.faults.get(raw.size - len(raw.faults))
+            if isinstance(fault, Misfit) and _footer_start(fault.row) and "footer" not in load:
+                raise fault
+    except Misfit as misfit:
+        if "footer" in load or not (start := _footer_start(misfit.row)):
+            raise
+        return _sample_grid(first, blocks, most_rows, spare, footer=start)
     load |= {"totals_row": reading.left_out.label or True} if reading.left_out.totals else {}
     return Sample(values, load=load | ({"unknown_columns": "warn"} if warnings else {}))
+
+
+def _footer_start(row: Row) -> str:
+    """Its words before any figure, if it is set apart or is worded unlike a row that is cut off."""
+    cell = str(filled(row.cells)[0]).strip()
+    is_note = row.gap or re.search(r"^\W|:( |$)|^[A-Z_]{5,}$|(\w+ ){3}", cell)
+    return re.split(r"[\d:]", cell)[0].strip() if is_note else ""
 
 
 def _texts(values: Sequence[object]) -> list[str]:

@@ -73,13 +73,11 @@ class Names:
                     rejectable=False,
                 )
         if unknown and not self.drops_unknown:
-            drafts = [
-                guess_column(names[at], samples(at), spelling) for at in unknown[:_MOST_NAMED]
-            ]
+            drafts = {
+                at: guess_column(names[at], samples(at), spelling) for at in unknown[:_MOST_NAMED]
+            }
             absent = [field.name for field in self._fields[prefix] if field.name not in positions]
-            if self._table.personal:
-                raise self._undeclared_by_position(drafts[0], unknown, absent, prefix)
-            raise self._undeclared(drafts, absent, prefix)
+            raise self._undeclared(drafts, len(unknown), absent, prefix)
         for position in unknown:
             self.drop(names[position], prefix, position)
         return positions
@@ -89,73 +87,49 @@ class Names:
         return self._load is not None and self._load.unknown_columns == "warn"
 
     def drop(self, name: str, prefix: str = "", position: int | None = None) -> None:
-        """Warns that an undeclared name from the data was left out."""
-        if not self._table.personal:
-            self.leave_out(prefix + name)
-        elif position is None:
-            self._warn_left_out(f"a key {_NOT_SHOWN}")
-        else:
-            self.leave_out(f"{prefix}number {position + 1}")
-
-    def leave_out(self, label: str) -> None:
-        """As `drop`, for a label that is safe to show."""
-        self._warn_left_out(f"column {quoted(label)}")
-
-    def _warn_left_out(self, subject: str) -> None:
+        """Warns that an undeclared name from the data, which may be personal, was left out."""
+        if self._table.personal and position is not None:
+            name = f"number {position + 1}"
+        is_hidden = self._table.personal and position is None
+        subject = f"a key {_NOT_SHOWN}" if is_hidden else f"column {quoted(prefix + name)}"
         if subject not in self._left_out and len(self._left_out) < _MOST_NAMED:
             self._left_out.add(subject)
             self._warn(
                 f"{subject} is not declared in {self._table.schema_file}, so it was left out."
             )
 
-    def _undeclared_by_position(
-        self, first: Column, unknown: Sequence[int], absent: list[str], prefix: str
+    def _undeclared(
+        self, drafts: dict[int, Column], total: int, absent: list[str], prefix: str
     ) -> Fault:
-        table, kind = self._table, "field" if prefix else "column"
-        others = f", nor {count(len(unknown) - 1, 'other')}" if len(unknown) > 1 else ""
-        where = f'the fields of "{prefix[:-1]}" in ' if prefix else ""
-        fix = f"To keep it, add it to {where}{table.schema_file}. Its values fit {first.type}."
-        advice = self._settings_advice([], [], can_rename=not prefix) if self._load else []
+        table, settings = self._table, self._table.file(".yaml")
+        (position, first), *others = drafts.items()
+        where = (f'the fields of "{prefix[:-1]}" in ' if prefix else "") + table.schema_file
+        if table.personal:
+            nor = f", nor {count(total - 1, 'other')}" if others else ""
+            what = f"{'field' if prefix else 'column'} number {position + 1}{nor}. Names are not "
+            what += "shown, since they may be personal values"
+            fix = [f"To keep it, add it to {where}. Its values fit {first.type}."]
+        else:
+            nor = ", ".join(quoted(draft.name) for _, draft in others)
+            what = f"this column, nor {nor}" if others else "this column"
+            plain = {
+                draft.name: replace(draft, name=column_name(draft.name) or f"column_{number}")
+                for number, draft in enumerate(drafts.values(), len(self._fields[prefix]) + 1)
+            }
+            fix = [f"To keep it, add to {where}:"]
+            fix += [f"  {json.dumps(entry)}," for entry in schema_to_json(tuple(plain.values()))]
+            renames = [
+                f"{quoted(n)}: {c.name}" for n, c in plain.items() if folded(n) != folded(c.name)
+            ]
+            if renames and self._load and not prefix:
+                fix.append(f"and to load.columns in {settings}: {{{', '.join(renames)}}}")
+        if self._load and not prefix:
+            fix.append("If it is a declared column under another name, map it in load.columns.")
+        if self._load:
+            fix.append(f"To load without it, set load.unknown_columns to warn in {settings}.")
         return Fault(
-            f"{table.name} does not declare {kind} number {unknown[0] + 1}{others}. Names are not "
-            f"shown, since they may be personal values.{did_you_mean(first.name, absent)}",
-            "\n".join([fix, *advice]),
-            column=prefix[:-1] or None,
-            rejectable=False,
-        )
-
-    def _undeclared(self, drafts: list[Column], absent: list[str], prefix: str) -> Fault:
-        table, first = self._table, drafts[0].name
-        others = ", ".join(quoted(draft.name) for draft in drafts[1:])
-        cause = f"{table.name} does not declare this column{f', nor {others}' if others else ''}."
-        plain = [
-            replace(draft, name=column_name(draft.name) or f"column_{number}")
-            for number, draft in enumerate(drafts, len(self._fields[prefix]) + 1)
-        ]
-        where = f'the fields of "{prefix[:-1]}" in ' if prefix else ""
-        fix = [f"To keep it, add to {where}{table.schema_file}:"]
-        fix += [f"  {json.dumps(entry)}," for entry in schema_to_json(tuple(plain))]
-        if self._load is not None:
-            fix += self._settings_advice(drafts, plain, can_rename=not prefix)
-        return Fault(
-            cause + did_you_mean(first, absent),
+            f"{table.name} does not declare {what}.{did_you_mean(first.name, absent)}",
             "\n".join(fix),
-            column=prefix + first,
+            column=(prefix[:-1] or None) if table.personal else prefix + first.name,
             rejectable=False,
         )
-
-    def _settings_advice(
-        self, drafts: list[Column], plain: list[Column], *, can_rename: bool
-    ) -> list[str]:
-        settings = self._table.file(".yaml")
-        renames = ", ".join(
-            f"{quoted(draft.name)}: {column.name}"
-            for draft, column in zip(drafts, plain, strict=True)
-            if folded(draft.name) != folded(column.name)
-        )
-        advice = []
-        if can_rename and renames:
-            advice.append(f"and to load.columns in {settings}: {{{renames}}}")
-        if can_rename:
-            advice.append("If it is a declared column under another name, map it in load.columns.")
-        return [*advice, f"To load without it, set load.unknown_columns to warn in {settings}."]

@@ -99,7 +99,7 @@ class Remains:
         self._bytes_left -= file.size
         delivery = Delivery(table, day, [file], self._session.storage.open)
         try:
-            with closing(delivery.read()) as batches:
+            with closing(delivery.batches()) as batches:
                 if any(matches(erased, batch).any() for batch in batches):
                     return ""
         except DataError:

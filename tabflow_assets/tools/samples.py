@@ -280,15 +280,15 @@ class _Trial:
             return [f"The samples do not load with this draft yet: {error}"]
         totals = sum(delivery.left_out.totals for delivery in deliveries)
         notes = sum(delivery.left_out.notes for delivery in deliveries)
+        parts = [f"{totals:,} as totals"] * bool(totals) + [f"{notes:,} as a footer"] * bool(notes)
         verdict = f"All {count(rows, 'row')} of the samples load with this draft."
-        if totals or notes:
-            parts = [f"{totals:,} as totals"] * bool(totals) + [f"{notes:,} as a footer"] * bool(
-                notes
-            )
+        if parts:
             verdict = (
                 f"{rows:,} of the samples' {count(rows + totals + notes, 'row')} load with this "
                 f"draft, which leaves out {' and '.join(parts)}."
             )
+        if line := next(filter(None, (each.left_out.footer_line for each in deliveries)), None):
+            verdict += f" That is not counting what load.footer cuts off, from line {line} on."
         if samples.is_outside:
             verdict = (
                 "The samples are in neither the project nor a storage root, so load.from does not "

@@ -80,6 +80,11 @@ def test_a_report_gets_the_settings_that_it_needs_and_its_rows_are_counted(infer
         ('id\tq\n1\t"blue\n2\tpads\n3\t27"\n', {"quote": ""}, 3),
         ('id|q\n1|"say \\"hi\\" now"\n', {"escape": "\\"}, 1),
         ("id\tq\n1\t\\N\n2\ta\\tb\n", {"escape": "\\", "quote": ""}, 2),
+        ("id\tq\n1\tC:\\\\a\\n\n\\.\n", {"escape": "\\", "quote": ""}, 1),
+        ("#Version: 1.0\n#Fields: a b\n1\tx\n2\ty\n", {"comment": "#", "header": False}, 2),
+        ('::1 - - [10/Jan/2026:13:55:36 +0000] "GET /" "(a, b)"\n' * 2, {"format": "lines"}, 2),
+        (" id | q\n----+---\n  1 | a\n(1 row)\n", {"footer": "("}, 1),
+        ("id,q,n\n1,a,2\n\nMade at:,10:00\nRange:,Today\nBy:,Shop\n", {"footer": "Made at"}, 1),
         ("host:a\tstatus:200\nhost:b\tstatus:404\n", {"format": "ltsv"}, 2),
     ],
 )
@@ -88,6 +93,11 @@ def test_the_dialect_is_drafted_and_no_row_is_taken_for_a_header(infer, text, lo
     assert {k: v for k, v in draft.load.items() if k not in ("columns", "date_format")} == load
     assert f"{rows} " in draft.notes[-1].partition("load with")[0]
     assert types(draft)
+
+
+def test_a_row_that_is_cut_off_is_not_drafted_as_a_footer_and_a_footer_is_told(infer):
+    assert "may be cut off" in infer("name,n\nAnn,1\nBo")[0].notes[-1]
+    assert "from line 3 on" in infer("name,n\nAnn,1\nSource: us\n")[0].notes[-1]
 
 
 def test_what_reads_both_ways_is_left_to_a_person(infer):

@@ -68,7 +68,7 @@ def test_none_of_200_imported_datasources_needs_reads_typed(sandbox, tableau):
         (
             {
                 "kind": "workbook",
-                "custom_sql": ("SELECT a FROM [acme:mart.sales]",),
+                "custom_sql": ("SELECT ARRAY<<INT64>>[], a <<>> 1 FROM [acme:mart.sales]",),
                 "tables": ("acme.mart.stock",),
             },
             ["mart.sales", "mart.stock"],

@@ -191,7 +191,7 @@ def _glance(staging: Staging, day: PartitionKey, files: Sequence[StoredFile]) ->
     file = next((file for file in files if file.digest not in loaded), files[0])
     is_parquet = (load and load.format == "parquet") or file.path.lower().endswith(".parquet")
     delivery = Delivery(staging.table, day, [file] * is_parquet, staging.session.storage.open)
-    with closing(delivery.read()) as batches:
+    with closing(delivery.batches()) as batches:
         next(batches, None)
     return delivery
 

@@ -7,7 +7,7 @@ in `.tabflow/ENV/split/` for the build that follows, and are decoded again if th
 import json
 import threading
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import asdict, replace
 from functools import cached_property
@@ -201,7 +201,7 @@ class SplitDelivery(Delivery):
     def warnings(self) -> list[str]:
         return self._messages
 
-    def batches(self) -> Iterator[pa.RecordBatch]:
+    def batches(self) -> Generator[pa.RecordBatch, None, None]:
         by_folder = self._load.keep == "latest" and PathPattern(self._load.path).varies_by_folder
         unread = list(self._pieces)
         days: dict[StoredFile, list[PartitionKey]] = {}

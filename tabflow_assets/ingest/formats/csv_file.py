@@ -26,6 +26,8 @@ from tabflow_assets.ingest.values.numbers import evident_marks
 
 SEPARATORS = ",;\t|"
 _PADDING = "".join(filter(str.isspace, map(chr, range(0x3001)))) + '\x1a\ufeff"'
+_UNDERLINE = re.compile(rb"(?=[^\r\n]*---)[-+,;|\t ]+[\r\n]")
+"""As psql and sqlcmd put below the header."""
 _ESCAPED = dict(zip("0btnvfrZN", [*"\0\b\t\n\v\f\r\x1a", ""], strict=True))
 
 csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_BYTES))
@@ -78,7 +80,9 @@ class Dialect:
             strict=strict,
         )
         while (start := at) < min(own, len(lines)):
-            if load.comment and lines[at].startswith(load.comment.encode()):
+            # PostgreSQL ends its text with the line \. in a dump.
+            is_end = load.escape and lines[at].rstrip() == f"{load.escape}.".encode()
+            if is_end or (load.comment and lines[at].startswith(load.comment.encode())):
                 at += 1
                 continue
             try:
@@ -199,6 +203,8 @@ def _find_dialect(text: Text, reading: Reading) -> tuple[Dialect, list[Row]]:
 def csv_blocks(text: Text, dialect: Dialect, grid: Grid) -> Iterator[Cells]:
     header, has_ended = grid.header, False
     text.skip_to(header.data_line)
+    if dialect.load.header and _UNDERLINE.match(text.peek(MB)):
+        text.skip_to(text.line + 1)
     while not has_ended and (block := text.take()):
         block = _end_outside_quotes(block, text, dialect.quote.encode())
         columns = dialect.columns(block.data, len(header.names))

@@ -21,6 +21,14 @@ def _key(cell: object) -> str:
     return "" if cell is None else folded(str(cell)[:1000]).strip('"')
 
 
+class Misfit(Fault):
+    """The fault of a row that may be the start of a footer."""
+
+    def __init__(self, cause: str, fix: str, row: Row) -> None:
+        super().__init__(cause, fix, line=row.line)
+        self.row = row
+
+
 @dataclass(frozen=True)
 class Grid:
     header: Header
@@ -46,7 +54,8 @@ class Grid:
             rows.append(row)
             even.append(cells)
         gaps = {index: row.gap for index, row in enumerate(rows) if row.gap}
-        for index in sorted((gaps.keys() | faults.keys()) - {0}):
+        changes = {at for at in faults if len(rows[at].cells) != len(rows[at - 1].cells)}
+        for index in sorted((gaps.keys() | changes) - {0}):
             self._refuse_second_table(rows[index : index + 20])
         columns = [list(column) for column in zip(*even, strict=True)]
         found = Cells(columns, lambda at: RowOrigin(rows[at].line, rows[at].text), faults, gaps)
@@ -74,7 +83,9 @@ class Grid:
         if found < len(names):
             cause += f" It is short from column {quoted(names[found])} on."
             fix = "The file may be cut off: deliver it again, whole."
-        return Fault(cause, f"{fix} If the table ends above this row, {self._footer_advice()}")
+        return Misfit(
+            cause, f"{fix} If the table ends above this row, {self._footer_advice()}", row
+        )
 
     def _repeated_header(self) -> Fault:
         if not self.reading.load.header:
@@ -96,10 +107,10 @@ class Grid:
             is_table = rows[0].gap > 0 and (known > 0 or (misfit and bool(body)))
             is_table &= [*map(_key, rows[0].cells)] != [*map(_key, self.header.names)]
         if is_table:
-            raise Fault(
+            raise Misfit(
                 "The file holds several tables, and another one starts here.",
                 f"Deliver one table a file. To load only the first, {self._footer_advice()}",
-                line=rows[0].line,
+                rows[0],
             )
 
     def raw_rows(
@@ -156,7 +167,7 @@ class Grid:
             used = (at for at, c in enumerate(cells.texts[position].to_pylist()) if not is_blank(c))
             index = next((at for at in used if at not in cells.faults), None)
             if index is not None and reading.names.drops_unknown:
-                reading.names.leave_out(f"number {position + 1}")
+                reading.names.drop(f"number {position + 1}", position=position)
             elif index is not None:
                 lack = "no name in the header" if reading.load.header else "no column"
                 fault = Fault(

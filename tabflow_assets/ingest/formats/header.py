@@ -126,7 +126,7 @@ def _declared_only(names: list[str], named: list[int], line: int, reading: Readi
             line=line,
         )
     for at in unknown:
-        reading.names.leave_out(f"number {at + 1}")
+        reading.names.drop(names[at], position=at)
     return [at for at in named if at not in unknown]
 
 

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from enum import Enum, IntEnum
 from functools import lru_cache
+from itertools import product, takewhile
 from typing import NamedTuple
 
 import numpy as np
@@ -21,15 +22,18 @@ from tabflow_assets.ingest.values.arrays import Array, flags, pc, strings
 from tabflow_assets.ingest.values.numbers import readings
 
 _WORDS = (
-    "total(?:s|e|es|i|t)?|tota[au][lx]|gesamt(?:summe|ergebnis)?|insgesamt|summe|suma|razem|celkem|"
-    "toplam|итого|всего|[合総总總小集][ \u3000]?[計计]|総合計|[합총소]계"
+    "total(?:s|e|es|i|t)?|tota[au][lx]|gesamt(?:summe|ergebnis)?|insgesamt|summ[ae]|suma|razem|"
+    "łącznie|celkem|toplam|итого|всего|[合総总總小集][ \u3000]?[計计]|総合計|[합총소]계"
 )
 _PREFIX = "(?:grand |sub[- ]?|sous-|zwischen)"
 _HINTS = "all|overall|sum|summary|全体|すべて|計"
+_MEAN = re.compile(r"(?i)(average|avg|mean|durchschnitt|mittelwert|moyenne|promedio|平均値?)[.:]?$")
+_SUMMARY = re.compile(rf"{_MEAN.pattern}|(median|min(imum)?|max(imum)?|count):?$|\D{{2,20}}: ")
+"""A statistic's name, or a label in any language with what it is of."""
 _KEY_NAME = re.compile(r"(?i:(^|[\W_])(id|no|rank|code|year|month)$)|[a-z]I[dD]$")
 _RATIO_NAME = re.compile(r"(?i)(^|[\W_])(ctr|cv?r|cp[acmv]|rate|ratio|avg|average|per)(\b|_)|[%率]")
 _NEARBY = 30
-_BLANKS = ("", " ", "-", "--", " --", "—")
+_BLANKS = ("", " ", "-", "--", " --", "—", "NULL", "null", "\\N")
 _STARTS = np.zeros((256, 256), bool)
 """Whether a label can start with two bytes, each with the bit of lower case set."""
 _STARTS[[*b" -*#={", *range(128, 256)]] = True
@@ -56,6 +60,9 @@ class _Kind(Enum):
     HINT = "East Total, All campaigns"
 
 
+_LIKE_NAMES = (_Kind.QUALIFIED, _Kind.LEADING)
+
+
 class _Label(NamedTuple):
     position: int
     word: str
@@ -67,6 +74,12 @@ def _figure(text: str, mark: str = "") -> float | None:
     """A number, with any currency. Without a mark, 1.234 and 1,234 are both whole."""
     found = readings(text.strip(" $€£¥￥円"))
     return float(found.get(mark) or max(found.values(), key=abs)) if found else None
+
+
+def _column_sum(texts: Array, mark: str) -> float:
+    is_plain = pc.match_substring_regex(texts, r"^-?\d+(\.\d\d?)?$")
+    others = (_figure(text, mark) or 0 for text in texts.filter(pc.invert(is_plain)).to_pylist())
+    return sum(others, pc.sum(texts.filter(is_plain).cast(pa.float64())).as_py() or 0.0)
 
 
 def _kind_of(cell: str, words: str) -> _Kind | None:
@@ -114,8 +127,9 @@ class Totals:
         found, doubtful = search.find()
         self.is_first, self.has_found = False, self.has_found or bool(found)
         covered = found if setting is True else found & search.labels.keys() if setting else set()
-        words = [search.labels[at].word if at in search.labels else "" for at in sorted(found)]
-        label = words[0] if words and all(words) and not self.reading.table.personal else None
+        is_named = found <= search.labels.keys() and not self.reading.table.personal
+        words = [search.labels[at].word for at in sorted(found)] if is_named else []
+        label = next(filter(None, words), None)
         self.reading.left_out.label = self.reading.left_out.label or label
         value = quoted(label) if label and not setting else "true"
         unsure = Fault(
@@ -211,7 +225,11 @@ class _Search:
         kinds = [{at for at, label in self.labels.items() if label.kind is k} for k in _Kind]
         for group in (*kinds, *self._blank_groups()):
             totals |= group if self._all_add_up(group, totals) else set()
-        return self._judge_each_label(totals)
+        totals, doubtful = self._judge_each_label(totals)
+        totals |= self._last_summaries(totals)
+        for group in self._group_ends(totals):
+            totals |= group if self._all_add_up(group, totals) else set()
+        return totals, doubtful - totals
 
     def _is_plainly_totals(self, index: int) -> bool:
         """Whether a labelled row needs no sum, being unlike data in its shape or its label."""
@@ -225,6 +243,8 @@ class _Search:
         )
         if kind is _Kind.HINT or (kind is _Kind.LEADING and not is_outer):
             return False
+        if kind in _LIKE_NAMES and self._is_small(index):
+            return False
         full = [at for at in self._keys if all(self._text(at, row) for row in self._sample)]
         lacks = [not self._text(at, index) for at in full if at != position and self._sample]
         if not self._marks or 0 < len(lacks) <= 2 * sum(lacks):
@@ -236,15 +256,13 @@ class _Search:
     def _has_own_key(self, index: int) -> bool:
         """Whether it names something, such as an id or a time, that no row nearby does."""
         near = {*self._sample, max(index - 1, 0), min(index + 1, self._end - 1)} - {index}
-        row, file = self._cells.row(index), self._file
-        return (
-            any(
-                (text := self._text(at, index)) and all(self._text(at, row) != text for row in near)
-                for at in self._keys
-                if at != self.labels.get(index, [None])[0]
-            )
-            and file.header.typed_cells(row, file.reading) is not None
-        )
+        label = {self.labels[index].position} if index in self.labels else set()
+        fits = self._file.header.typed_cells(self._cells.row(index), self._file.reading)
+        return fits is not None and bool(self._own_keys(index, near) - label)
+
+    def _own_keys(self, index: int, others: set[int]) -> set[int]:
+        rows = {at: {"", *(self._text(at, row) for row in others)} for at in self._keys}
+        return {at for at, texts in rows.items() if self._text(at, index) not in texts}
 
     def _is_grand_total(self, index: int, totals: set[int]) -> bool:
         is_blank = any(not self._text(at, index) for at in self._keys)
@@ -252,7 +270,7 @@ class _Search:
         found = self._sum(index, totals, has_hint=has_hint)
         if has_hint and found is _Sum.REPEATS and self._end - len(totals) == 2:
             # One small figure twice over is too common to ask about.
-            figures = [abs(_figure(self._text(at, index)) or 0) for at in self._marks]
+            figures = [abs(self._figure(at, index)) for at in self._marks]
             is_bare = index in self.labels and self.labels[index].kind is _Kind.BARE
             is_expected = is_bare or (is_blank and self._file.reading.load.totals_row is True)
             return max(figures) > (0 if is_expected else 9)
@@ -287,29 +305,87 @@ class _Search:
             if found < _Sum.ADDS_UP and self._has_own_key(index):
                 continue
             is_end = index in self._edges and (found > _Sum.NONE or not totals or index > 0)
-            if found >= _Sum.ADDS_UP or (is_end and not self._is_least(index)):
+            if found >= _Sum.ADDS_UP or (is_end and not self._is_small(index)):
                 totals.add(index)
             elif found is _Sum.EXCEEDS or kind is _Kind.QUALIFIED:
                 doubtful.add(index)
         return totals, doubtful
 
-    def _is_least(self, index: int) -> bool:
-        """Whether all its figures are below any other row's, as no sum or mean can be."""
-        return all(
-            self._sample
-            and all(own < (_figure(self._text(at, r), mark) or 0) for r in self._sample)
-            for at, mark in self._marks.items()
-            if (own := _figure(self._text(at, index), mark)) is not None
+    def _is_small(self, index: int) -> bool:
+        """Whether its figures are too low for totals. The bare word may stand for a mean."""
+        kind = self.labels[index].kind
+        is_name = kind in _LIKE_NAMES
+        # Of several such totals, some are of small parts.
+        if is_name and any(self.labels[at].kind is kind for at in self.labels if at != index):
+            return False
+        own = {at: self._figure(at, index) for at in self._marks if self._text(at, index)}
+        if not (self._sample and own) or (is_name and len(own) < len(self._marks)):
+            return False
+        bar = max if is_name else min
+        return all(own[at] < bar(self._figure(at, row) for row in self._sample) for at in own)
+
+    def _last_summaries(self, totals: set[int]) -> set[int]:
+        """Last rows such as "Average": those from the last totals on, or from a sum or mean on."""
+
+        def label(index: int) -> _Label | None:
+            cells = enumerate(self._cells.row(index))
+            return next((_Label(at, "", _Kind.HINT) for at, c in cells if _SUMMARY.match(c)), None)
+
+        last = range(self._end)[:-_NEARBY:-1] if self._is_last else ()
+        tail = [*takewhile(lambda index: index in totals or label(index), last)][::-1]
+        own = {at: found for at in tail if at not in totals and (found := label(at))}
+        named = [at for at in tail if at in totals and (at in self.labels or label(at))]
+        for index in own if len(tail) < len(last) else ():
+            is_mean = _MEAN.match(self._text(own[index].position, index)) and self._is_mean(
+                index, [row for row in range(tail[0]) if row not in totals]
+            )
+            is_sum = len(own) > 1 and not totals and self._sum(index, totals) >= _Sum.ADDS_UP
+            if is_mean or is_sum or index > max(named, default=self._end):
+                self.labels |= {at: found for at, found in own.items() if at >= index}
+                return {at for at in own if at >= index}
+        return set()
+
+    def _is_mean(self, index: int, rows: list[int]) -> bool:
+        figures = np.array(
+            [[self._figure(at, row) for at in self._marks] for row in [index, *rows]]
         )
+        return bool(
+            figures.std(0).any() and np.allclose(figures[0], figures[1:].mean(0), 0.002, 0.005)
+        )
+
+    def _group_ends(self, totals: set[int]) -> Iterable[set[int]]:
+        """Subtotals with any label: rows that cut the whole table into groups, and add each up."""
+        columns = [*self._marks][:2] if self._file.is_first and self._is_last else []
+        for at, step in product(columns, (1, -1)):
+            rows = (index for index in range(self._end)[::step] if index not in totals)
+            ends, run, whole, previous = set[int](), 0.0, 0.0, 0
+            reach = size = _NEARBY * (30 if totals else 2)
+            for number, index in enumerate(rows):
+                if number > reach:
+                    break
+                figure = self._figure(at, index)
+                # A subtotal has one name of its own, whereas an entry in a ledger has more.
+                is_sum = figure and math.isclose(
+                    figure, run or whole * (len(ends) > 1), rel_tol=1e-4
+                )
+                if is_sum and len(self._own_keys(index, {previous})) < 2:
+                    ends.add(index)
+                    run, whole, reach = 0.0, whole + run, number + size
+                else:
+                    run, previous = run + figure, index
+            figures = {self._figure(column, end) for end in ends for column in self._marks}
+            if len(ends) > 1 and index in ends and sum(map(_digits, figures)) > 4:
+                yield ends
+
+    def _figure(self, at: int, index: int) -> float:
+        return _figure(self._text(at, index), self._marks[at]) or 0
 
     def _sum(self, index: int, totals: set[int], *, has_hint: bool = True) -> _Sum:
         """The best agreement with any run, upward or downward, that ends at totals or an end."""
-        stated = {at: _figure(self._text(at, index), mark) for at, mark in self._marks.items()}
-        wanted = {at: figure for at, figure in stated.items() if figure}
+        wanted = {at: figure for at in self._marks if (figure := self._figure(at, index))}
         if not wanted:
-            return (
-                _Sum.NONE if any(self._is_stated(at, index - 1) for at in stated) else _Sum.REPEATS
-            )
+            has_figures = index and any(self._figure(at, index - 1) for at in self._marks)
+            return _Sum.NONE if has_figures else _Sum.REPEATS
         best = _Sum.NONE
         for step in (-1, 1):
             runs: dict[int, list[tuple[float, list[float]]]] = defaultdict(list)
@@ -327,9 +403,6 @@ class _Search:
                 break
         return best
 
-    def _is_stated(self, at: int, index: int) -> bool:
-        return index >= 0 and bool(_figure(self._text(at, index)))
-
     def _runs(
         self, at: int, index: int, step: int, totals: set[int], wanted: float, has_hint: bool
     ) -> Iterable[tuple[int, list[float]]]:
@@ -339,18 +412,23 @@ class _Search:
         for other in range(index + step, bound, step):
             if other in totals:
                 yield other, addends
-            elif figure := _figure(self._text(at, other), mark):
+            elif figure := self._figure(at, other):
                 addends.append(figure)
                 gross, is_mixed = gross + abs(figure), is_mixed or figure * wanted < 0
             # A later refund may still bring the sum down.
             reach = _NEARBY * 100 if has_hint and is_mixed else _NEARBY if has_hint else 8
             if gross > abs(wanted) * 1.001 and abs(other - index) > reach:
                 return
-        is_whole_file = self._file.is_first and self._is_last
-        if index in self._edges and not is_whole_file and not totals and len(addends) > _NEARBY:
-            texts = (text for cells in self._file.again() for text in cells.texts[at].to_pylist())
-            addends += [sum(_figure(text, mark) or 0 for text in texts) - wanted - sum(addends)]
+        behind = range(index, self._end) if step < 0 else range(index + 1)
+        goes_on = (self._is_last, self._file.is_first) == (step < 0, step > 0)
+        if goes_on and not totals and len(behind) < _NEARBY < len(addends):
+            whole = sum(_column_sum(cells.texts[at], mark) for cells in self._file.again())
+            addends += [whole - sum(self._figure(at, row) for row in behind) - sum(addends)]
         yield bound, addends
+
+
+def _digits(figure: float) -> int:
+    return len(f"{abs(figure):.12g}".replace(".", "").strip("0"))
 
 
 def _agreement(columns: list[tuple[float, list[float]]], stated: int) -> _Sum:
@@ -364,10 +442,7 @@ def _agreement(columns: list[tuple[float, list[float]]], stated: int) -> _Sum:
     terms = max((len(run) for _, run in close), default=0)
     # Columns in proportion to each other are one piece of evidence, as strong as its digits.
     digits = {
-        round(run[0] / figure, 3): min(
-            len(f"{abs(figure):.12g}".replace(".", "").strip("0")),
-            12 if math.isclose(figure, sum(run)) else 2,
-        )
+        round(run[0] / figure, 3): min(_digits(figure), 12 if math.isclose(figure, sum(run)) else 2)
         for figure, run in close
     }
     is_most = len(close) * 2 > stated

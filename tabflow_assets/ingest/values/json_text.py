@@ -2,6 +2,7 @@
 
 import json
 import math
+from collections import Counter
 from decimal import Decimal
 
 from tabflow_assets.ingest.faults import BadValue
@@ -19,11 +20,7 @@ class RepeatedKey(ValueError):
 def unique_keys(pairs: list[tuple[str, object]]) -> dict[str, object]:
     members = dict(pairs)
     if len(members) < len(pairs):
-        seen: set[str] = set()
-        for key, _ in pairs:
-            if key in seen:
-                raise RepeatedKey(key)
-            seen.add(key)
+        raise RepeatedKey(Counter(key for key, _ in pairs).most_common(1)[0][0])
     return members
 
 

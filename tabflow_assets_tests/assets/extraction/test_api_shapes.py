@@ -82,12 +82,20 @@ def test_a_last_page_that_points_to_another_fails_the_day(api, fetch, paging, en
         {"next": None, "nextPageToken": "", "next_offset": 0},
         {"next_cursor": "c", "has_more": False},
         {"page_info": {"page": 2, "total_page": 2}},
+        {"offset": 0, "total": 1, "summary": {"total": 900}},
     ],
 )
 def test_a_last_page_that_says_so_ends_the_day(api, fetch, envelope):
     rows = [{"id": 1, "next": "x", "has_more": True}]
     api.answer = in_turn({"data": rows} | envelope)
     assert fetch() == rows
+
+
+def test_an_only_page_that_counts_more_records_than_it_holds_fails_the_day(api, fetch):
+    api.answer = in_turn({"data": ROWS, "startAt": 0, "maxResults": 4, "total": 9})
+    with pytest.raises(DataError, match='"total" says that more follow'):
+        fetch()
+    assert fetch(paging={"by": "none"}) == ROWS
 
 
 @pytest.mark.parametrize("relation", ['"next last"', '"Next"', "next"])

@@ -28,6 +28,10 @@ def shops(table, text):
         (f"{A}{B}Total_Rows,2\nTotal_Amount,40.5\n", 4),
         (f"{A}{B}Total,2000,40.5\nExported by Vendor,,\n", 4),
         (f"{A}{B}Total,2000,40.5\n\n(c) Vendor\n", 4),
+        (f"{A}{B}Total,2000,40.5\nAverage,1000,20.25\nMax,1200,30.5\n", 4),
+        (f"{A}{B}Average,1000,20.25\nTotal,2000,40.5\n", 4),
+        (f"{A}{B}Average,1000,20.25\n", 4),
+        (f"{A}{B}Yhteensä: Haku,2000,40.5\nYhteensä: Tili,9000,99\nYhteensä: Video,0,0\n", 4),
         (f"Total,2000,40.5\n{A}{B}", 2),
         (f",2000,40.5\n{A}{B}", 2),
         (f",2000,40.5\n{A}{B},2000,40.5\n", 2),
@@ -43,10 +47,29 @@ def test_totals_fail_the_day_until_the_setting_leaves_them_out(text, line):
     assert shops(lake(SCHEMA, totals_row=True), text) == ["A", "B"]
 
 
-@pytest.mark.parametrize("label", ["", "East Total", "Total"])
+@pytest.mark.parametrize("label", ["", "East Total", "Total", "NULL", "East"])
 def test_subtotals_are_found_by_their_sums(label):
     text = f"{A}{B}{label},2000,40.5\n{C}{label},7,1\nGrand Total,2007,41.5\n"
     assert shops(lake(SCHEMA, totals_row=True), text) == ["A", "B", "C"]
+
+
+def test_a_pivot_may_have_its_subtotals_above_their_rows():
+    text = f"East,2000,40.5\n{A}{B}West,7,1\n{C}"
+    assert "line 2" in refusal(lake(SCHEMA), HEADER + text)
+    assert shops(lake(SCHEMA, totals_row=True), text) == ["A", "B", "C"]
+
+
+def test_entries_of_a_ledger_that_balance_are_no_subtotals():
+    text = "account,side,n\nrent,D,120.5\ntax,D,310\nbank,C,430.5\nfuel,D,77\ncash,C,77\n"
+    assert len(read(lake("account STRING, side STRING, n NUMERIC", totals_row=True), text)) == 5
+
+
+def test_a_name_that_starts_like_totals_is_not_dropped_if_its_figures_are_too_low():
+    table = lake("shop STRING, note STRING, n INT64", totals_row="Total")
+    assert len(read(table, "shop,note,n\nA,x,12\nB,y,30\nTotal Gym,,18\n")) == 3
+    table, diesel = lake(SCHEMA, totals_row="Total"), "Total - Diesel,900,20\n"
+    assert len(shops(table, f"{A}{B}{diesel}Total,2900,60.5\n")) == 3
+    assert "does not add up" in refusal(table, HEADER + A + B + diesel)
 
 
 @pytest.mark.parametrize("setting", [None, "Total", True])
@@ -61,6 +84,9 @@ def test_subtotals_are_found_by_their_sums(label):
         A + "total_users,5000,99\n" + B,
         "A,10,100.25\nB,20,200.5\nC,30,300.75\n",
         A + B + ",7,1\n",
+        A + B + "Max,1000,20.25\n",
+        A + B + "Average,7,1\n",
+        "A,1,\nB,2,\nC,3,\nD,1,\nE,2,\nF,3,\n",
     ],
 )
 def test_no_row_of_data_is_dropped_or_refused_for_looking_like_totals(text, setting):
@@ -130,5 +156,7 @@ def test_totals_are_found_in_any_block_of_a_long_file(monkeypatch, place):
     text = "".join([*rows[:place], row, *rows[place:]])
     assert f"line {place + 2}:" in refusal(lake(SCHEMA), HEADER + text)
     assert len(shops(lake(SCHEMA, totals_row=True), text)) == 3000
+    for tail in (f"Total,{total},\nAverage,9,\n", f"Kaikki: A,{total},\nKaikki: B,3,\n"):
+        assert len(shops(lake(SCHEMA, totals_row=True), "".join(rows) + tail)) == 3000
     # A row that only outweighs its neighbours is data.
     assert len(shops(lake(SCHEMA), f",{total // 2},\n" + "".join(rows))) == 3001

@@ -45,7 +45,7 @@ interface Datasource {{ {_DATASOURCE} }}
 type PublishedDatasource implements Datasource {{
     {_DATASOURCE} luid: String! projectName: String owner: TableauUser! }}
 type EmbeddedDatasource implements Datasource {{ {_DATASOURCE} }}
-type DatasourceFilter {{ id: ID! field: Field }}
+type DatasourceFilter {{ id: ID! field: Field! }}
 type TableauUser {{ id: ID! name: String username: String email: String }}
 type Workbook {{
     id: ID! luid: String! name: String projectName: String owner: TableauUser!

@@ -7,7 +7,7 @@ from urllib.parse import parse_qsl, urlencode, urljoin, urlsplit
 
 from tabflow_assets.assets.extraction.sources.http_client import Call, origin
 from tabflow_assets.assets.extraction.sources.json_lines import to_json
-from tabflow_assets.assets.extraction.sources.replies import sign_of_more, value_at
+from tabflow_assets.assets.extraction.sources.replies import count_beyond, sign_of_more, value_at
 from tabflow_assets.assets.extraction.sources.source import is_secret_name
 from tabflow_assets.core.errors import DataError, TransientError
 from tabflow_assets.core.extract import Paging
@@ -97,6 +97,8 @@ class Pager:
         # Some APIs name a next page for ever, and end with an empty one.
         pointers = bool(records) or self._paging.by not in ("page", "offset")
         sign = sign_of_more(page.reply, self._records_path, pointers)
+        if self._pages == 1:
+            sign = sign or count_beyond(page.reply, records)
         if sign or (pointers and page.link):
             where = f'"{sign}"' if sign else "its Link header"
             raise DataError(

@@ -17,6 +17,8 @@ _GOES_ON = re.compile(r"has(more|next)(pages?|results)?|more(results|records)?|i
 _ENDS = re.compile(r"done|islast(page)?|endofstream")
 _PAGE_NUMBER = re.compile(r"(current)?page(number)?")
 _PAGE_COUNT = re.compile(r"totalpages?|pagecount|lastpage")
+_PAGE_PLACE = re.compile(r"offset|startat|skip|limit|perpage|pagesize|maxresults")
+_RECORD_COUNT = re.compile(r"total(count|records|results|items|entries|elements|rows|number)?")
 _DEEPEST_ENVELOPE = 4
 _GOOD_CODES = ("0", "200", "ok", "success")
 
@@ -108,6 +110,17 @@ def sign_of_more(reply: Any, path: str, pointers: bool = True) -> str | None:
             return where
     for where, key, item in fields:
         if pointers and _POINTER.fullmatch(key) and item and item not in ("0", "-1"):
+            return where
+    return None
+
+
+def count_beyond(reply: Any, records: int) -> str | None:
+    """The path of a count of more records than these, that stands beside a page's size or start."""
+    fields = list(_envelope(reply, "", None))
+    parents = {where.rpartition(".")[0] for where, key, _ in fields if _PAGE_PLACE.fullmatch(key)}
+    for where, key, item in fields:
+        is_count = _RECORD_COUNT.fullmatch(key) and isinstance(item, str) and item.isdecimal()
+        if is_count and where.rpartition(".")[0] in parents and int(item) > records > 0:
             return where
     return None
 
