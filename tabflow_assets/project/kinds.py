@@ -20,6 +20,7 @@ from tabflow_assets.project.drafts import TableDraft
 from tabflow_assets.project.queries import QueryReader
 from tabflow_assets.project.rules import Faults, unknown_column
 from tabflow_assets.sql import merges
+from tabflow_assets.sql.keywords import CLOCK_WORDS
 from tabflow_assets.sql.lexer import Kind, SqlError, tokenize
 from tabflow_assets.sql.script import split_script
 from tabflow_assets.sql.table_names import on_one_line, referenced_tables, replace_table_names
@@ -30,7 +31,6 @@ _VALIDITY = (
     Column("valid_to", ColumnType.DATE, description="The day after the last. NULL while it holds."),
 )
 _UNCOMPARABLE = (ColumnType.RECORD, ColumnType.JSON, ColumnType.GEOGRAPHY)
-_CLOCK = ("CURRENT_DATE", "CURRENT_DATETIME", "CURRENT_TIME", "CURRENT_TIMESTAMP")
 # Enough for every length of month, and both changes of the clocks.
 _DAYS_PROVED = 800
 
@@ -246,7 +246,7 @@ def _latest_faults(draft: TableDraft, latest: Latest, feed: Table) -> Faults:
         script = split_script(f"SELECT ({latest.deleted}\n)")
         words = tokenize(script.query.text)
         if referenced_tables(script.query.text) or any(
-            word.kind is Kind.PARAMETER or word.key in _CLOCK for word in words
+            word.kind is Kind.PARAMETER or word.key in CLOCK_WORDS for word in words
         ):
             raise SqlError("It may read only the row's own columns.", None)
         if len(words) < 4:

@@ -28,3 +28,6 @@ _UNRESERVED = frozenset(
 )
 
 KEYWORDS = RESERVED | DATE_PARTS | _UNRESERVED
+
+CLOCK_WORDS = frozenset({"CURRENT_DATE", "CURRENT_DATETIME", "CURRENT_TIME", "CURRENT_TIMESTAMP"})
+"""The functions that read the clock, which need no brackets."""

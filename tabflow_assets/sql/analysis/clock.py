@@ -15,13 +15,13 @@ from tabflow_assets.sql.analysis.relations import (
     relations_under,
 )
 from tabflow_assets.sql.analysis.terms import Term
+from tabflow_assets.sql.keywords import CLOCK_WORDS
 from tabflow_assets.sql.lexer import Kind, Token, tokenize
 from tabflow_assets.sql.script import Script
 
 _INSTANT = ""
 _CASTS = ("cast", "trycast", "time", "tsordstotime")
 _CONVERSIONS = (*_CASTS, "date", "datetime", "tsordstodatetime", "timestamp", "extract")
-_CLOCK_WORDS = ("CURRENT_DATE", "CURRENT_DATETIME", "CURRENT_TIME", "CURRENT_TIMESTAMP")
 
 
 def clock_zones(query: Relation) -> tuple[str, ...]:
@@ -45,7 +45,7 @@ def clock_mentions(script: Script) -> Iterator[tuple[str | None, Token, set[str]
                 # An instant may be read as a date in any zone that the text names.
                 named = map(_name, filter(None, map(_zone_in, tokens)))
                 yield statement.file, token, {_INSTANT, "UTC", *named}
-            elif token.key in _CLOCK_WORDS:
+            elif token.key in CLOCK_WORDS:
                 zone = next(map(_zone_in, tokens[at + 2 : at + 3]), None)
                 yield statement.file, token, {_name(zone) if zone else "UTC"}
 

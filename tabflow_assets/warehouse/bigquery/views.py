@@ -9,6 +9,7 @@ from tabflow_assets.core.errors import UsageError
 from tabflow_assets.core.records import digest_of
 from tabflow_assets.core.schema import find_column
 from tabflow_assets.core.table import Table
+from tabflow_assets.sql.keywords import CLOCK_WORDS
 from tabflow_assets.sql.lexer import tokenize
 from tabflow_assets.sql.script import replace_function_names, split_script
 from tabflow_assets.sql.table_names import referenced_tables, table_functions
@@ -18,7 +19,6 @@ from tabflow_assets.warehouse.bigquery.jobs import Jobs
 from tabflow_assets.warehouse.bigquery.queries import is_sharded
 
 _QUERIES = {"VIEW": "view", "MATERIALIZED_VIEW": "materializedView"}
-_CLOCK = {"CURRENT_DATE", "CURRENT_DATETIME", "CURRENT_TIME", "CURRENT_TIMESTAMP"}
 _FUNCTION_NOTE = "-- Tabflow stores this function for the view: "
 _WAY_OUT = "Set `external` to a table that holds its rows."
 
@@ -100,7 +100,7 @@ class Source(NamedTuple):
 
     @property
     def reads_the_clock(self) -> bool:
-        return is_view(self.resource) and any(t.key in _CLOCK for t in tokenize(_query(self)))
+        return is_view(self.resource) and any(t.key in CLOCK_WORDS for t in tokenize(_query(self)))
 
 
 def sources_of(connection: Connection, view: Source) -> Iterator[Source]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from tabflow_assets.sql.keywords import CLOCK_WORDS
 from tabflow_assets.sql.lexer import Kind
 from tabflow_assets.sql.local import types
 from tabflow_assets.sql.local.errors import not_supported
@@ -11,7 +12,6 @@ from tabflow_assets.sql.local.syntax.nodes import Call, Expression, Literal
 
 _CONSTANTS = {"NULL": (types.NULL, None), "TRUE": (types.BOOL, True), "FALSE": (types.BOOL, False)}
 _RESERVED_FUNCTIONS = {"IF", "LEFT", "RIGHT", "GROUPING", "COLLATE", "RANGE"}
-_BARE_FUNCTIONS = {"CURRENT_DATE", "CURRENT_DATETIME", "CURRENT_TIME", "CURRENT_TIMESTAMP"}
 
 
 def operand(cursor: Cursor) -> Expression:
@@ -47,7 +47,7 @@ def _name_or_call(cursor: Cursor) -> Expression:
         names.append(cursor.word())
     if cursor.at("("):
         return calls.call(cursor, names)
-    if token.key in _BARE_FUNCTIONS and len(names) == 1:
+    if token.key in CLOCK_WORDS and len(names) == 1:
         return Call(token.line, [], token.key)
     return nodes.Path(token.line, names)
 
