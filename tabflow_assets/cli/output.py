@@ -10,7 +10,8 @@ import json
 import os
 import re
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import wraps
 from typing import ParamSpec, TextIO
@@ -19,7 +20,7 @@ import typer
 
 from tabflow_assets.core.errors import UsageError, count
 from tabflow_assets.core.partitions import WHOLE, PartitionKey, describe_keys
-from tabflow_assets.engine.results import AssetResult, RunReport, worded
+from tabflow_assets.engine.results import AssetResult, Message, RunReport, worded
 
 P = ParamSpec("P")
 
@@ -135,10 +136,22 @@ def print_aligned(rows: Sequence[tuple[str, Sequence[str]]]) -> None:
 
 
 def print_messages(report: RunReport) -> None:
-    for text in worded(report.warnings):
+    for text in worded(_merged(report.warnings)):
         warn(text)
-    for text in worded(report.errors):
+    for text in worded(_merged(report.errors)):
         complain(text)
+
+
+def _merged(messages: Iterable[Message]) -> Iterator[Message]:
+    """One message for all the days of which the same is said, as of a file that holds many."""
+    alike: dict[Message, list[PartitionKey]] = defaultdict(list)
+    for name, label, text in messages:
+        if label and label != WHOLE.label:
+            alike[name, "", text].append(PartitionKey.parse(label))
+        else:
+            alike[name, label, text] = []
+    for (name, label, text), days in alike.items():
+        yield name, describe_keys(days) if days else label, text
 
 
 def days_phrase(days: Sequence[PartitionKey]) -> str:

@@ -12,7 +12,7 @@ from tabflow_assets.cli import options
 from tabflow_assets.cli.output import days_phrase, print_json, style
 from tabflow_assets.cli.status import coloured
 from tabflow_assets.core.errors import UsageError, count
-from tabflow_assets.core.partitions import WHOLE, PartitionKey
+from tabflow_assets.core.partitions import WHOLE, PartitionKey, describe_keys
 from tabflow_assets.core.project import Project
 from tabflow_assets.core.records import BuildRecord, Restatement
 from tabflow_assets.core.status import State
@@ -104,8 +104,9 @@ class Chain:
                 yield _hanging("\n".join([line, *built]))
         elif days:
             yield f"{coloured(state)} {days_phrase(days)}"
-            for day in dict.fromkeys([*telling[:1], *telling[-1:]]):
-                yield indent(_hanging(f"{day}: {link.reason(day)}"), "  ")
+            alike = len({link.reason(day) for day in telling}) == 1
+            for own in [telling] if alike else [[day] for day in (*telling[:1], *telling[-1:])]:
+                yield indent(_hanging(f"{describe_keys(own)}: {link.reason(own[0])}"), "  ")
 
     def _is_detailed(self, link: ChainLink) -> bool:
         return WHOLE in link.plans or bool(self._explanation.key and len(link.plans) <= _MOST_DAYS)
