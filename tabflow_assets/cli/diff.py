@@ -64,7 +64,7 @@ def command_diff(
     """Show which figures your edits would move, and change nothing.
 
     It builds the changed tables and all downstream in scratch space, by default for the last
-    seven complete days.
+    seven complete days, and any running week or month.
 
     \b
     Examples:
@@ -241,7 +241,9 @@ def _example(example: "Example", quote: Callable[[str], str]) -> str:
 
 
 def _value(value: object) -> str:
-    text = "NULL" if value is None else json_text(value)
+    from tabflow_assets.assets.table.comparison import Digits
+
+    text = "NULL" if value is None else value if isinstance(value, Digits) else json_text(value)
     return text if len(text) <= _LONGEST_VALUE else f"{text[:_LONGEST_VALUE]}..."
 
 

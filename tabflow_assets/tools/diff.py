@@ -26,6 +26,7 @@ from tabflow_assets.core.partitions import (
     WHOLE,
     KeyRange,
     PartitionKey,
+    Period,
     describe_keys,
     in_order,
     key_at,
@@ -156,7 +157,7 @@ class Change:
         return is_final and table.is_past_freeze(day, self._now)
 
     def window(self, table: Table) -> KeyRange:
-        """The partitions that were asked for, or those that hold its last seven complete days."""
+        """The partitions that were asked for, or those from its last seven complete days on."""
         if not (own := table.partitioning):
             return KeyRange(WHOLE, WHOLE)
         earliest = min([own.start, *filter(None, self.records(table.name))]).within(own.every)
@@ -166,7 +167,11 @@ class Change:
         yesterday = key_at(self._now, own.zone).shifted(-1)
         last = self.request.last or self._end(table) or max(yesterday, own.start)
         last = min(last, keys.last.last_day)
-        return keys.clipped(last.shifted(1 - DEFAULT_DAYS), last)
+        first = last.shifted(1 - DEFAULT_DAYS)
+        if own.every is not Period.DAY and not self.request.last:
+            # A running week or month has complete days too, and may be all that is not frozen.
+            last = max([last, *(key.last_day for key in self.records(table.name) if key)])
+        return keys.clipped(first, last)
 
     def _end(self, table: Table) -> PartitionKey | None:
         """Its last complete day that has ended, or else the last that all its inputs have."""

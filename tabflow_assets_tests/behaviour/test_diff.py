@@ -108,6 +108,27 @@ def test_it_takes_the_last_seven_complete_days_and_leaves_the_frozen_ones(shop):
     assert list(diff(shop, "mart.total")["tables"]) == ["mart.sales", "mart.total"]
 
 
+def test_it_takes_the_running_month_too_and_shows_fractions_as_numbers(sandbox):
+    box, february = sandbox, {"column": "day", "start": "2026-02-01"}
+    load = {"from": "landing/*.csv", "keep": "latest"}
+    box.table("lake.ads", "day DATE, ad STRING, cost NUMERIC", partition=february, load=load)
+    box.deliver("ads.csv", "day,ad,cost\n2026-02-01,1.5,1\n2026-03-19,1.5,3\n")
+    close = """SELECT DATE_TRUNC(day, MONTH) AS month, ad, SUM(cost) AS cost FROM lake.ads
+    WHERE day BETWEEN @start_date AND @end_date GROUP BY month, ad"""
+    box.write("mart/close.sql", close)
+    months = {"column": "month", "every": "month"}
+    box.write("mart/close.yaml", {"partition": months, "freeze_after": "5d"})
+    box.run()
+    box.write("mart/close.sql", close.replace("SUM(cost)", "SUM(cost) * 3 / 2"))
+    found, project = tried(box, by="cost")
+    written = json.loads(json.dumps(found.to_json()))["tables"]["mart.close"]
+    assert (written["frozen"], written["days"]) == (["2026-02-01"], ["2026-03-01"])
+    assert written["examples"][-1]["after"]["cost"] == "4.5"
+    text = "\n".join(as_text(found, project))
+    assert 'ad="1.5", cost=4.5' in text
+    assert '"4.5"' not in text
+
+
 def test_changed_columns_seeds_names_and_partitioning_are_compared(shop):
     sql = BY_REGION.replace("region, SUM(amount)", "COUNT(*) AS n, SUM(amount) / 1")
     shop.write("mart/sales.sql", sql)

@@ -59,6 +59,10 @@ class Figures:
         return {"rows": rows, "sums": sums}
 
 
+class Digits(str):
+    """A number that JSON holds as text, since a double could not keep it."""
+
+
 class Example(NamedTuple):
     """A row that was added, removed or changed, with its values as JSON has them."""
 
@@ -241,7 +245,7 @@ class _Sides:
         order = f"ORDER BY _added + _removed DESC, {self._alias(column)} LIMIT {MOST_VALUES}"
         with self._query(f"SELECT * FROM ({sql}) {order}") as rows:
             return [
-                (json_value(value, rows.schema[0]), self._figures(values))
+                (_shown(value, rows.schema[0]), self._figures(values))
                 for value, *values in map(dict.values, rows.as_dicts())
             ]
 
@@ -269,7 +273,7 @@ class _Sides:
                 (
                     n if key else at,
                     is_new,
-                    dict(zip(names, map(json_value, own, types), strict=True)),
+                    dict(zip(names, map(_shown, own, types), strict=True)),
                 )
                 for at, (n, is_new, *own) in enumerate(map(dict.values, rows.as_dicts()))
             ]
@@ -340,6 +344,11 @@ class _Sides:
 
     def _alias(self, column: Column) -> str:
         return f"_c{self._table.schema.index(column)}"
+
+
+def _shown(value: object, column: Column) -> object:
+    written = json_value(value, column)
+    return Digits(written) if isinstance(written, str) and _is_number(column) else written
 
 
 def _is_number(column: Column) -> bool:
