@@ -178,7 +178,7 @@ def _lines(found: "Status", project: Project, last: PartitionKey | None) -> Iter
 
 def _attention(entry: Attention) -> str:
     details = entry.cause
-    effects = {"Holds up": entry.holds_up, "Went ahead without it:": entry.went_ahead}
+    effects = {"Holds up": entry.holds_up, "Goes on without it:": entry.went_ahead}
     for words, names in effects.items():
         if names:
             more = f" and {len(names) - _MOST_NAMES} more" if len(names) > _MOST_NAMES else ""

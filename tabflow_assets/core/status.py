@@ -62,6 +62,8 @@ class InputStatus:
     missing: str | None = None
     """What a build would have to wait for."""
     awaits_input: bool = False
+    being_written: bool = False
+    """Whether all that it waits for is the end of a file that is there."""
     vanished: str | None = None
     """Why the day cannot be built again without losing rows."""
     lost: str = ""

@@ -20,7 +20,7 @@ _LONGEST_QUOTE, _LONGEST_LIST = 2000, 3000
 _MOST_CAUSES = 3
 _MOST_MESSAGES = 8
 _MOST_NAMES = 12
-_EFFECTS = ("Holds up", "Went ahead without it", "Shown in")
+_EFFECTS = ("Holds up", "Goes on without it", "Shown in")
 _OF_NO_TABLE = (IssueKind.INVALID, IssueKind.STOPPED, IssueKind.PAUSED)
 _ENDINGS = {
     IssueKind.FAILED: "no longer fails",

@@ -349,6 +349,7 @@ class FileComparison:
             sources.delivery = record.delivery
         if self._request.is_automatic and arrival.being_written and (sources.change or not record):
             sources.missing, sources.fault = f"{arrival.being_written} is still being written", None
+            sources.being_written = True
         return sources
 
     @property

@@ -196,6 +196,7 @@ class ManyDayComparison:
         growing = arrival.unread or (arrival.being_written if self._request.is_automatic else None)
         if growing and (status.change or not record):
             status.missing, status.fault = f"{growing} is still being written", None
+            status.being_written = True
         return status
 
     def _choose(self, key: PartitionKey, notes: DeliveryNotes) -> _Choice:

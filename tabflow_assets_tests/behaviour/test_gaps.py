@@ -1,5 +1,7 @@
 """A day that failed or is missing holds its readers, or marks them as provisional."""
 
+import os
+
 from tabflow_assets.core.request import Mode
 from tabflow_assets_tests.projects.amounts import (
     BY_DAY,
@@ -121,13 +123,43 @@ def test_what_reads_everything_is_provisional_over_a_gap_and_is_not_exported(san
     assert report["exports"]["export.all"]["built"] == ["all"]
 
 
-def test_a_datasource_says_that_it_went_ahead_over_a_gap_further_upstream(sandbox):
+def test_a_datasource_tells_of_a_gap_further_upstream(sandbox):
     box = with_total(sandbox)
     box.write("datasources/all.yaml", {"name": "all", "reads": ["mart.all"]})
     box.remove("sales/2026-03-02/a.csv")
     box.run()
     said = box.status()["datasources"]["tableau.all"]["reason"]
-    assert said.endswith("went ahead without days of lake.sales")
+    assert said.endswith("they still wait for days of lake.sales")
+
+
+def test_a_bad_file_that_has_just_come_is_told_as_failed_and_blames_no_refresh(sandbox):
+    box = two_marts(sandbox)
+    box.write("landing/sales/2026-03-02/a.csv", "amount\noops\n")
+
+    def just_written(name):
+        os.utime(box.folder / "landing/sales/2026-03-02/a.csv", (box.now.timestamp(),) * 2)
+        return box.why(name)
+
+    before = just_written("lake.sales")
+    assert "is still being written" in before["chain"][0]["days"][1]["reason"]
+    assert "Deliver" not in " ".join(before["next"])
+
+    assert not refreshed(box.run())
+    after = just_written("tableau.s")
+    day = after["chain"][-1]["days"][1]
+    assert (day["state"], '"oops" is not an INT64' in day["reason"]) == ("failed", True)
+    assert after["next"][0].startswith("Correct the files")
+    assert after["chain"][0]["reason"].endswith("they still wait for days of lake.sales")
+
+
+def test_days_that_fail_alike_are_told_of_once(sandbox):
+    days = {"column": "day", "start": "2026-03-01", "end": "2026-03-04"}
+    load = {"from": "landing/*.csv", "keep": "latest"}
+    sandbox.table("lake.ads", "day DATE, cost INT64", partition=days, load=load)
+    sandbox.deliver("ads.csv", "day,cost\n2026-03-01,1\n2026-03-04,$2\n")
+    said = sandbox.cli("run", exit_code=1).stderr
+    assert "error: lake.ads 2026-03-01 to 2026-03-04: landing/ads.csv, line 3" in said
+    assert said.count('"$2"') == sandbox.cli("why", "lake.ads").stdout.count('"$2"') == 1
 
 
 def test_a_day_that_has_yet_to_come_is_no_gap(sandbox):

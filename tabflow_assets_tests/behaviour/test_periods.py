@@ -89,7 +89,7 @@ def test_a_running_month_is_provisional_and_built_from_the_days_that_are_there(s
     sandbox.run(first=str(launch.request.first), last=str(launch.request.last))
     assert sandbox.rows("mart.close") == [("2026-03-01", 4)]
     (month,) = sandbox.why("mart.close", "2026-03-15")["chain"][0]["days"]
-    assert month["reason"] == "it went ahead without lake.sales 2026-03-04"
+    assert month["reason"] == "it goes on without lake.sales 2026-03-04"
 
     sandbox.now = datetime(2026, 4, 1, 1, tzinfo=UTC)
     assert states(sandbox, "mart.close") == {"waiting": ["2026-03-01", "2026-04-01"]}

@@ -53,7 +53,7 @@ def test_a_failure_is_told_once_with_its_cause_and_what_it_holds_up(sandbox, wat
         "lake.orders 2026-03-02 failed",
         "landing/orders/dt=2026-03-02/a.csv, line 2",
         "Holds up: warehouse.sales",
-        "Went ahead without it: mart.total",
+        "Goes on without it: mart.total",
         "<http://127.0.0.1:3000/assets/lake/orders|",
         "tabflow why lake.orders 2026-03-02",
     ):

@@ -63,7 +63,7 @@ class RefreshPlan(PartitionPlan):
     facts: RefreshFacts
     is_old: bool
     """Whether it is past `fresh_within`, even if its `hours` force that on it."""
-    went_ahead_without: Sequence[str]
+    goes_on_without: Sequence[str]
 
 
 class DatasourceAsset(QueuedAsset[RefreshFacts, RefreshPlan]):
@@ -117,7 +117,7 @@ class DatasourceAsset(QueuedAsset[RefreshFacts, RefreshPlan]):
             done_at=last.succeeded_at,
             facts=facts,
             is_old=is_old,
-            went_ahead_without=sorted(self._missing_from_its_tables(context)),
+            goes_on_without=sorted(self._missing_from_its_tables(context)),
         )
         return [plan] * len(context.keys)
 
@@ -208,9 +208,9 @@ class DatasourceAsset(QueuedAsset[RefreshFacts, RefreshPlan]):
         )
         if plan.state is State.FAILED and not reason.startswith(FAILS_FOR_GOOD):
             reason = f"{reason}: {last.failure}"
-        elif plan.state is State.CURRENT and plan.went_ahead_without and not plan.remarkable:
-            lacking = ", ".join(plan.went_ahead_without)
-            reason = f"it shows what its tables hold, and went ahead without days of {lacking}"
+        elif plan.state is State.CURRENT and plan.goes_on_without and not plan.remarkable:
+            lacking = ", ".join(plan.goes_on_without)
+            reason = f"it shows what its tables hold, and they still wait for days of {lacking}"
         if plan.facts.is_refreshing:
             reason = f"a refresh has been started; {reason}"
         note, at = " (simulated)" if simulated else "", last.succeeded_at

@@ -254,7 +254,7 @@ def advice(
         restate = command("restate", name, f"--from {days.first} --to {days.last} --reason TEXT")
         yield f"To let the frozen figures change, run {restate}."
     waiting = [plan for plan in plans if plan.state is State.WAITING]
-    over = [plan for plan in waiting if plan.inputs.complete]
+    over = [plan for plan in waiting if plan.inputs.complete and not plan.inputs.being_written]
     if waiting and project.is_external(table):
         lacking = describe_keys(plan.key for plan in waiting)
         yield f"See to the tool that writes {table.settings.external}: it lacks {lacking}."

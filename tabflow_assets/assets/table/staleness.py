@@ -210,6 +210,9 @@ class DayDecision:
             return self._plan(State.WAITING, Action.NONE, inputs.missing)
         elif cause is None or inputs.vanished:
             return self._unchanged()
+        if failure and inputs.being_written:
+            # The file may yet grow, but as it stands it has been tried.
+            return self._plan(State.FAILED, Action.NONE, failure.message)
         if inputs.missing and not inputs.fault:
             return self._plan(State.WAITING, Action.NONE, inputs.missing)
         if inputs.fault:
@@ -287,7 +290,7 @@ class DayDecision:
                 f"it reads {inputs.outdated_input}, which is outdated",
             )
         elif inputs.lacks and not frozen:
-            state, reason = State.PROVISIONAL, f"it went ahead without {inputs.lacks}"
+            state, reason = State.PROVISIONAL, f"it goes on without {inputs.lacks}"
         elif inputs.unloaded and not frozen:
             state = State.PROVISIONAL
             reason = f"it may change, once the change to {inputs.unloaded} is built"
