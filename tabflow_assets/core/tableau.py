@@ -195,8 +195,8 @@ class DatasourceSettings(Settings):
     )
     hours: str | None = Field(
         None,
-        description='Like "09:00-21:00", in the project\'s zone. Outside them only `tabflow '
-        "refresh` starts a job.",
+        description='Like "09:00-21:00" or "22:00-06:00", in the project\'s zone. Outside them '
+        "only `tabflow refresh` starts a job.",
     )
     verify: Verify | None = Field(
         None, description="The extract's COUNT and MAX of a field, and its sums, must match."
