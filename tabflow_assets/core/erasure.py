@@ -77,6 +77,10 @@ class People:
     def has(self, spelling: str, text: str) -> bool:
         return salted_digest(self.salt, spelling, text) in self.digests.get(spelling, ())
 
+    def together_with(self, others: "People") -> "People":
+        known = others.digests
+        return People(self.salt, {s: {**known.get(s, {}), **d} for s, d in self.digests.items()})
+
     def without(self, others: "People") -> "People":
         known = others.digests
         return People(

@@ -1,7 +1,6 @@
 """What a column means, where its values come from, and all that reads it."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import asdict, dataclass
 
 from tabflow_assets.core.errors import InvalidProject, UsageError, suggestion
@@ -85,18 +84,18 @@ def explain_column(project: Project, name: str) -> ColumnExplanation:
 
 def _source(project: Project, table: Table, path: str) -> ColumnSource:
     column: Column = dict(walk_columns(table.schema))[path]
-    top, load, lineage = (
-        path.partition(".")[0],
-        table.settings.load,
-        project.lineage.get(table.name),
-    )
+    top, load = path.partition(".")[0], table.settings.load
     origins, file, expression = list(table.inputs), table.file(".yaml"), None
-    if lineage:
+    if lineage := project.lineage.get(table.name):
         origins = [f"{each.table}.{each.column}" for each in lineage.columns.get(top, ())]
     if isinstance(table.source, PythonSource):
         file = table.file(".py")
     elif isinstance(table.source, SqlSource) and not table.settings.merge:
-        file, expression = table.file(".sql"), _expression(table.source, top)
+        from tabflow_assets.sql.analysis.columns import expression_of
+
+        text = table.source.written or table.source.text
+        file, expression = table.file(".sql"), expression_of(text, top)
+    is_external, mapped = project.is_external(table), load.columns.items() if load else ()
     return ColumnSource(
         name=f"{table.name}.{path}",
         type=column.sql_type,
@@ -104,25 +103,7 @@ def _source(project: Project, table: Table, path: str) -> ColumnSource:
         personal=table.is_personal(top),
         file=file,
         expression=expression,
-        loaded_from=load.path
-        if load and not project.is_external(table)
-        else table.settings.external,
-        headers=[h for h, own in load.columns.items() if own.lower() == top.lower()]
-        if load
-        else [],
+        loaded_from=load.path if load and not is_external else table.settings.external,
+        headers=[header for header, own in mapped if own.lower() == top.lower()],
         origins=origins,
     )
-
-
-def _expression(source: SqlSource, name: str) -> str | None:
-    import sqlglot
-
-    with suppress(sqlglot.errors.SqlglotError, RecursionError):
-        query = [
-            each for each in sqlglot.parse(source.written or source.text, read="bigquery") if each
-        ][-1]
-        for item in query.selects if isinstance(query, sqlglot.exp.Select) else ():
-            is_computed = not isinstance(item.unalias(), sqlglot.exp.Column)
-            if is_computed and item.alias.lower() == name.lower():
-                return item.unalias().sql("bigquery", comments=False)
-    return None

@@ -17,6 +17,7 @@ _PREFIXES = {
     "exports": "export",
     "workbooks": "workbook",
 }
+DEFINITION_FOLDERS = (*_PREFIXES, "functions")
 _Defined = TypeVar("_Defined")
 
 

@@ -56,13 +56,14 @@ class ErasureReport:
             for environment, findings in self.rows.items()
             for finding in findings
         ]
-        failed = [error for run in self.runs for error in run.to_json()["errors"]]  # type: ignore[attr-defined]
+        errors = [error for run in self.runs for error in run.errors]
+        errors += ((None, None, message) for message in self.errors)
         return {
             "subject": self.subject,
             "people": self.people,
             "erased": erased,
             "left": self.left,
-            "errors": [*failed, *({"name": None, "day": None, "message": e} for e in self.errors)],
+            "errors": [{"name": name, "day": day, "message": text} for name, day, text in errors],
         }
 
 
@@ -80,7 +81,7 @@ class Erasing:
         names = marks.with_former_names(self.subject)
         people = {name: own for name, own in self._before.people.items() if name in names}
         if values:
-            people[self.subject] = _joined(self._given, people.get(self.subject))
+            people[self.subject] = self._given.together_with(people.get(self.subject, self._given))
         lists = [replace(self._before, people=people), *_lists_of_base(session)]
         if not (people or (project.base and len(lists) > 1)):
             raise UsageError(
@@ -234,11 +235,6 @@ def _subject_named(marks: Marks, column: str) -> str:
     raise UsageError(f"The first argument must be a subject.{suggestion(name, sorted(subjects))}")
 
 
-def _joined(people: People, others: People | None) -> People:
-    known = others.digests if others else {}
-    return People(people.salt, {s: {**known.get(s, {}), **d} for s, d in people.digests.items()})
-
-
 def _lists_of_base(session: Session) -> list[ErasureList]:
     own = read_list(session.warehouse).salt
     return [marks.list for marks in lists_in_force(session) if marks.list.salt != own]
@@ -281,7 +277,8 @@ def _follow_up(sweep: Sweep, since: datetime) -> Request | None:
         if (name, False) in sweep.findings and any(
             record.was_erased_since(since) for record in session.catalog.records(name).values()
         ):
-            names |= dict.fromkeys([name] * bool(project.tables[name].source))
+            if project.tables[name].source:
+                names[name] = None
             names |= dict.fromkeys(project.downstream_of(name))
     if project.base:
         # What it has never built holds nobody, and what it has may come from the base's rows.

@@ -32,7 +32,6 @@ from tabflow_assets.core.errors import (
 )
 from tabflow_assets.core.incidents import SENSOR_STOPPED
 from tabflow_assets.core.project import Project
-from tabflow_assets.core.table import LAYERS
 from tabflow_assets.engine.session import Session
 from tabflow_assets.monitoring.alerts import project_invalid, sensor_seen, up_failed
 from tabflow_assets.monitoring.state import Incidents
@@ -50,9 +49,9 @@ from tabflow_assets.orchestration.host.web_ui import serving_ui
 from tabflow_assets.orchestration.run_log import RunLog
 from tabflow_assets.orchestration.runs import DIED, UNDER_WAY, fail_unless_finished
 from tabflow_assets.project.environment import PROJECT_FILE
+from tabflow_assets.project.faults import DEFINITION_FOLDERS
 from tabflow_assets.project.loader import load_project
 
-_FOLDERS = (*LAYERS, "datasources", "workbooks", "exports", "functions")
 _POLL_SECONDS = 0.1
 _SECONDS_FOR_RUNS_TO_STOP = 5
 _ROUND = timedelta(seconds=1)
@@ -77,7 +76,7 @@ class ProjectFiles:
 
     def _stamps(self) -> dict[str, tuple[int, int, int, int]]:
         paths = [str(self._folder / name) for name in (PROJECT_FILE, ".env")]
-        for name in _FOLDERS:
+        for name in DEFINITION_FOLDERS:
             for folder, subfolders, files in os.walk(self._folder / name, followlinks=True):
                 subfolders[:] = [each for each in subfolders if not each.startswith((".", "_"))]
                 paths += [f"{folder}/{file}" for file in files if not file.startswith(".")]

@@ -1,9 +1,13 @@
-"""The columns that a query returns, for a table that has no schema file."""
+"""The columns that a query returns: their types, and what each is computed by."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+
+import sqlglot
+from sqlglot import exp
+from sqlglot.errors import SqlglotError
 
 from tabflow_assets.core.errors import Problem
 from tabflow_assets.core.query import QueryColumns
@@ -100,3 +104,13 @@ def _problem(table: Table, error: SqlError) -> Problem:
             f"{table.file('.schema.json')}. {message}"
         )
     return Problem(error.file or table.file(".sql"), error.line, message)
+
+
+def expression_of(text: str, column: str) -> str | None:
+    """What the outermost SELECT computes the column by. None if that is only a name."""
+    with suppress(SqlglotError, RecursionError):
+        *_, query = filter(None, sqlglot.parse(text, read="bigquery"))
+        for item in query.selects if isinstance(query, exp.Select) else ():
+            if item.alias.lower() == column.lower() and not isinstance(item.unalias(), exp.Column):
+                return item.unalias().sql("bigquery", comments=False)
+    return None
