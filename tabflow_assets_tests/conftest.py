@@ -1,4 +1,6 @@
+import gc
 import os
+from pathlib import Path
 
 from hypothesis import HealthCheck, settings
 
@@ -28,3 +30,46 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+# As in the command: most objects are modules, which the collector would scan again and again.
+gc.set_threshold(200_000)
+
+# The fixtures that start a server, and the parameters with which others ask for one.
+SERVERS = {"google_emulators", "postgres", "mariadb", "s3", "bigquery"}
+# The tests that start processes, go through Dagster, or build project after project. They go
+# first, in this order, so that no worker is left alone with a long file at the end.
+SLOW = (
+    "orchestration/host/",
+    "warehouse/bigquery/",
+    "assets/table/",
+    "orchestration/",
+    "released/",
+    "docs/",
+    "behaviour/",
+    "cli/",
+    "monitoring/",
+    "assets/export/",
+    "assets/extraction/",
+)
+
+
+def pytest_addoption(parser):
+    parser.addoption("--quick", action="store_true", help="leave out servers and slow tests")
+
+
+def needs_server(item):
+    values = item.callspec.params.values() if hasattr(item, "callspec") else ()
+    return not SERVERS.isdisjoint([*item.fixturenames, *(v for v in values if isinstance(v, str))])
+
+
+def turn(item):
+    path = item.path.relative_to(Path(__file__).parent).as_posix()
+    return next((n for n, start in enumerate(SLOW) if path.startswith(start)), len(SLOW))
+
+
+def pytest_collection_modifyitems(config, items):
+    items.sort(key=turn)
+    if config.getoption("quick"):
+        quick = {item for item in items if turn(item) == len(SLOW) and not needs_server(item)}
+        config.hook.pytest_deselected(items=[item for item in items if item not in quick])
+        items[:] = [item for item in items if item in quick]

@@ -27,11 +27,17 @@ _FORKS.set_forkserver_preload(
 )
 
 
-def run_forked(folder, arguments, prepare=None):
+def run_forked(folder, arguments, prepare=None, variables=None):
     """As `subprocess.run` of `tabflow ARGUMENTS`. The new process calls `prepare` first."""
     with tempfile.TemporaryDirectory() as scratch:
         outputs = [Path(scratch, name) for name in ("stdout", "stderr")]
-        details = folder, list(map(str, arguments)), dict(os.environ), outputs, prepare
+        details = (
+            folder,
+            list(map(str, arguments)),
+            os.environ | (variables or {}),
+            outputs,
+            prepare,
+        )
         process = _FORKS.Process(target=_command, args=details)
         process.start()
         try:

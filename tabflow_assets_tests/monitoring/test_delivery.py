@@ -69,9 +69,9 @@ def test_a_message_that_slack_can_never_take_holds_up_no_other(sandbox, watched,
     assert ["Resolved" in message for message in watched.run()] == [True]
 
 
-@pytest.mark.parametrize("in_postgres", [False, True])
-def test_two_senders_never_both_send(sandbox, slack, in_postgres, request):
-    if in_postgres:
+@pytest.mark.parametrize("state", ["sqlite", "postgres"])
+def test_two_senders_never_both_send(sandbox, slack, state, request):
+    if state == "postgres":
         sandbox.configure(state=request.getfixturevalue("postgres").new_database())
 
     def send():

@@ -10,9 +10,11 @@ import shutil
 import signal
 import tempfile
 import uuid
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import requests
@@ -101,22 +103,31 @@ def run_emulators(folder, bigquery_port=None, storage_port=None):
 
 @pytest.fixture(scope="session")
 def google_emulators(tmp_path_factory):
-    with run_emulators(tmp_path_factory.mktemp("google")) as emulators:
-        yield emulators
+    """`start` gives the running emulators, or new ones after a `stop`."""
+    with ExitStack() as servers:
+
+        @cache
+        def start():
+            servers.callback(start.cache_clear)
+            return servers.enter_context(run_emulators(tmp_path_factory.mktemp("google")))
+
+        yield SimpleNamespace(start=start, stop=servers.close)
 
 
 @pytest.fixture
 def google_cloud(google_emulators, monkeypatch):
     """The running emulators, with `gs://` pointed at them for this test and what it starts."""
-    monkeypatch.setenv("STORAGE_EMULATOR_HOST", google_emulators.storage_url)
-    client = google_emulators.bigquery()
-    before = {dataset.dataset_id for dataset in client.list_datasets()}
-    yield google_emulators
-    # Every request to the emulator slows down with each table that it holds.
+    emulators = google_emulators.start()
+    monkeypatch.setenv("STORAGE_EMULATOR_HOST", emulators.storage_url)
+    yield emulators
+    # Every request slows down with each table and project, and a project cannot be deleted.
+    client = emulators.bigquery()
+    if len(list(client.list_projects())) > 1:
+        google_emulators.stop()
+        return
     for dataset in client.list_datasets():
-        if dataset.dataset_id not in before:
-            client.delete_dataset(dataset, delete_contents=True)
-    requests.delete(f"{google_emulators.bigquery_url}/results", timeout=60).raise_for_status()
+        client.delete_dataset(dataset, delete_contents=True)
+    requests.delete(f"{emulators.bigquery_url}/results", timeout=60).raise_for_status()
 
 
 def main():

@@ -1,10 +1,8 @@
 """examples/two_domains, by the real command and in a real Dagster workspace."""
 
 import json
-import os
 import re
 import shutil
-import subprocess
 from pathlib import Path
 
 import dagster as dg
@@ -15,7 +13,7 @@ from dagster._core.workspace.context import WorkspaceProcessContext
 from dagster._core.workspace.load_target import WorkspaceFileTarget
 
 from tabflow_assets import build_definitions
-from tabflow_assets_tests.sandbox import TABFLOW
+from tabflow_assets_tests.forking import run_forked
 from tabflow_assets_tests.servers.google_proxy import proxy_to
 
 EXAMPLE = Path(__file__).parents[3] / "examples/two_domains"
@@ -30,8 +28,7 @@ def example(tmp_path):
 
 
 def tabflow(folder, *arguments, **variables):
-    command, env = [*TABFLOW, *arguments], os.environ | variables
-    done = subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True)
+    done = run_forked(folder, arguments, variables=variables)
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
 

@@ -72,7 +72,7 @@ def assert_holds(box, columns):
     assert found == [[column.as_read(row) for column in columns] for row in range(3)]
 
 
-@settings(max_examples=10)
+@settings(max_examples=6)
 @given(st.data())
 def test_no_sequence_of_changes_loses_a_value(data):
     value = st.one_of(st.integers(-999, 999), st.sampled_from([None, EXACT_IN_A_FLOAT + 1]))

@@ -151,7 +151,8 @@ def test_a_plan_lists_who_queried_the_table_lately_or_says_that_it_cannot(cloud_
         """The emulator's own log has no labels or tables."""
         query = request.job["configuration"]["query"]
         log = JOB_LOG.format(dataset=box.environment["bigquery"]["datasets"]["lake"])
-        query["query"] = query["query"].replace("`region-us`.INFORMATION_SCHEMA.JOBS", log)
+        jobs = "`acme-data`.`region-us`.INFORMATION_SCHEMA.JOBS"
+        query["query"] = query["query"].replace(jobs, log)
         request.body = json.dumps(request.job).encode()
 
     proxy.intercept_once("readers", with_a_log_of_jobs)

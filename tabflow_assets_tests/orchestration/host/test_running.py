@@ -14,8 +14,6 @@ from tabflow_assets_tests.projects.feeds import day, define_feed, deliver, total
 from tabflow_assets_tests.sandbox import Sandbox
 from tabflow_assets_tests.servers.tools import free_port
 
-pytestmark = pytest.mark.xdist_group("up")
-
 CHAIN = ["lake.orders", "mart.orders_daily", "tableau.orders"]
 BACKFILL = """mutation($backfill: LaunchBackfillParams!) {
     launchPartitionBackfill(backfillParams: $backfill) {
