@@ -45,6 +45,11 @@ class Arrival:
     being_written: str | None = None
     """One of its files that is not whole yet."""
 
+    @property
+    def every_file(self) -> list[StoredFile]:
+        """Also those of the deliveries that a later one replaces."""
+        return [file for own in self.deliveries or [self.files] for file in own]
+
 
 class Outlook(NamedTuple):
     """What the asset that lands a day's files knows of them."""

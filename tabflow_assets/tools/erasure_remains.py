@@ -1,22 +1,25 @@
 """What an erasure could not reach, so that a person can see to it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from contextlib import closing
 from datetime import datetime
 
-from tabflow_assets.assets.datasource.state import RefreshHistory
+from tabflow_assets.assets.datasource.state import RefreshHistory, is_incremental
 from tabflow_assets.assets.table.erasing import Sweep
 from tabflow_assets.assets.table.erasure_list import Marks
-from tabflow_assets.core.erasure import Erased, Mentions
+from tabflow_assets.assets.table.preflight import leftovers
+from tabflow_assets.core.erasure import Erased, ErasedColumn, Mentions
 from tabflow_assets.core.errors import DataError, TabflowError
 from tabflow_assets.core.export import handoff_folder
 from tabflow_assets.core.files import StoredFile
+from tabflow_assets.core.migration import StoredTable
 from tabflow_assets.core.partitions import WHOLE, PartitionKey, named
-from tabflow_assets.core.table import LAYERS, Table, rejected_name
+from tabflow_assets.core.table import Table, rejected_name
 from tabflow_assets.ingest.delivery import Delivery
-from tabflow_assets.project.subjects import out_of_reach
+from tabflow_assets.project.subjects import out_of_reach, subject_columns
 from tabflow_assets.storage.arrivals import find_arrivals
 from tabflow_assets.storage.handoff import look_in_folder
+from tabflow_assets.warehouse.interface import StoredCopy
 from tabflow_assets.warehouse.sieve import matches
 
 # Beyond this, a file that may hold them is named without being read.
@@ -41,7 +44,7 @@ class Remains:
     def by_kind(self, unreached_environments: Sequence[str]) -> dict[str, list[str]]:
         return {
             "files": list(dict.fromkeys(self._landed_files())),
-            "tables": list(self._tables()),
+            "tables": [*self._tables(), *self._outdated_days()],
             "exports": list(self._exports()),
             "datasources": list(self._datasources()),
             "environments": list(unreached_environments),
@@ -76,8 +79,8 @@ class Remains:
             if self._are_new or (began and record.built_at < datetime.fromisoformat(began))
             for file in record.files
         }
-        keys = [WHOLE] if table.has_many_day_files else [*table.partitioning.keys(session.now())]
-        keys += [] if table.has_many_day_files else sorted(records.keys() - set(keys))
+        days = sorted({*table.partitioning.keys(session.now()), *records})
+        keys = [WHOLE] if table.has_many_day_files else days
         if load.handoff:
             folders = look_in_folder(
                 session.storage, session.state, handoff_folder(load.path), keys
@@ -85,7 +88,7 @@ class Remains:
             files = {day: list(found.files.values()) for day, found in folders.items()}
         else:
             files = {
-                day: [file for own in arrival.deliveries or [arrival.files] for file in own]
+                day: arrival.every_file
                 for day, arrival in find_arrivals(session.storage, load, keys).items()
             }
         return ((day, f) for day, own in files.items() for f in own if f.digest not in cleared)
@@ -119,9 +122,10 @@ class Remains:
                 yield f"{name}: {unreached[name]}. {kept} what was there."
             elif own and name not in self._erased and not table.is_view:
                 yield f"{name} is marked by {', '.join(sorted(own))}, which is another subject."
+        undefined = leftovers(self._session)
         for copy in sweep.unsearched:
             name = copy.stored.name
-            if name not in project.tables and name.partition(".")[0] in LAYERS:
+            if name in undefined:
                 if not copy.is_backup:
                     yield f"{name} is no longer defined. `tabflow drop {name}` removes it."
             elif copy.is_backup and (name in self._erased or name in unreached):
@@ -130,6 +134,59 @@ class Remains:
         for finding in sweep.findings.values():
             for file in sweep.eraser.unreadable(finding.copy):
                 yield f"{file} is damaged, and could not be searched. Delete it."
+
+    def _outdated_days(self) -> Iterator[str]:
+        """Those that have the value where only an earlier definition could have put it.
+
+        They are not erased, since no lineage says that it is the same kind of value there.
+        """
+        migrator, unsearched = self._session.migrator(), self._sweep.unsearched
+        readers = set(self._project.with_readers(self._erased))
+        for name in dict.fromkeys(copy.stored.name for copy in unsearched):
+            if name not in self._project.written_tables:
+                continue
+            # Afresh, since the run that followed the erasure may have rebuilt or migrated it.
+            for stored, is_backup in (migrator.stored(name), False), (migrator.backup(name), True):
+                if stored and not stored.is_view and (is_backup or name not in self._erased):
+                    yield from self._in_outdated_days(StoredCopy(stored, is_backup), readers)
+
+    def _in_outdated_days(self, copy: StoredCopy, readers: Set[str]) -> Iterator[str]:
+        name = copy.stored.name
+        table, title = (
+            self._project.tables[name],
+            f"The backup of {name}" if copy.is_backup else name,
+        )
+        days = [
+            day
+            for day, record in copy.stored.records.items()
+            if record.definition != table.fingerprint and not readers.isdisjoint(record.inputs)
+        ]
+        if not (days and (suspects := self._suspect_columns(table, copy.stored))):
+            return
+        try:
+            found = self._sweep.eraser.count(copy, suspects, days)
+        except TabflowError as error:
+            yield f"{title} has outdated days, which could not be searched: {error}"
+            return
+        if found:
+            columns = " or ".join(dict.fromkeys(f'"{column.path}"' for column in suspects))
+            fix = (
+                f"`tabflow drop {name} --backup` removes it."
+                if copy.is_backup
+                else "Restate those days, or mark the column as `subject` and erase again."
+            )
+            yield f"{named(title, found)} has the value in {columns}, from an earlier query. {fix}"
+
+    def _suspect_columns(self, table: Table, stored: StoredTable) -> Erased:
+        """Those that it no longer defines, and those that are named as a subject's column is."""
+        known = [column for own in self._erased.values() for column in own]
+        others = subject_columns(table.schema).keys() - {column.path for column in known}
+        return [
+            ErasedColumn(path, column.type, people)
+            for path, column in subject_columns(stored.schema).items()
+            if path not in others
+            for people in dict.fromkeys(each.people for each in known)
+        ]
 
     def _exports(self) -> Iterator[str]:
         """The days that were sent before their rows were erased, and not again."""
@@ -177,7 +234,7 @@ class Remains:
                 for erasure in record.erasures
             ]
             last = max(erased_at, default=None)
-            if state.incremental or datasource.settings.says_incremental:
+            if is_incremental(project, session.state, name):
                 # It may hold days that the tables no longer have.
                 needed = max(last or self._since, self._since) if self._are_new else last
                 if not (state.full_at and state.full_at >= (needed or self._since)):

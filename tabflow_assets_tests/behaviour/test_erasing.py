@@ -280,6 +280,24 @@ def test_a_subject_that_a_query_makes_stays_out_without_its_mark_and_its_source_
     assert people_in(box, "mart.people") == {BOB}
 
 
+def test_days_that_an_earlier_query_filled_with_the_value_are_named_as_left(sandbox):
+    box = sandbox
+    visits(box)
+    box.write("mart/closed.yaml", {"partition": {"column": "day"}, "freeze_after": "1d"})
+    box.write("mart/closed.sql", f"SELECT day, who FROM lake.visits {ON_DAYS}")
+    box.write("mart/seen.sql", "SELECT who AS visitor, n FROM lake.visits")
+    box.run()
+    box.write("mart/closed.sql", f"SELECT day, 'someone' AS who FROM lake.visits {ON_DAYS}")
+    box.write("mart/seen.sql", "SELECT n FROM lake.visits")
+
+    left = erase(box, "who", ANN)["left"]["tables"]
+    assert [text.partition(",")[0] for text in left] == [
+        'mart.closed 2026-03-01 to 2026-03-02 has the value in "who"',
+        'The backup of mart.seen has the value in "visitor"',
+    ]
+    assert all("backups/mart/seen" in n or "mart/closed" in n for n in traces(box, ANN))
+
+
 def test_a_file_of_many_days_keeps_nobody_on_disk_and_seems_unchanged(sandbox):
     box = sandbox
     load = {"from": "landing/all.csv", "keep": "latest"}

@@ -40,7 +40,7 @@ class ManyDayFiles:
         self._known: dict[str, tuple[str, FileDays]] = {}
 
     def with_days(self, session: Session, arrival: Arrival) -> ManyDayArrival:
-        files = [file for own in arrival.deliveries or [arrival.files] for file in own]
+        files = arrival.every_file
         definition = decoding_stamp(self._table)
         stamps = {file.path: f"{definition} {file.digest} {file.md5}" for file in files}
         known = {path: e for path, e in self._known.items() if e[0] == stamps.get(path)}
