@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from enum import Enum, IntEnum
-from functools import lru_cache
+from functools import cache, lru_cache
 from itertools import product, takewhile
 from typing import NamedTuple
 
@@ -27,6 +27,9 @@ _WORDS = (
 )
 _PREFIX = "(?:grand |sub[- ]?|sous-|zwischen)"
 _HINTS = "all|overall|sum|summary|全体|すべて|計"
+_ENDINGS = " (?:Ergebnis|Average|Count)"
+"""What else a spreadsheet puts after a group's name."""
+_SAYS_OF_WHAT = re.compile(r"(?i) (of|for|all|across|de|du|des|für|aller) ")
 _MEAN = re.compile(r"(?i)(average|avg|mean|durchschnitt|mittelwert|moyenne|promedio|平均値?)[.:]?$")
 _SUMMARY = re.compile(rf"{_MEAN.pattern}|(median|min(imum)?|max(imum)?|count):?$|\D{{2,20}}: ")
 """A statistic's name, or a label in any language with what it is of."""
@@ -57,7 +60,8 @@ class _Kind(Enum):
     QUALIFIED = "Total: Account, Total (2 rows), Total_Rows"
     BARE = "Total"
     LEADING = "Total for March, but also: total gym price"
-    HINT = "East Total, All campaigns"
+    HINT = "All campaigns, Colgate Total"
+    GROUP = "East Total, in a column that has East"
 
 
 _LIKE_NAMES = (_Kind.QUALIFIED, _Kind.LEADING)
@@ -86,7 +90,11 @@ def _kind_of(cell: str, words: str) -> _Kind | None:
     text = folded(cell[:200])
     found = re.match(rf"[\W_]*({_PREFIX})?(?:{words})(?: g[eé](?:n[eé])?ral)?(?![^\W_])(.*)", text)
     if not found:
-        return _Kind.HINT if re.search(rf"^({_HINTS})\b|({words}|計)\W*$", text) else None
+        return (
+            _Kind.HINT
+            if re.search(rf"^({_HINTS})\b|({words}|{_ENDINGS.lower()}|計)\W*$", text)
+            else None
+        )
     is_qualified = re.match(r" ?[:(]| [-–] ", found[2]) or (
         found[2][:1] == "_" and cell[0].isupper()
     )
@@ -166,7 +174,7 @@ class _Search:
         cells, own = self._cells, [re.escape(self._declared)] if self._declared else []
         words = "|".join([*own, _WORDS])
         rule = rf"(?i)^[-\pZ\s*#=\[【]*{_PREFIX}?(?:{words}|(?:{_HINTS})(?:\PL|$))"
-        rule += rf"|(?:[ _](?:{words})|計)\W*$"
+        rule += rf"|(?:[ _](?:{words})|(?-i:{_ENDINGS})|計)\W*$"
         # A label among numbers or dates fails the day in any case.
         skipped = set() if self._file.reading.load.totals_row or self._edges else self._typed
         searched = [texts for at, texts in enumerate(cells.texts) if at not in skipped]
@@ -174,6 +182,7 @@ class _Search:
         if not pc.match_substring_regex(pa.concat_arrays(likely), rule).true_count:
             return
         texts = pa.concat_arrays(cells.texts)
+        names = cache(lambda at: {"Grand", *pc.unique(cells.texts[at]).to_pylist()} - {""})
         hits = pc.indices_nonzero(pc.match_substring_regex(texts, rule))
         for hit, text in zip(hits.to_pylist(), texts.take(hits).to_pylist(), strict=True):
             at, index = divmod(hit, cells.size)
@@ -181,18 +190,27 @@ class _Search:
             # What starts with the declared label and cannot be a row is the report's own line.
             if own and index in cells.faults and re.match(own[0], folded(text[:200])):
                 kind = _Kind.PLAIN
+            if kind is _Kind.HINT and text.rpartition(" ")[0] in names(at):
+                kind = _Kind.GROUP
             if kind and (index not in self.labels or self.labels[index].kind is _Kind.HINT):
                 word = re.search(f"(?i){words}", text)
-                self.labels[index] = _Label(at, word[0] if word else text.strip(), kind)
+                whole = "" if kind is _Kind.GROUP else text.strip()
+                self.labels[index] = _Label(at, word[0] if word else whole, kind)
 
     def _sort_columns(self) -> None:
+        labelled = {label.position for label in self.labels.values() if label.kind is _Kind.GROUP}
         for at, name in enumerate(self._file.header.names):
             texts = [t for row in self._sample or self._edges if (t := self._text(at, row))]
             figures = [figure for text in texts if (figure := _figure(text)) is not None]
             is_counter = at == 0 and figures[:3] == [1, 2, 3] and len(self._cells.texts) > 1
             if not name or _RATIO_NAME.search(name) or any(t.endswith("%") for t in texts):
                 continue
-            if _KEY_NAME.search(name) or is_counter or len(figures) * 2 < len(texts):
+            if (
+                _KEY_NAME.search(name)
+                or is_counter
+                or at in labelled
+                or len(figures) * 2 < len(texts)
+            ):
                 self._keys.append(at)
             else:
                 shown = (found for text in texts if len(found := readings(text)) == 1)
@@ -247,6 +265,9 @@ class _Search:
             return False
         full = [at for at in self._keys if all(self._text(at, row) for row in self._sample)]
         lacks = [not self._text(at, index) for at in full if at != position and self._sample]
+        # An empty cell or two do not make totals of "total gym price".
+        if kind is _Kind.LEADING and not _SAYS_OF_WHAT.search(self._text(position, index)):
+            return len(lacks) > 1 and all(lacks)
         if not self._marks or 0 < len(lacks) <= 2 * sum(lacks):
             return any(lacks)
         if kind is _Kind.PLAIN:
@@ -297,7 +318,7 @@ class _Search:
         return best >= _Sum.ADDS_UP or (last is not None and last.kind is _Kind.BARE)
 
     def _judge_each_label(self, totals: set[int]) -> tuple[set[int], set[int]]:
-        weak, doubtful = (_Kind.LEADING, _Kind.HINT), set()
+        weak, doubtful = (_Kind.LEADING, _Kind.HINT, _Kind.GROUP), set()
         left = sorted(at for at in self.labels.keys() - totals if self.labels[at].kind not in weak)
         # A word that so many rows have, and not all as totals, is a value like any other.
         for index in left if len(left) <= _NEARBY else set(left) & set(self._edges):

@@ -59,14 +59,22 @@ def test_a_pivot_may_have_its_subtotals_above_their_rows():
     assert shops(lake(SCHEMA, totals_row=True), text) == ["A", "B", "C"]
 
 
+def test_a_pivot_may_have_several_levels_and_hold_means():
+    table = lake("fy STRING, area STRING, shop STRING, n NUMERIC", totals_row="Total")
+    text = "fy,area,shop,n\n2025,E,a,12\n2025,E,b,30\n2025,E Total,,21\n2025,W,c,3\n"
+    text += "2025,W Average,,3\n2025 Total,,,15\nGrand Total,,,15\n"
+    assert [row[2] for row in read(table, text)] == ["a", "b", "c"]
+
+
 def test_entries_of_a_ledger_that_balance_are_no_subtotals():
     text = "account,side,n\nrent,D,120.5\ntax,D,310\nbank,C,430.5\nfuel,D,77\ncash,C,77\n"
     assert len(read(lake("account STRING, side STRING, n NUMERIC", totals_row=True), text)) == 5
 
 
-def test_a_name_that_starts_like_totals_is_not_dropped_if_its_figures_are_too_low():
+def test_a_name_that_starts_like_totals_is_not_dropped_for_an_empty_cell_or_a_dash():
     table = lake("shop STRING, note STRING, n INT64", totals_row="Total")
     assert len(read(table, "shop,note,n\nA,x,12\nB,y,30\nTotal Gym,,18\n")) == 3
+    assert len(read(table, "shop,note,n\nA,x,12\nB,y,30\ntotal gym price,,900\n")) == 3
     table, diesel = lake(SCHEMA, totals_row="Total"), "Total - Diesel,900,20\n"
     assert len(shops(table, f"{A}{B}{diesel}Total,2900,60.5\n")) == 3
     assert "does not add up" in refusal(table, HEADER + A + B + diesel)
@@ -86,6 +94,7 @@ def test_a_name_that_starts_like_totals_is_not_dropped_if_its_figures_are_too_lo
         A + B + ",7,1\n",
         A + B + "Max,1000,20.25\n",
         A + B + "Average,7,1\n",
+        A + B + "A Total,9000,99\n",
         "A,1,\nB,2,\nC,3,\nD,1,\nE,2,\nF,3,\n",
     ],
 )
