@@ -16,7 +16,7 @@ from tabflow_assets.cli.output import confirm, days_phrase, print_json, style, w
 from tabflow_assets.cli.progress import show_progress
 from tabflow_assets.core.errors import InvalidProject, UsageError, count
 from tabflow_assets.core.project import Project
-from tabflow_assets.core.table import LAYERS
+from tabflow_assets.core.table import LAYERS, is_table_name
 from tabflow_assets.engine.graph import AssetGraph
 from tabflow_assets.engine.session import Session
 from tabflow_assets.project.environment import PROJECT_FILE
@@ -148,7 +148,7 @@ def command_schema_plan(
     faulty = {problem.file for problem in invalid.problems} if invalid else set()
     plans = _plans(loaded, names or (), against, faulty)
     if as_json:
-        tables = {p.name: _as_json(loaded, p) for p in plans if p.name.partition(".")[0] in LAYERS}
+        tables = {p.name: _as_json(loaded, p) for p in plans if is_table_name(p.name)}
         others = {
             p.name: {"edits": list(map(asdict, p.edits))} for p in plans if p.name not in tables
         }

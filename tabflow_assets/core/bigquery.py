@@ -10,6 +10,8 @@ from tabflow_assets.core.errors import suggestion
 from tabflow_assets.core.settings import Duration, Names, Settings, WholeDays
 
 RECORDS_DATASET = "tabflow"
+LEAST_BILLED = 10 * 1024**2
+"""For each table that a statement reads."""
 _DATASET_KEYS = ("lake", "warehouse", "mart", RECORDS_DATASET)
 _PROJECT = r"(?:[a-z0-9.-]+:)?[a-z0-9][a-z0-9_-]*"
 _DATASET = r"[A-Za-z0-9_]{1,1024}"

@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 from enum import StrEnum
 
 from tabflow_assets.core.backoff import Backoff
+from tabflow_assets.core.errors import UsageError
 from tabflow_assets.core.partitions import FIRST_KEY, LAST_KEY, WHOLE, KeyRange, PartitionKey
 from tabflow_assets.core.records import Failure, Restatement
 
@@ -31,6 +32,11 @@ _MODE_FLAGS = {
     "retry_failed": Mode.REPAIR,
     "automatic": Mode.AUTOMATIC,
 }
+
+
+def require_in_order(first: PartitionKey | None, last: PartitionKey | None) -> None:
+    if first and last and last < first:
+        raise UsageError(f"--to {last} is before --from {first}. Swap them.")
 
 
 @dataclass(frozen=True)

@@ -263,6 +263,11 @@ def table_file(name: str, subfolder: str, suffix: str) -> str:
     return name.replace(".", f"/{subfolder}/" if subfolder else "/", 1) + suffix
 
 
+def is_table_name(name: str) -> bool:
+    """Whether it is in a layer, unlike a datasource's, or that of a table's rejected rows."""
+    return name.partition(".")[0] in LAYERS
+
+
 def rejected_name(lake_table: str) -> str:
     return f"rejected.{lake_table.partition('.')[2]}"
 

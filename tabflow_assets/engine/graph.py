@@ -8,7 +8,7 @@ from typing import TypeAlias
 from tabflow_assets.core.errors import UsageError, unknown_name
 from tabflow_assets.core.partitions import FIRST_KEY, LAST_KEY, KeyRange, PartitionKey, in_order
 from tabflow_assets.core.project import Project
-from tabflow_assets.core.request import Mode, Request
+from tabflow_assets.core.request import Mode, Request, require_in_order
 from tabflow_assets.core.selectors import is_selector, matched_by
 from tabflow_assets.engine.asset import AnyAsset, QueuedAsset
 
@@ -105,8 +105,7 @@ class AssetGraph(Mapping[str, AnyAsset]):
         named = set(self.expand(request.names) or self)
         if unknown := sorted(named.difference(self)):
             raise UsageError("\n".join(unknown_name(name, list(self)) for name in unknown))
-        if request.first and request.last and request.last < request.first:
-            raise UsageError(f"--to {request.last} is before --from {request.first}. Swap them.")
+        require_in_order(request.first, request.last)
         if request.mode is not Mode.REFRESH:
             named.update(*(self[name].brings for name in list(named)))
         asked = KeyRange(request.first or FIRST_KEY, request.last or LAST_KEY)

@@ -18,6 +18,7 @@ import dagster as dg
 from tabflow_assets.core.project import Project
 from tabflow_assets.engine.session import Session
 from tabflow_assets.engine.slots import BuildSlots
+from tabflow_assets.orchestration.backfills import BACKFILL_TAG
 from tabflow_assets.orchestration.history.instance import keep_connections
 from tabflow_assets.orchestration.keys import GOES_ON_TAG
 from tabflow_assets.orchestration.liveness import THREADS
@@ -92,7 +93,7 @@ class _Threads(dg.Executor):
 
 def _lane_of(run: dg.DagsterRun) -> str:
     """As Dagster's queue divides them."""
-    return run.tags.get(LANE_TAG) or ("ui-backfill" if "dagster/backfill" in run.tags else "ui")
+    return run.tags.get(LANE_TAG) or ("ui-backfill" if BACKFILL_TAG in run.tags else "ui")
 
 
 class _Ended(NamedTuple):

@@ -9,6 +9,7 @@ from tabflow_assets.core.project import Project
 from tabflow_assets.engine.asset import QueuedAsset
 from tabflow_assets.engine.scheduler import ActiveRun, Lane, Launch
 from tabflow_assets.engine.session import Session
+from tabflow_assets.orchestration.backfills import BACKFILL_TAG
 from tabflow_assets.orchestration.keys import asset_key, name_of, step_name
 from tabflow_assets.orchestration.liveness import Liveness, LivenessMonitor
 from tabflow_assets.orchestration.private import (
@@ -41,7 +42,7 @@ def queue_settings(project: Project) -> dict[str, object]:
         "dequeue_interval_seconds": 1,
         "tag_concurrency_limits": [
             *({"key": LANE_TAG, "value": str(lane), "limit": n} for lane, n in lanes.items()),
-            {"key": "dagster/backfill", "limit": _RUNS_OF_UI_BACKFILLS},
+            {"key": BACKFILL_TAG, "limit": _RUNS_OF_UI_BACKFILLS},
             {"key": "dagster/from_ui", "limit": builds},
         ],
     }

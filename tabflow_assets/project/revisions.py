@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from tabflow_assets.core.errors import InvalidProject
 from tabflow_assets.core.project import Project
-from tabflow_assets.core.table import LAYERS, PythonSource, SqlSource, Table
+from tabflow_assets.core.table import LAYERS, PythonSource, SqlSource, Table, is_table_name
 from tabflow_assets.project.environment import PROJECT_FILE
 from tabflow_assets.project.faults import owner_of
 from tabflow_assets.project.files import parse_yaml, read_text
@@ -60,7 +60,7 @@ def edits_since(before: Project, after: Project, commit: str) -> dict[str, list[
 
 def defined(project: Project) -> set[str]:
     """The names of its tables, even of those that are too faulty to be in `tables`."""
-    return {n for n in (*project.tables, *project.broken) if n.partition(".")[0] in LAYERS}
+    return {n for n in (*project.tables, *project.broken) if is_table_name(n)}
 
 
 def settings_in(project: Project, file: str) -> dict[str, Any]:

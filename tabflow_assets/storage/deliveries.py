@@ -603,11 +603,10 @@ def _candidates(
             if only_day.setdefault(loaded.digest, day) != day:
                 only_day[loaded.digest] = WHOLE
     for day, arrival in arrivals.items():
-        for files in arrival.deliveries or [arrival.files]:
-            for file in files:
-                origin = only_day.get(file.digest)
-                if day and origin and origin != day and file.size and records[origin].rows:
-                    yield day, file, origin
+        for file in arrival.every_file:
+            origin = only_day.get(file.digest)
+            if day and origin and origin != day and file.size and records[origin].rows:
+                yield day, file, origin
 
 
 def _differences(

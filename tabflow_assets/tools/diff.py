@@ -33,9 +33,9 @@ from tabflow_assets.core.partitions import (
 )
 from tabflow_assets.core.project import Project
 from tabflow_assets.core.records import Records
-from tabflow_assets.core.request import Request
+from tabflow_assets.core.request import Request, require_in_order
 from tabflow_assets.core.schema_changes import ChangeKind, keeps_its_days, table_changes
-from tabflow_assets.core.table import LAYERS, SqlSource, Table, newest_changes_name
+from tabflow_assets.core.table import SqlSource, Table, is_table_name, newest_changes_name
 from tabflow_assets.core.table_settings import Watch
 from tabflow_assets.engine.asset import Action
 from tabflow_assets.engine.results import AssetResult, Notice, Reporter
@@ -115,13 +115,12 @@ class Change:
         deferral = session.warehouse.deferral
         self.project = deferral.project if deferral else session.project
         self.warehouse = deferral.base if deferral else session.warehouse
-        if request.first and request.last and request.last < request.first:
-            raise UsageError(f"--to {request.last} is before --from {request.first}. Swap them.")
+        require_in_order(request.first, request.last)
         self._records: dict[str, Records] = {}
         self._ends: dict[str, PartitionKey | None] = {}
         tables, broken = self.project.tables, self.project.broken
         written = list(self.project.written_tables)
-        faulty = [name for name in broken if name.partition(".")[0] in LAYERS]
+        faulty = [name for name in broken if is_table_name(name)]
         given = session.graph.expand(request.names, among=[*written, *faulty])
         for name in set(given).difference(written, faulty):
             if name in session.graph:

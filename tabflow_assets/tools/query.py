@@ -6,6 +6,7 @@ from dataclasses import replace
 from tabflow_assets.core.errors import InvalidProject, UsageError
 from tabflow_assets.core.partitions import KeyRange, PartitionKey, Periodic
 from tabflow_assets.core.project import Project
+from tabflow_assets.core.request import require_in_order
 from tabflow_assets.core.schema import PARAMETER_TYPES
 from tabflow_assets.core.table import SqlSource, Table
 from tabflow_assets.core.table_settings import TableSettings
@@ -84,8 +85,7 @@ def parameters_for(
         if used:
             raise UsageError(f"@{used[0]} has no value. Give its days with --from and --to.")
         return {}
-    if last < first:
-        raise UsageError(f"--to {last} is before --from {first}. Swap them.")
+    require_in_order(first, last)
     if not used:
         raise UsageError("The query has no parameter, such as @start_date, for --from and --to.")
     partitioning = (table and table.partitioning) or Periodic("", project.zone, first)

@@ -11,7 +11,7 @@ from itertools import takewhile
 from typing import TypeGuard
 
 from tabflow_assets.assets.table.staleness import DayDecision, Decide, TablePlan
-from tabflow_assets.core.bigquery import format_size
+from tabflow_assets.core.bigquery import LEAST_BILLED, format_size
 from tabflow_assets.core.errors import TabflowError
 from tabflow_assets.core.partitions import WHOLE, PartitionKey, key_at, named, start_of
 from tabflow_assets.core.project import Project
@@ -22,7 +22,6 @@ from tabflow_assets.engine.plan import observe_and_plan, select
 from tabflow_assets.engine.session import Session
 from tabflow_assets.state.spending import Hold, Spending
 
-_LEAST_BILLED = 10 << 20
 _HOUR = timedelta(hours=1)
 _LONGEST_HOLD = timedelta(hours=26)
 # Later than this, a partition is provisional over a gap, and not because it is still filling.
@@ -177,7 +176,7 @@ class RebuildBudget:
         except TabflowError:
             pass  # The build meets the same fault, and reports it.
         loaded = sum(file.size for plan in plans for file in plan.inputs.files)
-        return max(self._spending.bytes_a_rebuild(name) * len(keys), loaded, _LEAST_BILLED)
+        return max(self._spending.bytes_a_rebuild(name) * len(keys), loaded, LEAST_BILLED)
 
     def _hold(self, plan: TablePlan) -> Hold | None:
         """For a rebuild that does not fit. None where it goes ahead all the same."""

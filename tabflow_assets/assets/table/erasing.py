@@ -15,7 +15,7 @@ from tabflow_assets.core.extract import extraction_name
 from tabflow_assets.core.partitions import WHOLE, PartitionKey
 from tabflow_assets.core.records import BuildRecord, Erasure, new_version
 from tabflow_assets.core.schema import ColumnType
-from tabflow_assets.core.table import LAYERS, Table, rejected_name
+from tabflow_assets.core.table import Table, is_table_name, rejected_name
 from tabflow_assets.engine.session import Session
 from tabflow_assets.state.cache import Cache
 from tabflow_assets.state.history import ERASURE, Entry, History
@@ -84,7 +84,7 @@ class Sweep:
     def _groups(self) -> dict[str, list[str]]:
         """In build order, the stored tables that each table's lock stands for."""
         project, stored = self.session.project, self.session.warehouse.stored_tables()
-        undefined = [name for name in stored if name.partition(".")[0] in LAYERS]
+        undefined = [name for name in stored if is_table_name(name)]
         groups = {name: kept_with(name) for name in (*project.tables, *undefined)}
         grouped = {name for names in groups.values() for name in names}
         groups |= {name: [name] for name in stored if name not in grouped}

@@ -2,14 +2,12 @@
 
 from collections.abc import Callable, Sequence
 
+from tabflow_assets.core.bigquery import LEAST_BILLED
 from tabflow_assets.core.partitions import PartitionKey
 from tabflow_assets.sql.expressions import relaxed
 from tabflow_assets.warehouse.bigquery.definition import partitioned_by
 from tabflow_assets.warehouse.bigquery.ownership import Ownership
-from tabflow_assets.warehouse.bigquery.stage import spooled_schema
-
-LEAST_BILLED = 10 * 1024**2
-"""For each table that a statement reads."""
+from tabflow_assets.warehouse.bigquery.spool import spooled_schema
 
 
 def writing_bytes(

@@ -6,14 +6,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from tabflow_assets.core.bigquery import TableId
+from tabflow_assets.core.bigquery import LEAST_BILLED, TableId
 from tabflow_assets.core.errors import Finding, Refusal, TabflowError
 from tabflow_assets.core.project import Project
 from tabflow_assets.core.schema import Column, ColumnType, schema_to_json
 from tabflow_assets.core.table import Table
 from tabflow_assets.sql.expressions import on_days
 from tabflow_assets.warehouse.bigquery.connection import Connection
-from tabflow_assets.warehouse.bigquery.estimates import LEAST_BILLED
 from tabflow_assets.warehouse.bigquery.failures import AccessDenied, Rejected, TransactionConflict
 from tabflow_assets.warehouse.bigquery.jobs import Jobs
 from tabflow_assets.warehouse.bigquery.protections import statistics_of_reading

@@ -1,14 +1,7 @@
-"""Stages new days of one table in BigQuery, and publishes them in one transaction.
+"""Stages new days of one table in BigQuery, and publishes them in one transaction."""
 
-BigQuery fills a RECORD by position, whatever its fields are called. It would type literals itself,
- but we select from the query, and a subquery's columns have settled
-types: `NULL` and `[]` are of INT64, '2026-01-01' is a STRING and 1.5 a FLOAT64.
-"""
-
-import base64
 import threading
 import time
-import uuid
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import replace
@@ -16,18 +9,14 @@ from datetime import timedelta
 from functools import cached_property, partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
-from tabflow_assets.core.arrow import arrow_schema
 from tabflow_assets.core.bigquery import TableId
 from tabflow_assets.core.erasure import Erased
 from tabflow_assets.core.errors import (
     DataError,
     TabflowError,
-    TransientError,
     UsageError,
     as_failure,
 )
@@ -36,7 +25,6 @@ from tabflow_assets.core.partitions import KeyRange, PartitionKey, Periodic
 from tabflow_assets.core.project import Project
 from tabflow_assets.core.records import BuildRecord, Measures
 from tabflow_assets.core.schema import (
-    NUMBER_TYPES,
     Column,
     ColumnType,
     Schema,
@@ -54,7 +42,7 @@ from tabflow_assets.sql.expressions import (
     select_list,
     start_literal,
 )
-from tabflow_assets.sql.quoting import quote_name, quote_type
+from tabflow_assets.sql.quoting import quote_name
 from tabflow_assets.storage.root import FileChanged, Storage
 from tabflow_assets.warehouse.bigquery.connection import (
     Connection,
@@ -81,25 +69,16 @@ from tabflow_assets.warehouse.bigquery.jobs import Jobs
 from tabflow_assets.warehouse.bigquery.ledger import Entries, Ledger, first_ledger
 from tabflow_assets.warehouse.bigquery.queries import Queries, UserSql, relation, withheld
 from tabflow_assets.warehouse.bigquery.results import (
-    TEXT_IN_ARROW,
     dicts_of,
     measures_of,
     measuring_query,
     rows_by_day,
 )
+from tabflow_assets.warehouse.bigquery.retyping import retyped_columns
+from tabflow_assets.warehouse.bigquery.spool import Spool, spooled_schema
 from tabflow_assets.warehouse.interface import STORED_DAYS, Parameters, Rows, Stage, stray_row
 from tabflow_assets.warehouse.sieve import sifted
 
-_BYTES_PER_ROW_GROUP = 32 * 1024**2
-_FROM_LITERALS = {
-    ColumnType.STRING: {
-        ColumnType.DATE,
-        ColumnType.DATETIME,
-        ColumnType.TIME,
-        ColumnType.TIMESTAMP,
-    },
-    ColumnType.FLOAT64: {ColumnType.NUMERIC, ColumnType.BIGNUMERIC},
-}
 _LIFE = timedelta(days=1)
 _FROM_TEXT = {
     ColumnType.BIGNUMERIC: "CAST({0} AS BIGNUMERIC)",
@@ -115,162 +94,6 @@ SPOOLED_BYTES_PER_LOAD = 512 * 1024**2
 # A query may name 1,000 tables and hold 1 MB of text, and a check may name the staged rows twice.
 MOST_DAYS_LEFT_IN_PLACE = 100
 _MOST_TEXT_FOR_THEM = 250_000
-
-
-def spooled_schema(schema: Schema) -> Schema:
-    """Some types are loaded as text, which SQL then converts.
-
-    BigQuery does not load Parquet's text as JSON or BIGNUMERIC, nor its emulator Parquet's bytes.
-    """
-    return relaxed(schema, [*TEXT_IN_ARROW, ColumnType.BYTES])
-
-
-def _with_base64(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {name: _with_base64(inner) for name, inner in value.items()}
-    if isinstance(value, list):
-        return list(map(_with_base64, value))
-    return base64.b64encode(value).decode() if isinstance(value, bytes) else value
-
-
-@contextmanager
-def _on_disk(folder: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise TransientError(
-            f"Rows cannot be kept in {folder} on their way to BigQuery: {error.strerror}. "
-            "Free some space, or set TMPDIR."
-        ) from None
-
-
-class Spool:
-    """Safe to share between threads. Each day has a file, so a day that fails leaves no rows."""
-
-    def __init__(self, folder: Path, schema: Schema) -> None:
-        self._folder = folder
-        self._schema = arrow_schema(spooled_schema(schema))
-        self._guard = threading.Lock()
-        self._waiting: list[Path] = []
-
-    def write(self, batches: Iterable[pa.RecordBatch]) -> tuple[Path, int]:
-        """Returns the day's file and its number of rows."""
-        path, rows = self._folder / f"{uuid.uuid4().hex}.arrows", 0
-        options = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
-        with (
-            _on_disk(self._folder),
-            pa.ipc.new_stream(str(path), self._schema, options=options) as writer,
-        ):
-            for batch in batches:
-                writer.write_batch(self._encoded(batch))
-                rows += batch.num_rows
-        return path, rows
-
-    def _encoded(self, batch: pa.RecordBatch) -> pa.RecordBatch:
-        columns = [
-            values if values.type == kind else pa.array(_with_base64(values.to_pylist()), kind)
-            for values, kind in zip(batch.columns, self._schema.types, strict=True)
-        ]
-        return pa.RecordBatch.from_arrays(columns, schema=self._schema)
-
-    def keep(self, day: Path) -> int:
-        """Adds it to those that wait, and returns their size in bytes."""
-        with self._guard:
-            self._waiting.append(day)
-            return sum(path.stat().st_size for path in self._waiting)
-
-    def take(self) -> list[Path]:
-        with self._guard:
-            taken, self._waiting = self._waiting, []
-            return taken
-
-    @contextmanager
-    def as_parquet(self, days: list[Path]) -> Iterator[Path]:
-        """One file of all these days. It and they are removed when the block ends."""
-        path = self._folder / f"{uuid.uuid4().hex}.parquet"
-        try:
-            # Without this, a TIME lacks the annotation TIME_MICROS, by which BigQuery knows it.
-            options: dict[str, Any] = {"write_time_adjusted_to_utc": True}
-            with _on_disk(self._folder), pq.ParquetWriter(path, self._schema, **options) as writer:
-                for group in _row_groups(days):
-                    writer.write_table(pa.Table.from_batches(group, self._schema))
-            yield path
-        finally:
-            for used in (path, *days):
-                used.unlink(missing_ok=True)
-
-
-def _row_groups(days: list[Path]) -> Iterator[list[pa.RecordBatch]]:
-    group: list[pa.RecordBatch] = []
-    size = 0
-    for day in days:
-        with pa.OSFile(str(day), "rb") as source:
-            for batch in pa.ipc.open_stream(source):
-                group.append(batch)
-                size += batch.nbytes
-                if size >= _BYTES_PER_ROW_GROUP:
-                    yield group
-                    group, size = [], 0
-    if group:
-        yield group
-
-
-def retyped_columns(declared: Schema, result: Schema) -> dict[str, str]:
-    """The SQL for each declared column, out of a result with these columns."""
-    return {
-        column.name: _retyped(quote_name(column.name), found, column)
-        for column in declared
-        if (found := find_column(result, column.name))
-    }
-
-
-def _retyped(value: str, given: Column, wanted: Column, depth: int = 0) -> str:
-    """Whatever no literal explains is left as it is, for BigQuery to refuse."""
-    if given.type is ColumnType.INT64 and not given.repeated:
-        fits = wanted.type in NUMBER_TYPES and not wanted.repeated
-        return value if fits else _nothing_else(f"{value} IS NULL", wanted)
-    if given.repeated and wanted.repeated and given.fields:
-        item, place = f"_item{depth}", f"_place{depth}"
-        if (element := _record(item, given, wanted, depth + 1)) == item:
-            return value
-        elements = f"UNNEST({value}) AS {item} WITH OFFSET AS {place}"
-        return f"ARRAY(SELECT {element} FROM {elements} ORDER BY {place})"
-    if given.repeated and wanted.repeated:
-        is_empty = f"COALESCE(ARRAY_LENGTH({value}), 0) = 0"
-        untyped = given.type is ColumnType.INT64 and wanted.type is not ColumnType.INT64
-        return _nothing_else(is_empty, wanted) if untyped else value
-    if given.repeated or wanted.repeated:
-        return value
-    if wanted.type in _FROM_LITERALS.get(given.type, ()):
-        # By way of its text, 0.1 stays exactly that.
-        return f"CAST(CAST({value} AS STRING) AS {wanted.type})"
-    return _record(value, given, wanted, depth)
-
-
-def _record(value: str, given: Column, wanted: Column, depth: int) -> str:
-    """Fields go by name. Where the names are not the declared ones, they go by position."""
-    if not given.fields or len(given.fields) != len(wanted.fields):
-        return value
-    named = [find_column(given.fields, field.name) for field in wanted.fields]
-    ordered = list(filter(None, named)) if all(named) else given.fields
-    if any(found not in (None, field) for found, field in zip(named, ordered, strict=True)):
-        raise DataError(
-            f'The query gives "{wanted.name}" as {given.sql_type}, and the schema declares '
-            f"{wanted.sql_type}. Give each field the name that the schema gives it."
-        )
-    fields = [
-        _retyped(f"{value}.{quote_name(ours.name)}", ours, theirs, depth)
-        for ours, theirs in zip(ordered, wanted.fields, strict=True)
-    ]
-    if fields == [f"{value}.{quote_name(field.name)}" for field in given.fields]:
-        return value
-    items = (f"{sql} AS {quote_name(f.name)}" for sql, f in zip(fields, wanted.fields, strict=True))
-    return f"IF({value} IS NULL, NULL, STRUCT({', '.join(items)}))"
-
-
-def _nothing_else(is_empty: str, wanted: Column) -> str:
-    fault = f"ERROR('The query gives INT64 values for a column of {wanted.type}. Add a CAST')"
-    return f"IF({is_empty}, CAST(NULL AS {quote_type(wanted)}), {fault})"
 
 
 @contextmanager
