@@ -10,8 +10,7 @@ import json
 import os
 import re
 import sys
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import wraps
 from typing import ParamSpec, TextIO
@@ -20,7 +19,7 @@ import typer
 
 from tabflow_assets.core.errors import UsageError, count
 from tabflow_assets.core.partitions import WHOLE, PartitionKey, describe_keys
-from tabflow_assets.engine.results import AssetResult, Message, RunReport, worded
+from tabflow_assets.engine.results import AssetResult, RunReport, worded
 
 P = ParamSpec("P")
 
@@ -136,22 +135,10 @@ def print_aligned(rows: Sequence[tuple[str, Sequence[str]]]) -> None:
 
 
 def print_messages(report: RunReport) -> None:
-    for text in worded(_merged(report.warnings)):
+    for text in worded(report.warnings):
         warn(text)
-    for text in worded(_merged(report.errors)):
+    for text in worded(report.errors):
         complain(text)
-
-
-def _merged(messages: Iterable[Message]) -> Iterator[Message]:
-    """One message for all the days of which the same is said, as of a file that holds many."""
-    alike: dict[Message, list[PartitionKey]] = defaultdict(list)
-    for name, label, text in messages:
-        if label and label != WHOLE.label:
-            alike[name, "", text].append(PartitionKey.parse(label))
-        else:
-            alike[name, label, text] = []
-    for (name, label, text), days in alike.items():
-        yield name, describe_keys(days) if days else label, text
 
 
 def days_phrase(days: Sequence[PartitionKey]) -> str:

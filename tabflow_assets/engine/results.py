@@ -1,13 +1,13 @@
 """What came of a run, of each asset in it and of each partition, and who hears of it."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from tabflow_assets.core.errors import TabflowError
-from tabflow_assets.core.partitions import WHOLE, PartitionKey, in_order
+from tabflow_assets.core.partitions import WHOLE, PartitionKey, describe_keys, in_order
 from tabflow_assets.core.records import Records
 
 _MOST_MESSAGES_EACH = 20
@@ -220,7 +220,7 @@ class Reporters(Reporter):
 def worded(messages: Iterable[Message], where_the_rest_is: str = "--json lists") -> Iterator[str]:
     """The first few messages about each thing, each led by what it is about."""
     seen: Counter[str | None] = Counter()
-    for name, label, text in messages:
+    for name, label, text in _merged(messages):
         seen[name] += 1
         if seen[name] <= _MOST_MESSAGES_EACH:
             subject = " ".join(part for part in (name, label) if part and part != WHOLE.label)
@@ -228,3 +228,15 @@ def worded(messages: Iterable[Message], where_the_rest_is: str = "--json lists")
     for name, total in seen.items():
         if total > _MOST_MESSAGES_EACH:
             yield f"{name}: and {total - _MOST_MESSAGES_EACH} more, which {where_the_rest_is}."
+
+
+def _merged(messages: Iterable[Message]) -> Iterator[Message]:
+    """One message for all the days of which the same is said, as of a file that holds many."""
+    alike: dict[Message, list[PartitionKey]] = defaultdict(list)
+    for name, label, text in messages:
+        if label and label != WHOLE.label:
+            alike[name, "", text].append(PartitionKey.parse(label))
+        else:
+            alike[name, label, text] = []
+    for (name, label, text), days in alike.items():
+        yield name, describe_keys(days) if days else label, text
