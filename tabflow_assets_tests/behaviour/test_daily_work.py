@@ -63,9 +63,9 @@ def commit(box, subject):
 
 
 def test_tables_with_no_schema_file_are_built_and_a_change_that_could_lose_rows_is_stopped(
-    anywhere,
+    sandbox,
 ):
-    box = open_shop(anywhere)
+    box = open_shop(sandbox)
     box.write("warehouse/sales/daily.yaml", {"partition": {"column": "day"}, "freeze_after": "1d"})
     assert box.run()["errors"] == []
     assert box.rows("mart.total") == [(3,)]

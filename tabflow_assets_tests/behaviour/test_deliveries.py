@@ -404,17 +404,17 @@ def superseded_once(box):
         loads(box)
 
 
-def test_the_latest_never_goes_back_to_superseded_content_unless_asked(anywhere):
-    superseded_once(anywhere)
-    send(anywhere, 1, "p1.csv", price(1))
-    report = anywhere.run()
+def test_the_latest_never_goes_back_to_superseded_content_unless_asked(sandbox):
+    superseded_once(sandbox)
+    send(sandbox, 1, "p1.csv", price(1))
+    report = sandbox.run()
     assert (days_in(report, "built"), report["warnings"]) == ({}, [])
-    send(anywhere, 1, "p3.csv", price(1))
-    assert "p3.csv holds content that was superseded" in anywhere.run()["warnings"][0]["message"]
-    assert sums(anywhere) == {1: 2}
-    assert loads(anywhere, accept_loss=True, **FIRST) == [1]
-    assert loads(anywhere) == []
-    assert sums(anywhere) == {1: 1}
+    send(sandbox, 1, "p3.csv", price(1))
+    assert "p3.csv holds content that was superseded" in sandbox.run()["warnings"][0]["message"]
+    assert sums(sandbox) == {1: 2}
+    assert loads(sandbox, accept_loss=True, **FIRST) == [1]
+    assert loads(sandbox) == []
+    assert sums(sandbox) == {1: 1}
 
 
 def test_the_latest_file_overwritten_with_superseded_content_fails_its_day(sandbox):
@@ -462,18 +462,18 @@ def test_a_folder_that_repeats_the_last_one_file_by_file_ends_up_whole(sandbox):
 
 
 @pytest.mark.parametrize("has_notes", [True, False])
-def test_a_column_that_stops_coming_fails_the_day_until_it_may_be_lacking(anywhere, has_notes):
-    define_sales(anywhere)
-    send(anywhere, 1, "a.csv", SALES)
-    loads(anywhere)
+def test_a_column_that_stops_coming_fails_the_day_until_it_may_be_lacking(sandbox, has_notes):
+    define_sales(sandbox)
+    send(sandbox, 1, "a.csv", SALES)
+    loads(sandbox)
     if not has_notes:
-        forget_notes(anywhere)
-    send(anywhere, 2, "a.parquet", parquet(id=[4]))
-    send(anywhere, 3, "a.json", '{"id": 5}\n')
-    assert 'a.parquet, column "amount"' in fault(anywhere)
-    define_sales(anywhere, {"may_lack": ["amount"]})
-    assert loads(anywhere, outdated=True) == [2]
-    assert sums(anywhere) == {1: 60, 2: None, 3: None}
+        forget_notes(sandbox)
+    send(sandbox, 2, "a.parquet", parquet(id=[4]))
+    send(sandbox, 3, "a.json", '{"id": 5}\n')
+    assert 'a.parquet, column "amount"' in fault(sandbox)
+    define_sales(sandbox, {"may_lack": ["amount"]})
+    assert loads(sandbox, outdated=True) == [2]
+    assert sums(sandbox) == {1: 60, 2: None, 3: None}
 
 
 def test_a_column_may_start_coming_but_not_stop_within_one_run(sandbox):

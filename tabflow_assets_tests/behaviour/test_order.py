@@ -53,19 +53,19 @@ def test_a_partitioned_table_waits_for_its_dimension(sandbox):
     }
 
 
-def test_a_day_in_progress_is_built_and_later_completed_without_a_rebuild(anywhere):
-    anywhere.now = datetime(2026, 3, 2, 21, tzinfo=UTC)
-    define_shop(anywhere, last=None, load={"complete_after": "1h"})
-    deliver_orders(anywhere, 1, 2)
-    assert days_in(anywhere.run(), "built")["warehouse.sales"] == [2, 3]
-    assert completeness(anywhere, "warehouse.sales") == {2: False, 3: False}
+def test_a_day_in_progress_is_built_and_later_completed_without_a_rebuild(sandbox):
+    sandbox.now = datetime(2026, 3, 2, 21, tzinfo=UTC)
+    define_shop(sandbox, last=None, load={"complete_after": "1h"})
+    deliver_orders(sandbox, 1, 2)
+    assert days_in(sandbox.run(), "built")["warehouse.sales"] == [2, 3]
+    assert completeness(sandbox, "warehouse.sales") == {2: False, 3: False}
 
-    anywhere.wait(hours=3, minutes=30)
-    anywhere.run()
-    assert completeness(anywhere, "lake.orders") == {1: True, 2: False}
-    anywhere.wait(hours=1)
-    assert days_in(anywhere.run(), "built") == {}
-    assert completeness(anywhere, "warehouse.sales") == {2: True, 3: False}
+    sandbox.wait(hours=3, minutes=30)
+    sandbox.run()
+    assert completeness(sandbox, "lake.orders") == {1: True, 2: False}
+    sandbox.wait(hours=1)
+    assert days_in(sandbox.run(), "built") == {}
+    assert completeness(sandbox, "warehouse.sales") == {2: True, 3: False}
 
 
 def test_min_rows_applies_once_the_day_is_complete(sandbox):
@@ -166,16 +166,16 @@ def test_narrowing_a_range_deletes_nothing(sandbox):
     assert len(ids(sandbox, "warehouse.sales")) == 6
 
 
-def test_rows_never_depend_on_how_days_were_batched(anywhere):
-    define_orders(anywhere)
+def test_rows_never_depend_on_how_days_were_batched(sandbox):
+    define_orders(sandbox)
     ranked = """SELECT utc_day AS day, id, ROW_NUMBER() OVER (ORDER BY id) AS n
     FROM lake.orders WHERE utc_day BETWEEN @start_date AND @end_date"""
-    anywhere.table(
+    sandbox.table(
         "mart.ranked", "day DATE!, id INT64, n INT64", ranked, partition={"column": "day"}
     )
-    deliver_orders(anywhere, 1, 2, 3, 4)
-    anywhere.run()
-    assert [n for _, _, n in anywhere.rows("mart.ranked")] == [1, 2] * 4
+    deliver_orders(sandbox, 1, 2, 3, 4)
+    sandbox.run()
+    assert [n for _, _, n in sandbox.rows("mart.ranked")] == [1, 2] * 4
 
 
 def test_days_before_a_declared_end_can_be_loaded_ahead_of_time(sandbox):

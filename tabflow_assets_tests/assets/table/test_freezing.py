@@ -25,9 +25,9 @@ from tabflow_assets_tests.sandbox import days_in
 FIGURES = [("2026-03-01", 1.5), ("2026-03-02", 4.0)]
 
 
-def test_frozen_figures_hold_against_late_files_new_sql_force_and_lost_state(anywhere):
+def test_frozen_figures_hold_against_late_files_new_sql_force_and_lost_state(sandbox):
     freeze = {"freeze_after": "7d"}
-    box = open_shop(anywhere, totals=freeze)
+    box = open_shop(sandbox, totals=freeze)
     deliver(box, 1, "3,x,100", name="late.csv")
     define_totals(box, sql=TOTALS_SQL.replace("SUM", "2 * SUM"), **freeze)
     assert days_in(box.run(outdated=True), "frozen") == {"mart.totals": [1, 2]}

@@ -179,8 +179,8 @@ def test_an_expression_that_cannot_run_is_refused_by_its_file(sandbox):
         migrate(sandbox)
 
 
-def test_a_required_column_with_no_fill_comes_from_the_query(anywhere):
-    box = open_shop(anywhere, totals={})
+def test_a_required_column_with_no_fill_comes_from_the_query(sandbox):
+    box = open_shop(sandbox, totals={})
     define_totals(box, f"{TOTALS}, orders INT64!", COUNTED_SQL)
     (applied,) = migrate(box)
     assert applied.rebuilt

@@ -65,8 +65,8 @@ def test_a_rename_never_overwrites_rows_under_the_new_name(anywhere):
     assert stored(box, "lake.orders").records
 
 
-def test_a_rename_that_is_declared_after_a_failed_run_leaves_no_day_unbuilt(anywhere):
-    box = open_shop(anywhere)
+def test_a_rename_that_is_declared_after_a_failed_run_leaves_no_day_unbuilt(sandbox):
+    box = open_shop(sandbox)
     remove_definition(box, "lake.orders")
     define_orders(box, name="lake.sales", checks={"min_rows": 9})
     assert days_in(box.run(), "failed") == {"lake.sales": [1, 2]}
