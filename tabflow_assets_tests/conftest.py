@@ -50,6 +50,8 @@ SLOW = (
     "monitoring/",
     "assets/export/",
     "assets/extraction/",
+    "sql/analysis/test_batching_soundness.py",
+    "sql/analysis/test_reads_soundness.py",
 )
 
 

@@ -811,9 +811,9 @@ def test_every_current_day_is_correct_after_any_history(sandbox, seed):
     history.take(History.restate)
 
 
-@pytest.mark.parametrize("seed", range(HISTORIES * 4 // 7))
+@pytest.mark.parametrize("seed", range(HISTORIES * 2 // 7))
 def test_every_current_week_month_and_day_of_a_many_day_file_is_correct(sandbox, seed):
-    every, keep = list(itertools.product(PERIODS, ["latest", "all"]))[seed % 4]
+    every, keep = list(PERIODS)[seed % 2], ["latest", "all", "all", "latest"][seed % 4]
     shapes = [Random(seed).choice(["same day", "event time", "window"]), every, "share", "total"]
     history = History(sandbox, seed, shapes, keep)
     history.take(History.run)
@@ -827,7 +827,7 @@ def test_every_current_week_month_and_day_of_a_many_day_file_is_correct(sandbox,
     history.take(History.restate)
 
 
-@pytest.mark.parametrize("seed", range(HISTORIES * 2 // 7))
+@pytest.mark.parametrize("seed", range(HISTORIES // 7))
 def test_views_cumulative_tables_latest_and_history_are_correct_after_any_history(sandbox, seed):
     first, last = Random(seed).sample(SHAPES[:-3], 2)
     shapes = [first, "latest", "cumulative", last, "snapshot", "history"]

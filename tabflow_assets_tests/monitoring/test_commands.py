@@ -8,8 +8,6 @@ from tabflow_assets.monitoring.state import TimedBuilds
 from tabflow_assets_tests.projects.two_zones import (
     define_orders,
     deliver_orders,
-    order_file,
-    orders,
 )
 from tabflow_assets_tests.servers.slack import SECRET
 from tabflow_assets_tests.servers.tools import free_port, wait_until
@@ -106,22 +104,3 @@ def test_a_typo_made_at_a_terminal_is_not_sent_to_slack(sandbox, slack):
         run = sandbox.start("run", stderr=terminal)
         run.communicate()
         assert (run.returncode, b"colour" in screen.read1(), slack.messages) == (2, True, [])
-
-
-def test_up_alerts_once_across_a_kill_and_links_to_its_own_ui(sandbox, slack, watched):
-    define_orders(sandbox, last=1)
-    sandbox.deliver(order_file(1), orders(1, quantity="many"))
-    port = str(free_port())
-    for is_first in (True, False):
-        up = sandbox.start("up", "--port", port)
-        try:
-            if not is_first:
-                up.stdout.readline()
-                deliver_orders(sandbox, 1)
-            wait_until(lambda: slack.messages and slack.pings, "a message and a heartbeat")
-            (message,) = watched.sent()
-            assert ("Resolved" in message) is not is_first
-            assert f"http://127.0.0.1:{port}/assets/lake/orders" in message
-        finally:
-            up.kill() if is_first else up.terminate()
-            up.communicate()

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import subprocess
 
 import pytest
 
@@ -42,7 +43,14 @@ def builder(shop):
     return pid
 
 
-def test_after_everything_is_killed_in_mid_build_and_mid_refresh_up_converges(shop):
+def kill_daemon(up):
+    listing = ["ps", "-ww", "-o", "pid=,args=", "--ppid", str(up.process.pid)]
+    children = subprocess.check_output(listing, text=True).splitlines()
+    (daemon,) = (int(line.split()[0]) for line in children if "dagster-daemon" in line)
+    os.kill(daemon, signal.SIGKILL)
+
+
+def test_up_converges_after_all_is_killed_in_mid_work_and_ends_whole_if_its_daemon_dies(shop):
     deliver(shop, day(4), "many")
     with tableau_site(shop, "orders") as site, slack_server() as slack:
         shop.configure(alerts=slack.settings)
@@ -52,19 +60,26 @@ def test_after_everything_is_killed_in_mid_build_and_mid_refresh_up_converges(sh
             up.wait_for(lambda: site.jobs and slack.messages, "the refresh and the alert")
             up.wait_for_tick()
         shop.write("go", "")
+        link = f"{up.url}/assets/lake/orders"
 
         with running_up(shop) as up:
             up.wait_for(lambda: shop.rows("mart.slow"), "the build")
             site.hurry()
             up.settle()
-            statuses = [run["status"] for run in up.runs()]
+            statuses, alerts = [run["status"] for run in up.runs()], list(slack.messages)
+
+            kill_daemon(up)
+            assert up.process.wait(60) == 1
+            assert "Dagster's daemon has stopped" in up.output.splitlines()[-1]
+            wait_until(lambda: not up.processes(), "every process to end", seconds=30)
 
     assert statuses[0] == "FAILURE"
     assert set(statuses[1:]) == {"SUCCESS"}
     assert (total(shop), shop.rows("mart.slow")) == (3, [(1,)] * 3)
     assert len(site.jobs) == 1
-    (alert,) = slack.messages
+    (alert,) = alerts
     assert str(day(4)) in alert
+    assert link in alert
     assert slack.pings
 
 

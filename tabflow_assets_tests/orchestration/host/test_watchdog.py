@@ -1,9 +1,6 @@
 """How `tabflow up` notices that it is stopped, stuck or without its storage."""
 
-import os
 import shutil
-import signal
-import subprocess
 from contextlib import contextmanager
 from datetime import timedelta
 
@@ -161,19 +158,6 @@ def test_up_tells_of_a_stopped_sensor_and_of_lost_storage_until_each_is_mended(s
             (sandbox.folder / ".tabflow").rename(sandbox.folder / "elsewhere")
             assert up.process.wait(60) == 1
             assert "state.db was deleted or replaced" in news()
-
-
-def test_a_dead_daemon_ends_up_and_all_else_that_it_started(sandbox):
-    with running_up(sandbox) as up:
-        listing = ["ps", "-ww", "-o", "pid=,args=", "--ppid", str(up.process.pid)]
-        children = subprocess.check_output(listing, text=True).splitlines()
-        (daemon,) = (int(line.split()[0]) for line in children if "dagster-daemon" in line)
-
-        os.kill(daemon, signal.SIGKILL)
-
-        assert up.process.wait(60) == 1
-        assert "Dagster's daemon has stopped" in up.output.splitlines()[-1]
-        wait_until(lambda: not up.processes(), "every process to end", seconds=30)
 
 
 def test_up_does_not_start_on_a_damaged_history(sandbox):
