@@ -4,6 +4,7 @@ import pytest
 from rich.console import Console
 
 from tabflow_assets.assets.datasource.asset import refresh_result
+from tabflow_assets.assets.datasource.state import RefreshOutcome
 from tabflow_assets.cli.bars import Bars
 from tabflow_assets.core.partitions import WHOLE
 from tabflow_assets.engine.results import AssetResult
@@ -31,12 +32,15 @@ def say(bars, name, text):
     bars.job_event(name, f"{name}: {text}.", is_warning=False)
 
 
-def test_only_what_succeeded_is_ticked(bars):
+def test_only_what_succeeded_is_ticked(sandbox, bars):
+    sandbox.table("mart.one", "n INT64", "SELECT 1 AS n")
     build(bars, "lake.good")
     build(bars, "lake.bad", failed={WHOLE: "a bad file"})
     for status in ("refreshed", "failed"):
         say(bars, f"tableau.{status}", "started job 7")
-        bars.ended(refresh_result(f"tableau.{status}", status, 1, False, "it ended"))
+        sandbox.write(f"datasources/{status}.yaml", {"name": status, "reads": ["mart.one"]})
+        outcome = RefreshOutcome(f"tableau.{status}", status, 1, message="it ended")
+        bars.ended(refresh_result(sandbox.load().datasources[outcome.name], outcome))
     assert [row[0] for row in rows(bars)] == list("✓✗✓✗")
 
 
