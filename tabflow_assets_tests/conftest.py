@@ -52,6 +52,7 @@ SLOW = (
     "assets/extraction/",
     "sql/analysis/test_batching_soundness.py",
     "sql/analysis/test_reads_soundness.py",
+    "sql/local/test_reference_answers.py",
 )
 
 
