@@ -39,6 +39,7 @@ from tabflow_assets.project.loader import load_project
 from tabflow_assets.sql.json_values import json_value
 from tabflow_assets.storage.gcs import WRITE_ROLE, GcsRoot
 from tabflow_assets.tools.adopt import adopt, bigquery_warehouse, plan_adoption
+from tabflow_assets.tools.erase import open_erasing
 from tabflow_assets.tools.import_bigquery import import_bigquery
 from tabflow_assets.warehouse.bigquery.connection import Connection
 from tabflow_assets.warehouse.bigquery.jobs import Jobs
@@ -84,6 +85,11 @@ def _fields(columns: str) -> list[dict[str, Any]]:
     return [dict(zip(("name", "type"), c.split(), strict=True)) for c in columns.split(",")]
 
 
+def _carry_out(session: Session, request: Request) -> RunReport:
+    with open_runner(session, request) as runner:
+        return bring_up_to_date(runner, lambda _, work: runner.run_here(work, "rehearsal"))
+
+
 class Rehearsal:
     """Each act builds on what those before it have stored, and returns what it has shown."""
 
@@ -104,6 +110,7 @@ class Rehearsal:
             "Migration": self._migrate,
             "Renames": self._rename,
             "Kinds of table": self._kinds,
+            "Erasure": self._erase,
             "Outside readers": self._readers,
         }
         for subject, act in acts.items():
@@ -283,7 +290,9 @@ class Rehearsal:
         self._write("mart/latest.yaml", yaml.safe_dump({"latest": of | {"order": "id"}}))
         history = {"of": "lake.orders", "key": ["id"], "track": ["shop"]}
         self._write("mart/history.yaml", yaml.safe_dump({"history": history}))
-        self._define("mart.view", _fields("id INT64"), "SELECT id FROM mart.latest", view=True)
+        self._write("functions/same.sql", "CREATE TEMP FUNCTION same(n INT64) AS (n);")
+        sql = "SELECT same(id) AS id FROM mart.latest"
+        self._define("mart.view", _fields("id INT64"), sql, view=True)
         checks = {"references": {"id": "lake.orders.id"}}
         columns, by_day = _fields("day DATE, id INT64"), {"column": "day"}
         self._define("mart.so_far", columns, _SO_FAR, partition=by_day, checks=checks)
@@ -295,6 +304,16 @@ class Rehearsal:
         _expect("The ids that hold", self._values("id", "mart.history WHERE valid_to IS NULL"), [4])
         _expect("The greatest ids so far", self._values("id", "mart.so_far"), [3, 3, 4])
         return "A view, a cumulative table, `latest` and `history` each took in a new day."
+
+    def _erase(self) -> str:
+        load = {"from": "files/people.csv"}
+        self._define("lake.people", _fields("who STRING"), load=load, subject=["who"])
+        self._write("files/people.csv", "who\nann\nbob\n")
+        self._run("lake.people")
+        with self._session() as session, open_erasing(session, "who", ["ann"]) as job:
+            job.carry_out("rehearsal", _carry_out, lambda *_: None)
+        _expect("The people", self._values("who", "lake.people"), ["bob"])
+        return "One person's row was found and deleted, and the other's was kept."
 
     def _readers(self) -> str:
         try:
@@ -341,8 +360,8 @@ class Rehearsal:
         return open_session(load_project(self._folder))
 
     def _report(self, *names: str, **flags: Any) -> RunReport:
-        with self._session() as session, open_runner(session, Request(names, **flags)) as runner:
-            return bring_up_to_date(runner, lambda _, work: runner.run_here(work, "rehearsal"))
+        with self._session() as session:
+            return _carry_out(session, Request(names, **flags))
 
     def _run(self, *names: str, **flags: Any) -> RunReport:
         report = self._report(*names, **flags)
