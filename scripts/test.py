@@ -1,6 +1,6 @@
 """Installs all that the tests need and runs them.
 
-python3 scripts/test.py [--quick] [PYTEST ARGUMENTS]
+python3 scripts/test.py [--quick | --thorough] [PYTEST ARGUMENTS]
 """
 
 import os

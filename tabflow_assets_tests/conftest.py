@@ -58,6 +58,7 @@ SLOW = (
 
 def pytest_addoption(parser):
     parser.addoption("--quick", action="store_true", help="leave out servers and slow tests")
+    parser.addoption("--thorough", action="store_true", help="add the tests that are marked so")
 
 
 def needs_server(item):
@@ -70,9 +71,15 @@ def turn(item):
     return next((n for n, start in enumerate(SLOW) if path.startswith(start)), len(SLOW))
 
 
-def pytest_collection_modifyitems(config, items):
-    items.sort(key=turn)
+def is_wanted(config, item):
     if config.getoption("quick"):
-        quick = {item for item in items if turn(item) == len(SLOW) and not needs_server(item)}
-        config.hook.pytest_deselected(items=[item for item in items if item not in quick])
-        items[:] = [item for item in items if item in quick]
+        return turn(item) == len(SLOW) and not needs_server(item)
+    if config.getoption("thorough") or not item.get_closest_marker("thorough"):
+        return True
+    # Of a test for both warehouses, the local case is cheap.
+    return hasattr(item, "callspec") and not needs_server(item)
+
+
+def pytest_collection_modifyitems(config, items):
+    config.hook.pytest_deselected(items=[item for item in items if not is_wanted(config, item)])
+    items[:] = sorted((item for item in items if is_wanted(config, item)), key=turn)

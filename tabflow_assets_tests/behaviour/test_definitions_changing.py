@@ -69,6 +69,7 @@ def test_automation_uses_new_sql_for_stale_days_and_whole_tables_only(sandbox):
     assert days_in(sandbox.run(mode=Mode.AUTOMATIC), "built")["warehouse.sales"] == [4]
 
 
+@pytest.mark.thorough
 def test_an_outdated_day_whose_files_are_gone_gets_null_in_a_new_column(anywhere):
     built_shop(anywhere)
     anywhere.remove(order_file(1))

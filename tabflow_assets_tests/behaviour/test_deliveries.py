@@ -20,6 +20,7 @@ from tabflow_assets_tests.projects.two_zones import (
 from tabflow_assets_tests.sandbox import days_in
 
 
+@pytest.mark.thorough
 def test_a_late_file_rebuilds_its_day_and_exactly_what_depends_on_it(anywhere):
     built_shop(anywhere)
     anywhere.wait(days=400)
@@ -41,6 +42,7 @@ def test_a_file_rewritten_with_the_same_size_and_time_is_noticed(sandbox):
     assert days_in(sandbox.run(), "built")["lake.orders"] == [1]
 
 
+@pytest.mark.thorough
 def test_the_same_bytes_again_or_renamed_change_nothing(anywhere):
     built_shop(anywhere)
     deliver_orders(anywhere, 1)
@@ -245,6 +247,7 @@ def forget_notes(box):
         )
 
 
+@pytest.mark.thorough
 def test_a_file_of_no_bytes_replaces_rows_only_if_the_loss_is_accepted(anywhere):
     define_sales(anywhere)
     send(anywhere, 1, "a.csv", SALES)

@@ -107,6 +107,7 @@ def test_a_check_never_shows_a_personal_value(sandbox):
     assert "pen" not in error["message"]
 
 
+@pytest.mark.thorough
 def test_a_null_in_a_required_column_of_a_query_fails_its_day(anywhere):
     define_shop(anywhere)
     columns = "day DATE!, id INT64!, name STRING!, quantity INT64"
@@ -134,6 +135,7 @@ def test_a_required_field_is_checked_inside_repeated_records(sandbox):
     assert sandbox.rows("mart.baskets") == [("2026-03-01", [{"quantity": 1}] * 2)]
 
 
+@pytest.mark.thorough
 def test_a_few_bad_rows_may_be_rejected_and_queried(anywhere):
     define_orders(anywhere, last=1, load={"max_rejected_rows": 1})
     anywhere.deliver(order_file(1), orders(1) + "12,2026-03-01T04:00:00Z,pen,many\n")

@@ -146,6 +146,7 @@ def test_days_come_from_a_monthly_file_and_a_row_of_another_month_fails_it(sandb
     assert sandbox.query("SELECT n FROM lake.bills WHERE day = '2026-01-31'") == [(2,)]
 
 
+@pytest.mark.thorough
 def test_a_week_in_another_zone_crosses_the_end_of_a_year(anywhere):
     load = {"from": "landing/log/{date:%G-W%V}.csv"}
     weekly = {"column": "ts", "every": "week", "start": "2025-12-22", "end": "2026-01-11"}
@@ -170,6 +171,7 @@ def test_a_week_in_another_zone_crosses_the_end_of_a_year(anywhere):
     assert (report["mart.log"]["built"], report["mart.log"]["failed"]) == ([], ["2026-01-05"])
 
 
+@pytest.mark.thorough
 def test_a_daily_table_of_firsts_is_told_about_months_and_keeps_its_rows_as_it_changes(anywhere):
     load = {"from": "landing/budget/{date}.csv", "if_missing": "empty"}
     days = {"column": "day", "start": "2026-01-01", "end": "2026-02-01"}

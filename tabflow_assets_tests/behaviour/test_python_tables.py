@@ -1,3 +1,5 @@
+import pytest
+
 from tabflow_assets_tests.projects.two_zones import built_shop, order_file, orders
 from tabflow_assets_tests.sandbox import days_in
 
@@ -23,6 +25,7 @@ def define_recent(box, code=RECENT):
     )
 
 
+@pytest.mark.thorough
 def test_a_python_table_gets_the_days_that_it_reads(anywhere):
     define_recent(built_shop(anywhere))
     anywhere.run()

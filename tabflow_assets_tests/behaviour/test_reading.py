@@ -103,6 +103,7 @@ def test_why_names_a_failed_day_that_may_hold_late_events(sandbox):
     assert "events that are in lake.log 2026-03-06, which failed" in reason(box, "mart.t", 2)
 
 
+@pytest.mark.thorough
 def test_a_new_reader_finds_the_late_events_of_days_that_were_loaded_before_it(anywhere):
     box = log(anywhere, sql=None)
     box.deliver("log/2026-03-06/late.csv", "ts,amount\n2026-03-02 03:00:00Z,100\n")

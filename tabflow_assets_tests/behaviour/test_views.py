@@ -115,6 +115,7 @@ def test_a_sql_test_may_give_a_views_rows_or_those_behind_it(sandbox):
     assert [(result.diff, result.error) for result in results] == [(None, None)] * 3
 
 
+@pytest.mark.thorough
 def test_a_view_is_renamed_narrowed_and_turned_into_a_table_and_back(anywhere):
     box = shop(anywhere)
     box.run()

@@ -76,6 +76,7 @@ def test_with_one_build_at_most_the_steps_take_turns(sandbox):
     assert most_steps_at_once(sandbox) == 1
 
 
+@pytest.mark.thorough
 def test_a_table_waits_for_all_its_inputs_and_a_failed_day_holds_only_its_readers(anywhere):
     define_feed(anywhere, last=day(2))
     for number, amount in ((1, 5), (2, 0)):

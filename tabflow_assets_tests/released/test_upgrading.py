@@ -115,6 +115,7 @@ def test_todays_builds_have_the_fingerprints_and_rows_that_the_release_gave(tmp_
         assert rows(box, name) == released["rows"][name]
 
 
+@pytest.mark.thorough
 def test_a_released_project_takes_late_files_and_keeps_its_freezes(tmp_path, cloud):
     box, _ = restore("shop", tmp_path, cloud)
     box.deliver(f"orders/dt={march(1)}/later.csv", "id,code,amount\n14,a,5000\n")

@@ -55,6 +55,7 @@ def move_to_google(folder, root, bucket, bigquery):
     (folder / "tabflow.yaml").write_text(yaml.safe_dump(settings))
 
 
+@pytest.mark.thorough
 def test_on_google_the_receiver_touches_only_its_project_and_reads_the_bucket(
     example, google_cloud
 ):

@@ -237,6 +237,7 @@ def test_a_harmless_fill_leaves_and_the_migration_forgets_what_described_the_old
     assert exported(sandbox) == ["email"]
 
 
+@pytest.mark.thorough
 def test_checks_watches_and_failures_quote_nothing_from_an_outdated_input(anywhere):
     box = anywhere
     chain(box, freeze_after="1d")

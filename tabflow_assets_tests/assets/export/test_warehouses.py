@@ -52,6 +52,7 @@ def test_a_query_that_fails_on_a_personal_value_does_not_quote_it(either, value)
     assert "east0" not in error["message"]
 
 
+@pytest.mark.thorough
 def test_a_frozen_day_that_was_dropped_and_built_anew_keeps_its_delivered_figures(either):
     either.owner.amend("mart.users", freeze_after="1d")
     either.visit(1, east=3)

@@ -102,6 +102,7 @@ def test_a_preview_shows_both_figures_and_publishes_nothing(anywhere):
     assert box.rows("lake.orders") == ROWS
 
 
+@pytest.mark.thorough
 def test_a_restatement_is_recorded_with_its_day_which_is_then_frozen_again(anywhere):
     box = open_shop(anywhere, freeze_after="7d", totals={"frozen_through": "2026-03-01"})
     for day in (1, 2):

@@ -57,6 +57,7 @@ def test_automation_tries_a_repeating_day_again_once_the_other_day_changes(sandb
     assert [key for _, key, _ in box.rows("lake.orders")] == [5, 1]
 
 
+@pytest.mark.thorough
 def test_a_day_waits_for_the_table_that_it_refers_to_and_passes_once_that_has_its_values(anywhere):
     box = shop(anywhere, KNOWN)
     deliver(box, 1, "1,7", "2,")

@@ -139,6 +139,7 @@ def test_a_bigquery_migration_killed_at_any_step_leaves_the_old_table_or_the_new
     assert seen == {"old", "new"}
 
 
+@pytest.mark.thorough
 def test_a_bigquery_undo_killed_at_any_step_leaves_one_table_or_the_other(line, google_cloud):
     box = line.box
     define_orders(box, RETYPED)
@@ -163,6 +164,7 @@ def test_a_bigquery_undo_killed_at_any_step_leaves_one_table_or_the_other(line, 
     assert step > 4
 
 
+@pytest.mark.thorough
 def test_a_bigquery_rename_killed_at_any_step_is_finished_by_the_next_run(line):
     box, names = line.box, ["lake.orders", "lake.sales"]
     for step in count():

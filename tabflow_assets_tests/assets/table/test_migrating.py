@@ -156,6 +156,7 @@ def test_a_column_becomes_required_only_once_its_nulls_have_a_fill(sandbox):
     assert sandbox.query("SELECT code FROM lake.orders ORDER BY id") == [("10",), ("none",)]
 
 
+@pytest.mark.thorough
 def test_a_shorter_limit_is_checked(anywhere):
     def schema(length):
         return [{"name": "x", "type": "STRING", "maxLength": str(length)}]
@@ -212,6 +213,7 @@ def test_a_rebuild_that_fails_its_checks_leaves_the_table(sandbox):
     assert sandbox.rows("mart.totals") == [("2026-03-01", 1.5), ("2026-03-02", 4.0)]
 
 
+@pytest.mark.thorough
 def test_a_table_can_lose_its_partitioning_and_gain_it_again(anywhere):
     box = open_shop(anywhere)
     define_orders(box, partition=None, load={"from": "landing/all/*.csv"})
@@ -244,6 +246,7 @@ def test_renaming_the_partition_column_keeps_the_records(sandbox):
     assert sandbox.rows("lake.orders") == ROWS
 
 
+@pytest.mark.thorough
 def test_a_run_that_read_the_project_before_a_migration_cannot_write_the_old_shape(anywhere):
     with open_shop(anywhere).session() as earlier:
         define_orders(anywhere, RETYPED)
@@ -252,6 +255,7 @@ def test_a_run_that_read_the_project_before_a_migration_cannot_write_the_old_sha
             earlier.warehouse.prepare(earlier.project.tables["lake.orders"])
 
 
+@pytest.mark.thorough
 def test_dropping_removes_the_backup_alone_or_everything(anywhere):
     define_orders(open_shop(anywhere), RETYPED)
     migrate(anywhere)

@@ -72,6 +72,7 @@ def test_a_plan_names_only_those_that_read_the_changed_column(sandbox):
     assert readers.names == ["mart.totals.total", "mart.year.sales", "mart.big", "tableau.year"]
 
 
+@pytest.mark.thorough
 def test_a_deprecated_column_shows_in_its_description_and_warns_its_readers(anywhere):
     box = open_shop(anywhere, totals={})
     box.amend("lake.orders", columns={"amount": {"deprecated": "Read cents"}})

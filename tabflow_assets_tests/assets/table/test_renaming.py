@@ -1,3 +1,5 @@
+import pytest
+
 from tabflow_assets_tests.projects.orders_and_totals import (
     ROWS,
     TOTALS_SQL,
@@ -38,6 +40,7 @@ def test_a_rename_keeps_rows_records_and_freezes_and_rebuilds_nothing_downstream
     assert days_in(report, "frozen") == {"lake.sales": [1]}
 
 
+@pytest.mark.thorough
 def test_a_table_can_move_to_another_layer(anywhere):
     box = open_shop(anywhere, totals={})
     remove_definition(box, "mart.totals")
@@ -54,6 +57,7 @@ def test_a_reader_whose_query_changed_in_more_than_the_name_is_outdated(sandbox)
     assert days_in(sandbox.run(), "built") == {"mart.totals": [1, 2]}
 
 
+@pytest.mark.thorough
 def test_a_rename_never_overwrites_rows_under_the_new_name(anywhere):
     box = open_shop(anywhere)
     remove_definition(box, "lake.orders")

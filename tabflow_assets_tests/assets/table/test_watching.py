@@ -72,6 +72,7 @@ def test_files_that_come_later_and_later_are_told_once_and_one_late_file_is_not(
     assert "in the last week, 2h after the day's end; in the three weeks before it, 1h" in message
 
 
+@pytest.mark.thorough
 def test_a_provisional_day_is_watched_once_it_is_complete_with_no_rebuild(anywhere):
     anywhere.now = datetime(2026, 1, 12, 12, tzinfo=UTC)
     watch_events(anywhere, [{"ios": 1}] * 7 + [{"web": 1}], {"new_values": ["os"]})

@@ -63,6 +63,7 @@ def test_a_late_file_leads_to_exactly_one_run_and_one_refresh(shop, site, up):
     assert len(site.jobs) == jobs + 1
 
 
+@pytest.mark.thorough
 def test_tables_are_built_and_logs_stream_while_a_refresh_takes_hours(shop, site, up):
     jobs, before = len(site.jobs), total(shop)
     site.content[0].seconds = 3600
@@ -88,6 +89,7 @@ def test_tables_are_built_and_logs_stream_while_a_refresh_takes_hours(shop, site
     assert len(site.jobs) == jobs + 2
 
 
+@pytest.mark.thorough
 def test_an_invalid_edit_leaves_the_last_good_project_running_until_it_is_mended(shop, up):
     before = total(shop)
     shop.table(
@@ -109,6 +111,7 @@ def test_an_invalid_edit_leaves_the_last_good_project_running_until_it_is_mended
     )
 
 
+@pytest.mark.thorough
 def test_a_backfill_is_one_range_run_in_which_a_bad_day_fails_alone(shop, up):
     deliver(shop, day(6), "many")
     runs = len(up.runs())

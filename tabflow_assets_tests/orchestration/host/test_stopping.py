@@ -113,6 +113,7 @@ def test_a_worker_does_not_outlive_an_up_that_was_killed(shop):
         wait_until(lambda: not up.processes(), "the worker to end", seconds=30)
 
 
+@pytest.mark.thorough
 def test_a_late_file_in_a_bucket_is_refreshed_once_with_runs_kept_in_postgres(
     tmp_path, google_cloud, postgres
 ):

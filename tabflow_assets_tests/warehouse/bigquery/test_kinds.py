@@ -2,6 +2,8 @@
 
 from datetime import UTC, datetime
 
+import pytest
+
 from tabflow_assets.tools.adopt import adopt, plan_adoption
 
 HISTORY = {"of": "lake.orders", "key": ["id"], "track": ["plan"]}
@@ -35,6 +37,7 @@ def test_a_view_is_adopted_and_stored_as_a_view_that_other_tools_can_read(orders
     assert site.sql("SELECT id FROM {mart}.ids") == site.rows("mart.top") == [(6,)]
 
 
+@pytest.mark.thorough
 def test_an_adopted_history_keeps_its_past_and_goes_on_when_snapshots_expire(site):
     site.follow_bigquerys_rules()
     site.now = datetime(2026, 1, 3, 12, tzinfo=UTC)

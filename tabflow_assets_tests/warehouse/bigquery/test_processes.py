@@ -1,9 +1,12 @@
 import json
 
+import pytest
+
 from tabflow_assets_tests.sandbox import days_in
 from tabflow_assets_tests.servers.google_proxy import HANG_UP
 
 
+@pytest.mark.thorough
 def test_two_first_runs_at_once_both_succeed_and_build_each_day_once(site):
     site.define_orders()
     site.deliver_day(1, "id\n1\n")
