@@ -20,12 +20,15 @@ WHERE creation_time > @since AND COALESCE(statement_type, '') != 'SCRIPT'
 GROUP BY place"""
 
 
+def jobs_view(connection: Connection, project: str) -> str:
+    """The name, in SQL, of that project's job log in the environment's location."""
+    region = quote_name(f"region-{connection.location.lower()}")
+    return f"{quote_name(project)}.{region}.INFORMATION_SCHEMA.JOBS"
+
+
 def outside_use(connection: Connection, project: Project, since: datetime) -> dict[str, OutsideUse]:
     """By table. It misses cache hits, jobs in other projects, and reads that use no job."""
-    region = quote_name(f"region-{connection.location.lower()}")
-    sql = _USE.format(
-        jobs=f"{quote_name(connection.settings.project)}.{region}.INFORMATION_SCHEMA.JOBS"
-    )
+    sql = _USE.format(jobs=jobs_view(connection, connection.settings.project))
     rows = dicts_of(connection, Jobs(connection).query("readers", sql, {"since": since}))
     found = {row["place"]: OutsideUse(row["queries"], row["billed"]) for row in rows}
     places = {name: str(connection.place_of(table)) for name, table in project.tables.items()}

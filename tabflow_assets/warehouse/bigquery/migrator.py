@@ -49,6 +49,7 @@ from tabflow_assets.warehouse.bigquery.definition import (
 )
 from tabflow_assets.warehouse.bigquery.expiry import with_expired_days
 from tabflow_assets.warehouse.bigquery.failures import Rejected
+from tabflow_assets.warehouse.bigquery.job_log import jobs_view
 from tabflow_assets.warehouse.bigquery.jobs import Jobs
 from tabflow_assets.warehouse.bigquery.ledger import Ledger
 from tabflow_assets.warehouse.bigquery.ownership import bears_our_label, owner_label
@@ -106,8 +107,7 @@ Move = tuple[TableId, TableId]
 
 def recent_readers(connection: Connection, place: TableId) -> list[OutsideReader]:
     """It misses cache hits, jobs in other projects, and reads that use no job."""
-    region = quote_name(f"region-{connection.location.lower()}")
-    sql = _READERS.format(jobs=f"{quote_name(place.project)}.{region}.INFORMATION_SCHEMA.JOBS")
+    sql = _READERS.format(jobs=jobs_view(connection, place.project))
     job = Jobs(connection).query("readers", sql, place._asdict())
     return [OutsideReader(**row) for row in dicts_of(connection, job)]
 
